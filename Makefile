@@ -1,0 +1,48 @@
+# PRESET=dev builds without optimization, in build/dev, for a short edit-build-test loop.
+PRESET ?= release
+BUILD := $(if $(filter release,$(PRESET)),build,build/$(PRESET))
+JOBS ?= $(shell nproc)
+VENV := .venv/bin
+export LATHE_BIN := $(CURDIR)/$(BUILD)/bin
+
+.PHONY: all demo test lint format benchmark lathe clean
+
+all: $(BUILD)/build.ninja
+	cmake --build $(BUILD) -j $(JOBS)
+
+lathe: $(BUILD)/build.ninja
+	cmake --build $(BUILD) -j $(JOBS) --target lathe
+
+demo: lathe
+	$(BUILD)/bin/lathe convert examples/digits/saved_model -o $(BUILD)/digits.tflite
+	$(BUILD)/bin/lathe inspect $(BUILD)/digits.tflite
+
+test: all $(VENV)/.installed
+	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
+	$(VENV)/lit -sv test
+	$(VENV)/pytest -q -n $(JOBS)
+
+lint: all $(VENV)/.installed
+	scripts/lint $(BUILD)
+
+format: build/.packages $(VENV)/.installed
+	git ls-files -co --exclude-standard '*.h' '*.cpp' | xargs clang-format-22 -i
+	$(VENV)/ruff format -q
+
+benchmark: lathe $(VENV)/.installed
+	$(VENV)/python benchmarks/convert.py $(MODELS)
+
+clean:
+	rm -rf build
+
+$(BUILD)/build.ninja: | build/.packages
+	cmake --preset $(PRESET)
+
+build/.packages: scripts/packages.txt
+	scripts/install-packages
+	mkdir -p build && touch $@
+
+$(VENV)/.installed: requirements-dev.txt | build/.packages
+	test -x $(VENV)/pip || python3 -m venv .venv
+	$(VENV)/pip install -q -r $<
+	touch $@

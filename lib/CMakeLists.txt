@@ -1,0 +1,47 @@
+lathe_library(Support LINKS LLVMSupport Threads::Threads ${MINIZIP_LIBRARY} ZLIB::ZLIB)
+lathe_library(Tensor USES Support)
+lathe_library(Kernels USES Support Tensor LINKS hwy::hwy)
+# These touch every weight, so a debug build would be too slow to test with.
+foreach(library Support Tensor Kernels)
+  target_compile_options(Lathe${library} PRIVATE -O2 -fno-math-errno)
+endforeach()
+target_precompile_headers(LatheKernels PRIVATE Kernels/Precompiled.h)
+file(GLOB vector_kernels Kernels/Vector/*.cpp)
+set_source_files_properties(${vector_kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+# Each family of `nn` ops has headers of its own, so that a change to one rebuilds only its users.
+file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} NN/IR/*Ops.td)
+foreach(family IN LISTS families)
+  string(REPLACE ".td" "" stem ${family})
+  lathe_tablegen(nn_generated ${family} ${stem}.h.inc -gen-op-decls)
+  lathe_tablegen(nn_generated ${family} ${stem}.cpp.inc -gen-op-defs)
+endforeach()
+lathe_tablegen(nn_generated NN/IR/Base.td NN/IR/Interfaces.h.inc -gen-op-interface-decls)
+lathe_tablegen(nn_generated NN/IR/Base.td NN/IR/Interfaces.cpp.inc -gen-op-interface-defs)
+lathe_tablegen(nn_generated NN/IR/Types.td NN/IR/Types.h.inc -gen-typedef-decls)
+lathe_tablegen(nn_generated NN/IR/Types.td NN/IR/Types.cpp.inc -gen-typedef-defs)
+lathe_library(NN USES Support Tensor Kernels GENERATED ${nn_generated}
+  LINKS MLIRIR MLIRFuncDialect MLIRQuantDialect MLIRPass MLIRTransforms MLIRTransformUtils)
+target_precompile_headers(LatheNN PRIVATE NN/Precompiled.h)
+
+set(tf_proto ${CMAKE_CURRENT_BINARY_DIR}/TensorFlow/Files/Wire.pb)
+add_custom_command(OUTPUT ${tf_proto}.cc ${tf_proto}.h
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
+    TensorFlow/Files/Wire.proto
+  DEPENDS TensorFlow/Files/Wire.proto)
+lathe_library(TensorFlow USES Support Tensor Kernels NN GENERATED ${tf_proto}.cc
+  LINKS protobuf::libprotobuf ${SNAPPY_LIBRARY})
+
+set(tflite_schema ${CMAKE_CURRENT_BINARY_DIR}/TFLite/Files/Wire_generated.h)
+add_custom_command(OUTPUT ${tflite_schema}
+  COMMAND ${FLATC} --cpp --scoped-enums -o ${CMAKE_CURRENT_BINARY_DIR}/TFLite/Files
+    ${CMAKE_CURRENT_SOURCE_DIR}/TFLite/Files/Wire.fbs
+  DEPENDS TFLite/Files/Wire.fbs)
+lathe_library(TFLite USES Support Tensor Kernels NN GENERATED ${tflite_schema}
+  LINKS ${FLATBUFFERS_LIBRARY})
+
+lathe_library(Driver USES Support Tensor Kernels NN TensorFlow TFLite LINKS MLIRParser)
+
+foreach(library TensorFlow TFLite Driver)
+  target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
+endforeach()

@@ -1,0 +1,88 @@
+#include "Driver/Convert.h"
+
+#include "NN/IR/Module.h"
+#include "NN/Import/Importer.h"
+#include "NN/Transforms/Passes.h"
+#include "TFLite/TFLite.h"
+#include "TensorFlow/Operators.h"
+
+namespace lathe {
+namespace {
+
+template <typename Hook, typename Argument>
+void notify(const Hook &hook, Argument &&argument) {
+  if (hook)
+    hook(std::forward<Argument>(argument));
+}
+
+void write(ModuleOp reference, const ConvertOptions &options, const AtomicFile &file) {
+  const mlir::OwningOpRef<ModuleOp> module = reference.clone();
+  notify(options.progress, "optimizing");
+  nn::freezeVariables(*module);
+  nn::simplify(*module);
+  nn::recognize(*module);
+  nn::optimize(*module);
+  notify(options.hooks.afterOptimize, *module);
+  nn::legalize(*module, tfl::liteRtTarget());
+  tfl::exportModule(*module);
+  notify(options.hooks.afterExport, *module);
+  notify(options.progress, "writing");
+  tfl::writeFile(*module, file);
+  notify(options.hooks.afterWrite, file);
+}
+
+mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context, const Bytes &written) {
+  try {
+    auto module = nn::importModule(*tfl::readFile(context, written), tfl::findLowering, {});
+    if (const auto blockers = nn::opaqueBlockers(*module); !blockers.empty())
+      fail(blockers[0].cause, "\n  the first layer that differs is ",
+           quote(tfl::layerOfTensor(blockers[0].layer)));
+    return module;
+  } catch (const Error &error) {
+    throw Error(cat("verification failed: the written file is not valid: ", error.what()),
+                Error::Kind::Mismatch);
+  }
+}
+
+template <nn::FindLowering Find>
+void importInPlace(ModuleOp module) {
+  mlir::OwningOpRef<ModuleOp> imported = nn::importModule(module, Find, {});
+  module.getBodyRegion().takeBody(imported->getBodyRegion());
+}
+
+} // namespace
+
+ConvertReport convert(const ConvertOptions &options) {
+  Workspace workspace;
+  notify(options.progress, "reading");
+  const LoadedModel source = loadModel(workspace, options.model, options.selection);
+  AtomicFile file(options.output);
+  write(*source.module, options, file);
+
+  const Bytes written = mapFile(file.draftPath());
+  ConvertReport report{source.format, source.bytes, written.view.size(),
+                       nn::signatureKeysOf(*source.module)};
+  report.verification.reason = "--no-verify was given";
+  if (options.verify) {
+    notify(options.progress, "verifying");
+    report.verification =
+        verify(*source.module, *readBack(&workspace.context, written), options.verification);
+  }
+  report.operators = tfl::countOperators(written);
+  report.warnings = workspace.warnings;
+  file.commit();
+  return report;
+}
+
+void registerPasses() {
+  nn::registerSteps();
+  nn::registerStep("tf-to-nn", "Inline calls and lower the tf dialect",
+                   importInPlace<tf::findLowering>);
+  nn::registerStep("tfl-to-nn", "Inline calls and lower the tfl dialect",
+                   importInPlace<tfl::findLowering>);
+  nn::registerStep("nn-legalize-litert", "Rewrite what LiteRT's builtins do not take",
+                   [](ModuleOp module) { nn::legalize(module, tfl::liteRtTarget()); });
+  nn::registerStep("nn-to-tfl", "Spell a legal module in the tfl dialect", tfl::exportModule);
+}
+
+} // namespace lathe

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "Driver/Load.h"
+#include "Driver/Verify/Verify.h"
+
+namespace lathe {
+
+/// Lets tests plant faults, to see that verification finds them.
+struct ConvertHooks {
+  std::function<void(ModuleOp)> afterOptimize;
+  std::function<void(ModuleOp)> afterExport;
+  std::function<void(const AtomicFile &)> afterWrite;
+};
+
+struct ConvertOptions {
+  std::string model;
+  std::string output;
+  nn::Selection selection;
+  bool verify = true;
+  VerifyOptions verification;
+  /// Told the name of each stage as it begins.
+  std::function<void(StringRef)> progress;
+  ConvertHooks hooks;
+};
+
+struct ConvertReport {
+  std::string sourceFormat;
+  uint64_t sourceBytes = 0;
+  uint64_t outputBytes = 0;
+  std::vector<std::string> signatures;
+  std::map<std::string, int64_t> operators;
+  Verification verification;
+  std::vector<std::string> warnings;
+};
+
+/// Converts to .tflite. The output is replaced only once all else has succeeded.
+ConvertReport convert(const ConvertOptions &options);
+
+/// Offers every step of a conversion to lathe-opt.
+void registerPasses();
+
+} // namespace lathe

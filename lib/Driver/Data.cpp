@@ -1,0 +1,56 @@
+#include "Driver/Data.h"
+
+namespace lathe {
+namespace {
+
+/// An array without a name, from an .npy file, is the only input.
+const Tensor *findInput(const NamedTensors &arrays, StringRef name, size_t inputCount) {
+  for (const auto &[key, tensor] : arrays)
+    if (key == name || (key.empty() && inputCount == 1))
+      return &tensor;
+  return nullptr;
+}
+
+Tensor adapt(const Tensor &given, DType dtype) {
+  if (given.dtype() == dtype || !isNumeric(given.dtype()) || !isNumeric(dtype))
+    return given;
+  const Tensor converted = given.cast(dtype);
+  const bool onlyRounds =
+      (isFloat(dtype) && isFloat(given.dtype())) || (isComplex(dtype) && isComplex(given.dtype()));
+  const bool isExact = converted.toDoubles() == given.toDoubles() &&
+                       converted.cast(given.dtype()).raw() == given.raw();
+  return onlyRounds || isExact ? converted : given;
+}
+
+} // namespace
+
+bool offersInputs(FuncOp function, const NamedTensors &arrays) {
+  return llvm::all_of(nn::inputsOf(function), [&](const nn::Port &port) {
+    return findInput(arrays, port.name, function.getNumArguments()) != nullptr;
+  });
+}
+
+Tensors bindInputs(FuncOp function, const NamedTensors &arrays) {
+  Tensors inputs;
+  for (const nn::Port &port : nn::inputsOf(function)) {
+    const Tensor *given = findInput(arrays, port.name, function.getNumArguments());
+    LATHE_REQUIRE(
+        given, "there is no array for the input ", quote(port.name), "; the data has ",
+        quoteAll(llvm::map_to_vector(arrays, [](const NamedTensor &array) { return array.name; })));
+    const Spec wanted = nn::specOf(port.type);
+    inputs.push_back(adapt(*given, wanted.dtype));
+    LATHE_REQUIRE(inputs.back().spec().compatible(wanted), "the input ", quote(port.name),
+                  " must be ", wanted, ", not ", given->spec());
+  }
+  return inputs;
+}
+
+FuncOp soleSignature(ModuleOp module) {
+  const std::vector<std::string> keys = nn::signatureKeysOf(module);
+  if (keys.size() != 1 && !llvm::is_contained(keys, nn::kDefaultSignature))
+    throw Error(cat("choose one of the signatures ", quoteAll(keys), " with --signature"),
+                Error::Kind::Usage);
+  return nn::signatureOf(module, keys.size() == 1 ? keys[0] : nn::kDefaultSignature.str());
+}
+
+} // namespace lathe

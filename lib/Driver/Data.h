@@ -1,0 +1,17 @@
+#pragma once
+
+#include "NN/IR/Module.h"
+
+namespace lathe {
+
+/// The arrays in the order of the function's inputs. Numbers saved in a wider dtype of the same
+/// kind, as NumPy does by default, are converted. Throws, naming the input, if one does not fit.
+Tensors bindInputs(FuncOp function, const NamedTensors &arrays);
+
+/// Whether `arrays` has an entry for each of the function's inputs.
+bool offersInputs(FuncOp function, const NamedTensors &arrays);
+
+/// The signature to run: the only one, or else the default one. Throws if neither exists.
+FuncOp soleSignature(ModuleOp module);
+
+} // namespace lathe

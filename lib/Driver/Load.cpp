@@ -1,0 +1,98 @@
+#include "Driver/Load.h"
+
+#include "NN/Import/Importer.h"
+#include "TFLite/Operators.h"
+#include "TFLite/TFLite.h"
+#include "TensorFlow/Operators.h"
+#include "TensorFlow/TensorFlow.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+
+#include <filesystem>
+
+namespace lathe {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string graphFileIn(const fs::path &folder) {
+  std::error_code ignored;
+  for (const char *name : {"saved_model.pb", "saved_model.pbtxt"})
+    if (fs::exists(folder / name, ignored))
+      return folder / name;
+  fail("the folder ", quote(folder.string()),
+       " holds no saved_model.pb, so it is not a SavedModel");
+}
+
+uint64_t checkpointBytes(fs::path graphFile) {
+  std::error_code error;
+  uint64_t total = 0;
+  for (const auto &entry : fs::directory_iterator(graphFile.replace_filename("variables"), error))
+    total += entry.is_regular_file(error) ? entry.file_size(error) : 0;
+  return total;
+}
+
+[[noreturn]] void refuseForeign(StringRef file) {
+  LATHE_REQUIRE(!file.empty(), "it is empty");
+  LATHE_REQUIRE(!file.starts_with("\x89HDF") &&
+                    !(file.starts_with("PK") && file.contains("model.weights.h5")),
+                "it is a Keras file; load it in Keras and call model.export() to get a SavedModel");
+  LATHE_REQUIRE(!file.starts_with("version https://git-lfs"),
+                "it is a Git LFS pointer; run 'git lfs pull'");
+  fail("it is not a SavedModel, a GraphDef or a .tflite file");
+}
+
+void readTFLite(MLIRContext *context, const Bytes &file, const nn::Selection &selection,
+                LoadedModel &model) {
+  const mlir::OwningOpRef<ModuleOp> edge = tfl::readFile(context, file);
+  model.operators = tfl::countOperators(file);
+  model.module = nn::importModule(*edge, tfl::findLowering, selection);
+}
+
+} // namespace
+
+void registerDialects(mlir::DialectRegistry &registry) {
+  registry.insert<mlir::func::FuncDialect, mlir::quant::QuantDialect, nn::NNDialect, tf::TFDialect,
+                  tfl::TFLDialect>();
+}
+
+Workspace::Workspace() : context(MLIRContext::Threading::DISABLED) {
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadAllAvailableDialects();
+  context.printOpOnDiagnostic(false);
+  context.getDiagEngine().registerHandler([this](mlir::Diagnostic &diagnostic) {
+    auto layer = diagnostic.getLocation()->findInstanceOf<mlir::NameLoc>();
+    const std::string text =
+        layer ? cat(diagnostic.str(), ", in ", quote(layer.getName())) : diagnostic.str();
+    if (!llvm::is_contained(warnings, text))
+      warnings.push_back(text);
+  });
+}
+
+LoadedModel loadModel(Workspace &workspace, const std::string &path,
+                      const nn::Selection &selection) {
+  std::error_code ignored;
+  const bool isFolder = fs::is_directory(path, ignored);
+  const std::string filePath = isFolder ? graphFileIn(path) : path;
+  const Bytes file = mapFile(filePath);
+  LoadedModel model{.bytes = file.view.size()};
+  within(quote(filePath), [&] {
+    if (tfl::isTFLite(file.view)) {
+      model.format = "TFLite";
+      readTFLite(&workspace.context, file, selection, model);
+    } else if (isFolder || tf::isSavedModelFile(file.view)) {
+      model.format = "SavedModel";
+      model.bytes += checkpointBytes(filePath);
+      model.module = tf::importSavedModel(&workspace.context, filePath, selection);
+    } else if (tf::isGraphDef(file.view)) {
+      model.format = "GraphDef";
+      model.module = tf::importGraphDef(&workspace.context, file, selection);
+    } else {
+      refuseForeign(file.view);
+    }
+  });
+  return model;
+}
+
+} // namespace lathe

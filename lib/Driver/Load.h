@@ -1,0 +1,35 @@
+#pragma once
+
+#include "NN/IR/Dialect.h"
+#include "NN/Import/Selection.h"
+
+namespace lathe {
+
+/// Every dialect that a model can be in.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// Owns the IR of one job, and gathers the warnings that come up in it.
+class Workspace {
+public:
+  Workspace();
+
+  MLIRContext context;
+  std::vector<std::string> warnings;
+};
+
+/// A model as it was read: the reference graph, in nn.
+struct LoadedModel {
+  mlir::OwningOpRef<ModuleOp> module;
+  /// "SavedModel", "GraphDef" or "TFLite".
+  std::string format;
+  /// The size of its graph and weight files.
+  uint64_t bytes = 0;
+  /// The file's own operators by name, for a format that stores them in running order.
+  std::map<std::string, int64_t> operators;
+};
+
+/// Tells the format from the content. Throws, naming the file, if it cannot be read.
+LoadedModel loadModel(Workspace &workspace, const std::string &path,
+                      const nn::Selection &selection);
+
+} // namespace lathe

@@ -1,0 +1,117 @@
+#include "Driver/Verify/Diagnose.h"
+
+#include "NN/IR/Ops.h"
+#include "TFLite/TFLite.h"
+
+namespace lathe {
+namespace {
+
+using namespace nn;
+
+/// Bounds what is recorded of a long run.
+constexpr size_t kRecordedBytes = size_t{1} << 29;
+
+bool isDiscontinuous(Operation *op) {
+  if (auto unary = dyn_cast<UnaryOp>(op))
+    return llvm::is_contained({Unary::Sign, Unary::Floor, Unary::Ceil, Unary::Round},
+                              unary.getKind());
+  if (auto binary = dyn_cast<BinaryOp>(op))
+    return isComparison(binary.getKind()) ||
+           llvm::is_contained({Binary::Rem, Binary::FloorDiv, Binary::FloorMod, Binary::Atan2},
+                              binary.getKind());
+  // Whatever else makes integers or bools of floats: casts, argmax, top-k.
+  return isa<Computation>(op) && !isa<ShapeOp>(op) &&
+         llvm::any_of(op->getResultTypes(),
+                      [](Type type) { return !isFloat(realOf(dtypeOf(type))); });
+}
+
+/// The results of the ops that `keyOf` gives a key for, by that key. A fault ends the record.
+template <typename Key>
+std::map<Key, std::vector<Tensor>>
+record(Replay replay, ExecutorOptions options,
+       function_ref<std::optional<Key>(Operation *, const Tensor &)> keyOf) {
+  std::map<Key, std::vector<Tensor>> tensors;
+  size_t bytes = 0;
+  options.after = [&](Operation *op, Inputs results) {
+    for (const Tensor &result : results)
+      if (const std::optional<Key> key = keyOf(op, result);
+          key && (bytes += result.raw().size()) < kRecordedBytes)
+        tensors[*key].push_back(result);
+  };
+  try {
+    replay(options);
+  } catch (const Error &) {
+    return tensors;
+  }
+  return tensors;
+}
+
+} // namespace
+
+ExecutorOptions followingTies(ModuleOp reference, Replay candidate, ExecutorOptions options,
+                              Tolerance tolerance) {
+  std::set<int64_t> sizes;
+  reference.walk([&](Operation *op) {
+    for (const Value operand : op->getOperands())
+      if (isDiscontinuous(op) && isFloat(dtypeOf(operand)))
+        sizes.insert(hasRank(operand) ? elementCount(shapeOf(operand)) : kDynamic);
+  });
+  if (sizes.empty())
+    return options;
+  auto recorded = record<int64_t>(candidate, options, [&](Operation *, const Tensor &tensor) {
+    const bool wanted =
+        isFloat(tensor.dtype()) && (sizes.contains(tensor.size()) || sizes.contains(kDynamic));
+    return wanted ? std::optional(tensor.size()) : std::nullopt;
+  });
+  options.before = [recorded = std::move(recorded), tolerance](Operation *op,
+                                                               MutableArrayRef<Tensor> operands) {
+    for (auto [value, operand] : llvm::zip(op->getOperands(), operands)) {
+      const auto twins = recorded.find(operand.size());
+      if (!isFloat(operand.dtype()) || twins == recorded.end() || isConstant(value) ||
+          isa<mlir::BlockArgument>(value) || !isDiscontinuous(op))
+        continue;
+      const Tensor own = operand;
+      double closest = kInfinity;
+      for (const Tensor &twin : twins->second) {
+        const Tensor other = twin.reshaped(own.shape()).cast(own.dtype());
+        if (const Difference difference = compare(other, own, tolerance);
+            difference.problem.empty() && difference.error < closest) {
+          closest = difference.error;
+          operand = other;
+        }
+      }
+    }
+  };
+  return options;
+}
+
+std::string firstDifferingLayer(Replay reference, Replay candidate, const ExecutorOptions &options,
+                                Tolerance tolerance) {
+  llvm::SetVector<StringRef> order;
+  auto byLayer = [&](Operation *op, const Tensor &) {
+    order.insert(tfl::layerOfTensor(layerOf(op)));
+    return std::optional(tfl::layerOfTensor(layerOf(op)));
+  };
+  auto expected = record<StringRef>(reference, options, byLayer);
+  auto actual = record<StringRef>(candidate, options, byLayer);
+  // A layer is several ops on either side, so it agrees if any of their results do.
+  for (const StringRef layer : order) {
+    bool comparable = false;
+    bool agrees = false;
+    for (const Tensor &wanted : expected[layer]) {
+      for (const Tensor &got : actual[layer]) {
+        if (agrees || got.dtype() != wanted.dtype() ||
+            (got.size() != wanted.size() && got.rank() != wanted.rank()))
+          continue;
+        comparable = true;
+        agrees = got.size() == wanted.size() &&
+                 compare(got.reshaped(wanted.shape()), wanted, tolerance).problem.empty();
+      }
+    }
+    if (comparable && !agrees)
+      return layer.str();
+  }
+  return "";
+}
+
+} // namespace lathe

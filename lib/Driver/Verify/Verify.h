@@ -1,0 +1,28 @@
+#pragma once
+
+#include "NN/IR/Dialect.h"
+
+namespace lathe {
+
+struct VerifyOptions {
+  /// .npz files, run in order. A signature whose inputs they lack gets seeded inputs.
+  std::vector<std::string> dataFiles;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+};
+
+struct Verification {
+  /// True only if every signature was compared, and agreed.
+  bool verified = false;
+  /// Why not, if it is false.
+  std::string reason;
+  int64_t runs = 0;
+  /// The largest absolute error of any float output.
+  double maxError = 0;
+};
+
+/// Runs both graphs on the same inputs. Throws an error of kind Mismatch, which names the first
+/// layer that differs, if they disagree.
+Verification verify(ModuleOp reference, ModuleOp candidate, const VerifyOptions &options);
+
+} // namespace lathe

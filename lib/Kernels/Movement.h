@@ -1,0 +1,31 @@
+// Kernels that rearrange elements of any dtype. Axes are already in [0, rank).
+#pragma once
+
+#include "Kernels/Kinds.h"
+#include "Tensor/Tensor.h"
+
+namespace lathe::kernels {
+
+Tensor transpose(const Tensor &x, Dims order);
+Tensor broadcastTo(const Tensor &x, Dims shape);
+Tensor tile(const Tensor &x, Dims multiples);
+Tensor reverse(const Tensor &x, Dims axes);
+/// `sizes` elements along each axis from `begin`, `steps` apart (1 if there are none).
+Tensor slice(const Tensor &x, Dims begin, Dims sizes, Dims steps = {});
+Tensor concat(ArrayRef<Tensor> parts, int64_t axis);
+void writeBox(Tensor &target, const Tensor &box, Dims begin);
+/// A copy of `x` with `update` written at `begin`.
+Tensor updateSlice(const Tensor &x, const Tensor &update, Dims begin);
+/// `amounts` is before, after, before, after...
+Tensor pad(const Tensor &x, Dims amounts, const Tensor &value);
+Tensor mirrorPad(const Tensor &x, Dims amounts, Mirror mode);
+
+Tensor gather(const Tensor &x, const Tensor &indices, int64_t axis, int64_t batchRank,
+              OutOfRange outOfRange, Dims resultShape);
+Tensor gatherNd(const Tensor &x, const Tensor &indices, OutOfRange outOfRange, Dims resultShape);
+/// A copy of `x` with the updates applied in order: each replaces its slice, or is combined with
+/// it.
+Tensor scatterNd(const Tensor &x, const Tensor &indices, const Tensor &updates,
+                 std::optional<Binary> combine, OutOfRange outOfRange);
+
+} // namespace lathe::kernels

@@ -1,0 +1,16 @@
+// Kernels that resample images, which are [batch, spatial..., channels].
+#pragma once
+
+#include "Kernels/Window.h"
+#include "Tensor/Tensor.h"
+
+namespace lathe::kernels {
+
+/// `kind` is Max or Mean. Padding takes no part, so it does not count toward a mean.
+Tensor pool(Reduction kind, const Tensor &x, const Window &window);
+
+/// Resizes the two spatial axes to `size`, placing samples as TensorFlow does.
+Tensor resize(Interpolation kind, const Tensor &x, Dims size, bool alignCorners,
+              bool halfPixelCenters);
+
+} // namespace lathe::kernels

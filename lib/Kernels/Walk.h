@@ -1,0 +1,146 @@
+#pragma once
+
+#include "Support/Parallel.h"
+#include "Tensor/Tensor.h"
+
+#include <array>
+
+namespace lathe::kernels {
+
+/// The strides that read a tensor of shape `from` as if it were broadcast to `to`.
+inline Shape broadcastStrides(Dims from, Dims to) {
+  Shape strides = stridesOf(from);
+  for (size_t axis = 0; axis < from.size(); ++axis)
+    if (from[axis] == 1)
+      strides[axis] = 0;
+  strides.insert(strides.begin(), to.size() - from.size(), 0);
+  return strides;
+}
+
+/// Visits a shape in row-major order, a run at a time, tracking a position in each of N strided
+/// operands. Axes that are contiguous in all of them are merged, so runs are as long as can be.
+template <size_t N>
+class Walk {
+public:
+  using Offsets = std::array<int64_t, N>;
+
+  Walk(Dims shape, const std::array<Shape, N> &strides) : total(elementCount(shape)) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == 1)
+        continue;
+      Axis next{shape[axis], {}};
+      bool merges = !axes.empty();
+      for (size_t i = 0; i < N; ++i) {
+        next.steps[i] = strides[i][axis];
+        merges = merges && axes.back().steps[i] == next.steps[i] * next.size;
+      }
+      if (merges)
+        next.size *= axes.pop_back_val().size;
+      axes.push_back(next);
+    }
+    if (axes.empty())
+      axes.push_back({1, {}});
+  }
+
+  /// How far each operand moves from one element of a run to the next.
+  [[nodiscard]] const Offsets &steps() const { return axes.back().steps; }
+
+  /// Calls `run(position, offsets, length)` for the elements in [first, last).
+  template <typename Run>
+  void over(int64_t first, int64_t last, Run &&run) const {
+    if (first >= last)
+      return;
+    Shape index(axes.size());
+    Offsets offsets{};
+    int64_t rest = first;
+    for (size_t axis = axes.size(); axis-- > 0; rest /= axes[axis].size)
+      move(index, offsets, axis, rest % axes[axis].size);
+    while (first < last) {
+      const int64_t length = std::min(last - first, axes.back().size - index.back());
+      run(first, offsets, length);
+      first += length;
+      size_t axis = axes.size() - 1;
+      for (move(index, offsets, axis, length); axis > 0 && index[axis] == axes[axis].size; --axis) {
+        move(index, offsets, axis, -axes[axis].size);
+        move(index, offsets, axis - 1, 1);
+      }
+    }
+  }
+
+  template <typename Run>
+  void inOrder(Run &&run) const {
+    over(0, total, run);
+  }
+
+  template <typename Run>
+  void inParallel(Run &&run) const {
+    parallelFor(total, grainFor(1), [&](int64_t first, int64_t last) { over(first, last, run); });
+  }
+
+private:
+  struct Axis {
+    int64_t size;
+    Offsets steps;
+  };
+
+  void move(Shape &index, Offsets &offsets, size_t axis, int64_t distance) const {
+    index[axis] += distance;
+    for (size_t i = 0; i < N; ++i)
+      offsets[i] += distance * axes[axis].steps[i];
+  }
+
+  int64_t total;
+  SmallVector<Axis, 6> axes;
+};
+
+/// A shape seen as [outer, length, inner] around one axis.
+struct AroundAxis {
+  AroundAxis(Dims shape, int64_t axis)
+      : outer(elementCount(shape.take_front(axis))), length(shape[axis]),
+        inner(elementCount(shape.drop_front(axis + 1))) {}
+  int64_t outer, length, inner;
+};
+
+/// Calls `visit(T{})` with a trivial type as wide as `dtype`, for kernels that only move elements.
+template <typename Visitor>
+void visitWidth(DType dtype, Visitor &&visit) {
+  switch (sizeOf(dtype)) {
+  case 1:
+    return visit(std::array<char, 1>{});
+  case 2:
+    return visit(std::array<char, 2>{});
+  case 4:
+    return visit(std::array<char, 4>{});
+  case 8:
+    return visit(std::array<char, 8>{});
+  default:
+    return visit(std::array<char, 16>{});
+  }
+}
+
+/// The widest dtype of the same family. Plain kernels compute in it and round once at the end.
+constexpr DType wideOf(DType dtype) {
+  if (isFloat(dtype))
+    return DType::F64;
+  if (isComplex(dtype))
+    return DType::C128;
+  return dtype == DType::U64 ? DType::U64 : DType::I64;
+}
+
+/// Calls `visit(T{})` with the C++ type of wideOf(dtype).
+template <typename Visitor>
+void visitWide(DType dtype, Visitor &&visit) {
+  LATHE_REQUIRE(isNumeric(dtype), "expected numbers, found ", dtype);
+  if (isFloat(dtype))
+    return visit(double{});
+  if (isComplex(dtype))
+    return visit(std::complex<double>{});
+  if (dtype == DType::U64)
+    return visit(uint64_t{});
+  return visit(int64_t{});
+}
+
+/// Whether the float32 vector kernels are precise enough for `dtype`.
+constexpr bool fitsFloat32(DType dtype) { return isFloat(dtype) && dtype != DType::F64; }
+
+} // namespace lathe::kernels

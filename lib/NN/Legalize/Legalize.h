@@ -1,0 +1,37 @@
+#pragma once
+
+#include "NN/Transforms/Rules.h"
+
+namespace lathe::nn {
+
+/// Whether a target takes an op as it is, and if not, what would help.
+struct Verdict {
+  enum class Kind : uint8_t { Legal, NoForm, RankTooHigh, WrongDType };
+
+  Kind kind = Kind::Legal;
+  /// For the user, should nothing help.
+  std::string reason;
+  int64_t maxRank = 0;
+  /// The dtype that is in the way, and those that the target takes in its place.
+  DType dtype = DType::F32;
+  DTypeSet dtypes;
+};
+
+struct Target {
+  std::function<Verdict(Operation *)> judge;
+  /// Rewrites into the forms that only this target asks for. They are tried first.
+  Rules ownForms;
+};
+
+/// Rewrites the ops that `target` does not take until it takes all. Throws one error that lists
+/// every op that is left, and every op that import could not understand.
+void legalize(ModuleOp module, const Target &target);
+
+/// The op on fewer axes, with reshapes around it; nothing if it cannot be.
+Values collapseRank(Builder &b, Operation *op, int64_t maxRank);
+/// The op in a dtype out of `allowed` that holds `dtype`, with casts around it.
+Values changeDType(Builder &b, Operation *op, DType dtype, DTypeSet allowed);
+/// Rules that spell an op with simpler ones.
+void addDecompositions(Rules &rules);
+
+} // namespace lathe::nn

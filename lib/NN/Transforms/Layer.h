@@ -1,0 +1,36 @@
+#pragma once
+
+#include "NN/IR/Ops.h"
+
+namespace lathe::nn {
+
+/// A matmul or any convolution, seen as weights, a bias and an activation.
+class Layer {
+public:
+  /// False as a bool if `op` is none of them.
+  explicit Layer(Operation *op);
+
+  explicit operator bool() const { return op != nullptr; }
+  [[nodiscard]] Operation *operation() const { return op; }
+  [[nodiscard]] Value input() const { return op->getOperand(0); }
+  [[nodiscard]] Value weights() const { return op->getOperand(1); }
+  /// Null if it has none.
+  [[nodiscard]] Value bias() const;
+  [[nodiscard]] Activation activation() const;
+  /// The axis of the weights that runs over the result's channels.
+  [[nodiscard]] int64_t channelAxis() const;
+  [[nodiscard]] int64_t channels() const { return dimOf(weights(), channelAxis()); }
+
+  /// The same layer with other parameters. `bias` may be null.
+  Value rebuild(Builder &b, Value weights, Value bias, Activation activation) const;
+
+private:
+  [[nodiscard]] unsigned biasPosition() const { return isa<TransposeConvOp>(op) ? 3 : 2; }
+
+  Operation *op;
+};
+
+/// The fused activation of any op; None for one that cannot have one.
+Activation activationOf(Operation *op);
+
+} // namespace lathe::nn

@@ -1,0 +1,28 @@
+// The steps between import and export. Each keeps the model's meaning up to float rounding, and
+// throws if it finds the model at fault.
+#pragma once
+
+#include "NN/Transforms/Rules.h"
+
+namespace lathe::nn {
+
+/// Makes a constant of each variable that only the initializer writes.
+void freezeVariables(ModuleOp module);
+/// Brings ops into the forms that the later steps expect, and drops those that do nothing.
+void simplify(ModuleOp module);
+/// Finds what exporters spell as arithmetic: GELU, swish, hard-swish, layer norm, softmax.
+void recognize(ModuleOp module);
+/// Fuses and reorders ops so that fewer and cheaper ones remain.
+void optimize(ModuleOp module);
+
+/// Rules that only tidy reshapes, transposes, slices and casts. They never make an op less legal.
+void addLayoutRules(Rules &rules);
+void addAlgebraRules(Rules &rules);
+void addRecognitionRules(Rules &rules);
+void addFusionRules(Rules &rules);
+
+/// Offers a step to lathe-opt as the pass `--name`.
+void registerStep(StringRef name, StringRef summary, std::function<void(ModuleOp)> step);
+void registerSteps();
+
+} // namespace lathe::nn

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "Support/Error.h"
+
+#include <memory>
+
+namespace lathe {
+
+/// Read-only bytes, and a share in whatever keeps them alive.
+struct Bytes {
+  StringRef view;
+  std::shared_ptr<const void> owner;
+
+  static Bytes own(std::string text);
+  /// `inner` must lie inside `view`.
+  [[nodiscard]] Bytes share(StringRef inner) const { return {inner, owner}; }
+};
+
+/// Maps a file. What cannot be mapped, such as a pipe, is read instead.
+Bytes mapFile(const std::string &path);
+
+/// Takes the pages under `bytes` out of the resident set if they belong to a mapped file. They stay
+/// readable. Called after a weight's use, it keeps peak memory near the largest tensor.
+void releasePages(StringRef bytes);
+
+/// A file that replaces `target` on commit(), and otherwise leaves nothing behind.
+class AtomicFile {
+public:
+  explicit AtomicFile(std::string target);
+  AtomicFile(const AtomicFile &) = delete;
+  AtomicFile &operator=(const AtomicFile &) = delete;
+  ~AtomicFile();
+
+  /// Safe to call from several threads for separate ranges.
+  void writeAt(uint64_t offset, StringRef bytes) const;
+  /// Where the content can be read or written before the commit.
+  [[nodiscard]] const std::string &draftPath() const { return draft; }
+  [[nodiscard]] uint64_t size() const;
+  void commit();
+
+private:
+  [[noreturn]] void failToWrite() const;
+
+  std::string target;
+  std::string draft;
+  int descriptor = -1;
+  bool draftHasName = false;
+};
+
+} // namespace lathe

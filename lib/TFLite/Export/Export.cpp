@@ -1,0 +1,165 @@
+#include "NN/IR/Module.h"
+#include "NN/IR/Ops.h"
+#include "TFLite/Export/Spelling.h"
+#include "TFLite/TFLite.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace lathe::tfl {
+namespace {
+
+using namespace nn;
+
+Operation *create(Builder &b, StringRef builtin, ValueRange operands, mlir::TypeRange results,
+                  ArrayRef<mlir::NamedAttribute> options = {}) {
+  return b.ops.create(b.location, b.ops.getStringAttr(cat("tfl.", builtin)), operands, results,
+                      options);
+}
+
+Attribute toAttribute(mlir::Builder &make, const Spelling::Setting &setting) {
+  if (const auto *number = std::get_if<int64_t>(&setting))
+    return make.getI64IntegerAttr(*number);
+  if (const auto *number = std::get_if<float>(&setting))
+    return make.getF32FloatAttr(*number);
+  return make.getDenseI64ArrayAttr(std::get<Shape>(setting));
+}
+
+Operation *create(Builder &b, const Spelling &spelling, mlir::TypeRange results) {
+  Values operands;
+  for (const Spelling::Operand &operand : spelling.operands) {
+    if (const auto *tensor = std::get_if<Tensor>(&operand))
+      operands.push_back(b.constant(*tensor));
+    else if (const Value value = std::get<Value>(operand))
+      operands.push_back(value);
+    else
+      operands.push_back(
+          b.ops.create(b.location, b.ops.getStringAttr(kNoValue), {}, b.ops.getNoneType())
+              ->getResult(0));
+  }
+  SmallVector<mlir::NamedAttribute> options;
+  for (const auto &[name, setting] : spelling.options)
+    options.emplace_back(name, toAttribute(b.ops, setting));
+  return create(b, spelling.row->name, operands, results, options);
+}
+
+class Exporter {
+public:
+  explicit Exporter(ModuleOp module) : module(module) {}
+
+  void run() {
+    FuncOp initializer = initializerOf(module);
+    for (FuncOp function : signaturesOf(module)) {
+      auto ops = mlir::OpBuilder::atBlockBegin(&function.front());
+      if (Builder b(ops, function.getLoc()); initializer)
+        create(b, "call_once", {}, {}, subgraphOption("init_subgraph_index", initializer));
+    }
+    // Outlining adds functions at the end, which this loop reaches too.
+    for (const FuncOp function : module.getOps<FuncOp>())
+      exportFunction(function);
+  }
+
+private:
+  static mlir::NamedAttribute subgraphOption(StringRef name, FuncOp function) {
+    return {name, mlir::FlatSymbolRefAttr::get(function.getNameAttr())};
+  }
+
+  /// Last op first, since a spelling may look at the nn ops before it, and leave one unused.
+  void exportFunction(FuncOp function) {
+    handles.clear();
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front()))) {
+      if (!isa_and_nonnull<NNDialect>(op.getDialect()) || isConstant(&op))
+        continue;
+      if (!mlir::isOpTriviallyDead(&op)) {
+        mlir::OpBuilder ops(op.getNextNode());
+        Builder b(ops, op.getLoc());
+        op.replaceAllUsesWith(exportOp(b, &op)->getResults().take_front(op.getNumResults()));
+      }
+      op.erase();
+    }
+    eraseDeadOps(function);
+  }
+
+  Operation *exportOp(Builder &b, Operation *op) {
+    if (auto read = dyn_cast<ReadVariableOp>(op))
+      return create(b, "read_variable", handleOf(op, read.getVariable()), op->getResultTypes());
+    if (auto assign = dyn_cast<AssignVariableOp>(op))
+      return create(b, "assign_variable", {handleOf(op, assign.getVariable()), assign.getValue()},
+                    {});
+    if (op->getNumRegions() == 0)
+      return create(b, spell(op), op->getResultTypes());
+
+    // Subgraphs capture nothing, so what the regions use from outside is passed in.
+    llvm::SetVector<Value> outside;
+    mlir::getUsedValuesDefinedAbove(op->getRegions(), outside);
+    const auto captured =
+        llvm::filter_to_vector(outside, [](Value value) { return !isConstant(value); });
+    Values operands(op->getOperands());
+    operands.append(captured);
+    SmallVector<Type> results(op->getResultTypes());
+    const bool isLoop = isa<WhileOp>(op);
+    if (isLoop)
+      llvm::append_range(results, ValueRange(captured).getTypes());
+    const FuncOp first = outline(op->getRegion(0), captured, false);
+    const FuncOp second = outline(op->getRegion(1), captured, isLoop);
+    return create(b, isLoop ? "while" : "if", operands, results,
+                  {subgraphOption(isLoop ? "cond_subgraph_index" : "then_subgraph_index", first),
+                   subgraphOption(isLoop ? "body_subgraph_index" : "else_subgraph_index", second)});
+  }
+
+  FuncOp outline(mlir::Region &region, ArrayRef<Value> captured, bool returnsCaptured) {
+    FuncOp function = addFunction(module, cat("__subgraph", ++outlined));
+    function.setPrivate();
+    function.getBody().takeBody(region);
+    mlir::Block &block = function.front();
+    for (const Value value : captured)
+      mlir::replaceAllUsesInRegionWith(value, block.addArgument(value.getType(), value.getLoc()),
+                                       function.getBody());
+    // Constants are copied in, pending ones with the ops behind them.
+    for (llvm::SetVector<Value> constants;; constants.clear()) {
+      function.walk([&](Operation *user) {
+        for (Value operand : user->getOperands())
+          if (!function.getBody().isAncestor(operand.getParentRegion()))
+            constants.insert(operand);
+      });
+      if (constants.empty())
+        break;
+      for (const Value constant : constants) {
+        Operation *copy = mlir::OpBuilder::atBlockBegin(&block).clone(*constant.getDefiningOp());
+        mlir::replaceAllUsesInRegionWith(
+            constant, copy->getResult(cast<mlir::OpResult>(constant).getResultNumber()),
+            function.getBody());
+      }
+    }
+    Values results(block.back().getOperands());
+    if (returnsCaptured)
+      llvm::append_range(results, block.getArguments().take_back(captured.size()));
+    block.back().erase();
+    setOutputs(function, results);
+    return function;
+  }
+
+  Value handleOf(Operation *user, StringRef variable) {
+    Value &handle = handles[variable];
+    if (!handle) {
+      auto ops = mlir::OpBuilder::atBlockBegin(user->getBlock());
+      Builder b(ops, mlir::NameLoc::get(ops.getStringAttr(variable)));
+      handle = create(b, "var_handle", {}, b.type({DType::Resource, Shape()}),
+                      {{"container", ops.getStringAttr("")},
+                       {"shared_name", ops.getStringAttr(variable)}})
+                   ->getResult(0);
+    }
+    return handle;
+  }
+
+  ModuleOp module;
+  int outlined = 0;
+  llvm::StringMap<Value> handles;
+};
+
+} // namespace
+
+void exportModule(ModuleOp module) {
+  module.getContext()->loadDialect<TFLDialect>();
+  Exporter(module).run();
+}
+
+} // namespace lathe::tfl

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "TFLite/Operators.h"
+
+#include <variant>
+
+namespace lathe::tfl {
+
+/// How one nn op is written as one builtin. It builds no IR, so the legalizer can ask for it too,
+/// and what is legal never drifts from what can be written.
+struct Spelling {
+  /// A null value is an omitted operand; a tensor becomes a constant.
+  using Operand = std::variant<Value, Tensor>;
+  using Setting = std::variant<int64_t, float, Shape>;
+
+  /// No spelling; false as a bool.
+  Spelling() = default;
+  Spelling(StringRef builtin, ValueRange values);
+  Spelling(StringRef builtin, std::initializer_list<Operand> operands);
+
+  explicit operator bool() const { return row != nullptr; }
+  Spelling &&with(StringRef option, Setting value) &&;
+  /// For options that are numbers, flags or enums numbered as in the file.
+  template <typename T>
+    requires std::is_integral_v<T> || std::is_enum_v<T>
+  Spelling &&with(StringRef option, T value) && {
+    return std::move(*this).with(option, Setting(static_cast<int64_t>(value)));
+  }
+
+  const Operator *row = nullptr;
+  SmallVector<Operand, 3> operands;
+  SmallVector<std::pair<StringRef, Setting>, 2> options;
+};
+
+/// For an op without regions or state. Dtypes and ranks are not checked here, but against the row.
+Spelling spell(Operation *op);
+
+} // namespace lathe::tfl

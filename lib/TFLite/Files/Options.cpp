@@ -1,0 +1,107 @@
+#include "TFLite/Files/Options.h"
+
+namespace lathe::tfl {
+namespace {
+
+constexpr const char *kDamaged = "an operator's options are damaged";
+
+flatbuffers::voffset_t slotOf(size_t index) { return flatbuffers::FieldIndexToOffset(index); }
+
+/// Reads the fields of a table whose layout the file's verifier did not know.
+struct Fields {
+  const flatbuffers::Table *table;
+  flatbuffers::Verifier &verifier;
+
+  template <typename T>
+  T scalar(flatbuffers::voffset_t slot, int64_t fallback) {
+    LATHE_REQUIRE(!table || table->VerifyField<T>(verifier, slot, sizeof(T)), kDamaged);
+    return table ? table->GetField<T>(slot, fallback) : static_cast<T>(fallback);
+  }
+
+  template <typename T>
+  ArrayRef<T> vector(flatbuffers::voffset_t slot) {
+    LATHE_REQUIRE(!table || table->VerifyOffset(verifier, slot), kDamaged);
+    const auto *elements =
+        table ? table->GetPointer<const flatbuffers::Vector<T> *>(slot) : nullptr;
+    LATHE_REQUIRE(verifier.VerifyVector(elements), kDamaged);
+    return elements ? ArrayRef(elements->data(), elements->size()) : ArrayRef<T>();
+  }
+};
+
+Attribute readOption(Fields fields, const Option &option, flatbuffers::voffset_t slot,
+                     ArrayRef<FuncOp> subgraphs, mlir::Builder make) {
+  switch (option.type) {
+  case Option::Type::Int:
+    return make.getI64IntegerAttr(fields.scalar<int32_t>(slot, option.fallback));
+  case Option::Type::Byte:
+    return make.getI64IntegerAttr(fields.scalar<int8_t>(slot, option.fallback));
+  case Option::Type::Long:
+    return make.getI64IntegerAttr(fields.scalar<int64_t>(slot, option.fallback));
+  case Option::Type::Float:
+    return make.getF32FloatAttr(fields.scalar<float>(slot, option.fallback));
+  case Option::Type::Ints:
+    return make.getDenseI64ArrayAttr(llvm::to_vector_of<int64_t>(fields.vector<int32_t>(slot)));
+  case Option::Type::Text:
+    return make.getStringAttr(llvm::toStringRef(fields.vector<uint8_t>(slot)));
+  case Option::Type::Subgraph:
+    break;
+  }
+  const auto index = fields.scalar<uint32_t>(slot, 0);
+  LATHE_REQUIRE(index < subgraphs.size(), "there is no subgraph ", index);
+  return mlir::FlatSymbolRefAttr::get(FuncOp(subgraphs[index]).getNameAttr());
+}
+
+} // namespace
+
+void readOptions(const Operator &row, const wire::Options *table, flatbuffers::Verifier &verifier,
+                 ArrayRef<FuncOp> subgraphs, mlir::OperationState &op) {
+  const Fields fields{reinterpret_cast<const flatbuffers::Table *>(table), verifier};
+  for (auto [index, option] : llvm::enumerate(row.options))
+    op.addAttribute(option.name, readOption(fields, option, slotOf(index), subgraphs,
+                                            mlir::Builder(op.getContext())));
+}
+
+flatbuffers::Offset<wire::Options> writeOptions(const Operator &row, Operation *op,
+                                                ArrayRef<FuncOp> subgraphs,
+                                                flatbuffers::FlatBufferBuilder &builder) {
+  if (row.optionsType == 0)
+    return {};
+  // What a table points to must be written before the table is begun.
+  SmallVector<flatbuffers::Offset<void>> pointees(row.options.size());
+  for (auto [option, pointee] : llvm::zip(row.options, pointees)) {
+    if (auto text = op->getAttrOfType<mlir::StringAttr>(option.name))
+      pointee = builder.CreateString(text.data(), text.size()).Union();
+    if (auto ints = op->getAttrOfType<mlir::DenseI64ArrayAttr>(option.name))
+      pointee = builder
+                    .CreateVector(
+                        std::vector<int32_t>(ints.asArrayRef().begin(), ints.asArrayRef().end()))
+                    .Union();
+  }
+  const flatbuffers::uoffset_t start = builder.StartTable();
+  for (auto [index, option] : llvm::enumerate(row.options)) {
+    const Attribute value = op->getAttr(option.name);
+    auto addInteger = [&]<typename T>(T) {
+      builder.AddElement<T>(slotOf(index), cast<mlir::IntegerAttr>(value).getInt(),
+                            option.fallback);
+    };
+    if (!value || !pointees[index].IsNull())
+      builder.AddOffset(slotOf(index), pointees[index]);
+    else if (auto number = dyn_cast<mlir::FloatAttr>(value))
+      builder.AddElement<float>(slotOf(index), number.getValue().convertToFloat(), 0);
+    else if (auto symbol = dyn_cast<mlir::FlatSymbolRefAttr>(value))
+      builder.AddElement<int32_t>(
+          slotOf(index),
+          llvm::find_if(subgraphs, [&](FuncOp f) { return f.getName() == symbol.getValue(); }) -
+              subgraphs.begin(),
+          0);
+    else if (option.type == Option::Type::Byte)
+      addInteger(int8_t{});
+    else if (option.type == Option::Type::Long)
+      addInteger(int64_t{});
+    else
+      addInteger(int32_t{});
+  }
+  return builder.EndTable(start);
+}
+
+} // namespace lathe::tfl

@@ -1,0 +1,240 @@
+#include "TFLite/Operators.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+
+MLIR_DEFINE_EXPLICIT_TYPE_ID(lathe::tfl::TFLDialect)
+
+namespace lathe::tfl {
+namespace {
+
+struct Row {
+  const char *name;
+  int code;
+  /// "dtype" or "dtype:version", with spaces between; "any" for every dtype.
+  const char *dtypes;
+  int maxRank;
+  int highRankVersion;
+  int optionsType = 0;
+  /// "name", "name:type" or "name=default", in the table's order. The type is int unless given.
+  const char *options = "";
+  unsigned dataOperand = 0;
+};
+
+constexpr int kAny = kMaxRank;
+constexpr const char *kFloat = "float32";
+constexpr const char *kNumbers = "float32 int32 int64";
+constexpr const char *kActivation = "fused_activation_function:byte";
+constexpr const char *kScaledActivation = "fused_activation_function:byte pot_scale_int16:byte=1";
+constexpr const char *kPool =
+    "padding:byte stride_w stride_h filter_width filter_height fused_activation_function:byte";
+constexpr const char *kKeepDims = "keep_dims:byte";
+constexpr const char *kSeeds = "seed:long seed2:long";
+constexpr const char *kPadded = "float32 int32 int64 uint8 int8:2 int16:3";
+constexpr const char *kBlocks = "float32 int32 int64 uint8 int8:2";
+constexpr const char *kSearched = "float32 int32 uint8 int8:2 bool:3";
+
+// clang-format off
+constexpr auto kRows = std::to_array<Row>({
+  {"abs", 101, "float32 int32:5", kAny, 0},
+  {"add", 0, "float32 int32 int64:4", 6, 0, 11, kScaledActivation},
+  {"arg_max", 56, kSearched, kAny, 0, 40, "output_type:byte"},
+  {"arg_min", 79, kSearched, kAny, 0, 57, "output_type:byte"},
+  {"assign_variable", 144, "any", kAny, 0},
+  {"atan2", 156, "float32 float64", kAny, 0},
+  {"average_pool_2d", 1, kFloat, 4, 0, 5, kPool},
+  {"batch_matmul", 126, kFloat, 5, 0, 101, "adj_x:byte adj_y:byte asymmetric_quantize_inputs:byte"},
+  {"batch_to_space_nd", 37, kBlocks, 4, 0},
+  {"bitwise_xor", 160, "int8 uint8 int16 uint16 int32 uint32", 4, 0},
+  {"broadcast_to", 130, "float32:2 int32:2 int64:2 uint8:2 uint32:2 bool:2 complex64:2 int8:3 int16:3", 8, 0},
+  {"call_once", 129, "any", kAny, 0, 103, "init_subgraph_index:subgraph"},
+  {"cast", 53, "float32 int32 int64 uint8 int16 bool complex64 uint32:2 int8:3 uint16:4 float16:5 float64:5 bfloat16:7", kAny, 0},
+  {"ceil", 104, kFloat, kAny, 0},
+  {"complex_abs", 135, "complex64 complex128", kAny, 0},
+  {"concatenation", 2, "float32 int32 int64 uint8 bool int8:2 int16:3 uint32:4", kAny, 0, 10, "axis fused_activation_function:byte"},
+  {"conv_2d", 3, kFloat, 4, 0, 1, "padding:byte stride_w stride_h fused_activation_function:byte dilation_w_factor=1 dilation_h_factor=1 quantized_bias_type:byte"},
+  {"cos", 108, kFloat, kAny, 0},
+  {"cumsum", 128, kNumbers, kAny, 0, 102, "exclusive:byte reverse:byte"},
+  {"depthwise_conv_2d", 4, kFloat, 4, 0, 2, "padding:byte stride_w stride_h depth_multiplier fused_activation_function:byte dilation_w_factor=1 dilation_h_factor=1"},
+  {"div", 42, "float32 int32", 5, 2, 29, kActivation},
+  {"dynamic_update_slice", 151, "float32 int32 int64 int8 bool", 8, 0},
+  {"elu", 111, kFloat, kAny, 0},
+  {"equal", 71, "float32 int32 int64 bool string:3", 4, 0},
+  {"exp", 47, kFloat, kAny, 0},
+  {"expand_dims", 70, "any", kAny, 0},
+  {"fill", 94, "float32 int32 int64 bool:2 string:2 int8:3 int16:3 float16:4", kAny, 0, 0, "", 1},
+  {"floor", 8, kFloat, kAny, 0},
+  {"floor_div", 90, "int32 float32:2", 4, 0},
+  {"floor_mod", 95, kNumbers, 4, 0},
+  {"fully_connected", 9, kFloat, kAny, 0, 8, "fused_activation_function:byte weights_format:byte keep_num_dims:byte asymmetric_quantize_inputs:byte quantized_bias_type:byte"},
+  {"gather", 36, "float32 int32 int64 uint8 string int8:2 bool:3 int16:4", kAny, 0, 23, "axis batch_dims"},
+  {"gather_nd", 107, "float32 int32 int64 uint8 int8 string:2 int16:3 bool:5", kAny, 0},
+  {"gelu", 150, kFloat, kAny, 0, 116, "approximate:byte"},
+  {"greater", 61, kNumbers, 4, 0},
+  {"greater_equal", 62, kNumbers, 4, 0},
+  {"hard_swish", 117, kFloat, kAny, 0},
+  {"if", 118, "any", kAny, 0, 92, "then_subgraph_index:subgraph else_subgraph_index:subgraph"},
+  {"imag", 133, "complex64 complex128", kAny, 0},
+  {"leaky_relu", 98, kFloat, kAny, 0, 75, "alpha:float"},
+  {"less", 58, kNumbers, 4, 0},
+  {"less_equal", 63, kNumbers, 4, 0},
+  {"log", 73, kFloat, kAny, 0},
+  {"log_softmax", 50, kFloat, kAny, 0},
+  {"logical_and", 86, "bool", 4, 0},
+  {"logical_not", 87, "bool", kAny, 0},
+  {"logical_or", 84, "bool", 4, 0},
+  {"logistic", 14, kFloat, kAny, 0},
+  {"max_pool_2d", 17, kFloat, 4, 0, 5, kPool},
+  {"maximum", 55, kNumbers, 5, 3},
+  {"mean", 40, kNumbers, kAny, 0, 27, kKeepDims},
+  {"minimum", 57, kNumbers, 5, 3},
+  {"mirror_pad", 100, kPadded, 5, 0, 77, "mode:byte"},
+  {"mul", 18, "float32 int32 int64:5 complex64:6", 6, 0, 21, kActivation},
+  {"neg", 59, kNumbers, kAny, 0},
+  {"not_equal", 72, "float32 int32 int64 bool string:3", 4, 0},
+  {"pack", 83, "float32 int32 int64 uint8 int8:2 int16:3 uint32:4", kAny, 0, 59, "values_count axis"},
+  {"pad", 34, kPadded, 5, 4},
+  {"padv2", 60, kPadded, 5, 4},
+  {"pow", 78, "float32 int32", 4, 0},
+  {"prelu", 54, kFloat, 4, 0},
+  {"random_standard_normal", 146, "any", kAny, 0, 114, kSeeds},
+  {"random_uniform", 148, "any", kAny, 0, 114, kSeeds},
+  {"range", 96, "float32 int32 int64:2", kAny, 0},
+  {"read_variable", 143, "any", kAny, 0},
+  {"real", 134, "complex64 complex128", kAny, 0},
+  {"reduce_all", 140, "bool", kAny, 0, 27, kKeepDims},
+  {"reduce_any", 91, "bool", kAny, 0, 27, kKeepDims},
+  {"reduce_max", 82, kNumbers, kAny, 0, 27, kKeepDims},
+  {"reduce_min", 89, kNumbers, kAny, 0, 27, kKeepDims},
+  {"reduce_prod", 81, kNumbers, kAny, 0, 27, kKeepDims},
+  {"relu", 19, kFloat, kAny, 0},
+  {"relu6", 21, kFloat, kAny, 0},
+  {"relu_0_to_1", 152, kFloat, kAny, 0},
+  {"relu_n1_to_1", 20, kFloat, kAny, 0},
+  {"reshape", 22, "any", kAny, 0, 17, "new_shape:ints"},
+  {"resize_bilinear", 23, kFloat, 4, 0, 15, "retired_height retired_width align_corners:byte half_pixel_centers:byte"},
+  {"resize_nearest_neighbor", 97, "float32 uint8 int8:2", 4, 0, 74, "align_corners:byte half_pixel_centers:byte"},
+  {"reverse_v2", 105, "float32 int32 int64 uint8 int16 bool:2 int8:3", 8, 0},
+  {"right_shift", 161, "int8 uint8 int16 uint16 int32 uint32", 4, 0},
+  {"round", 116, kFloat, kAny, 0},
+  {"rsqrt", 76, kFloat, kAny, 0},
+  {"select_v2", 123, "float32 int32 int64 uint8 int8 int16 bool uint32:2", 5, 0, 0, "", 1},
+  {"shape", 77, "any", kAny, 0, 55, "out_type:byte"},
+  {"sign", 158, "float32 float64 int32:2", kAny, 0},
+  {"sin", 66, kFloat, kAny, 0},
+  {"slice", 65, "float32 int32 int64 uint8 bool int8:2 string:3 int16:4 uint32:6", 5, 5},
+  {"softmax", 25, kFloat, kAny, 0, 9, "beta:float"},
+  {"space_to_batch_nd", 38, kBlocks, 4, 0},
+  {"split", 49, "float32 uint8 int8:2 int32:3 int16:4", kAny, 0, 35, "num_splits", 1},
+  {"split_v", 102, "float32 int32 int64 uint8 int16 int8:2", kAny, 0, 79, "num_splits"},
+  {"sqrt", 75, kFloat, kAny, 0},
+  {"square", 92, kFloat, kAny, 0},
+  {"squared_difference", 99, "float32 int32", 4, 0},
+  {"squeeze", 43, "float32 int32 int64 uint8 int8 int16 bool complex64 string:2", 8, 0, 30, "squeeze_dims:ints"},
+  {"strided_slice", 45, "float32 int32 int64 uint8 int16 int8:2 bool:3 string:5 uint32:7", 5, 4, 32, "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask offset:byte"},
+  {"sub", 41, "float32 int32 int64:4", 6, 3, 28, kScaledActivation},
+  {"sum", 74, kNumbers, kAny, 0, 27, kKeepDims},
+  {"tanh", 28, kFloat, kAny, 0},
+  {"tile", 69, "float32 int32 int64 uint8 bool string:2 int8:3", kAny, 0},
+  {"topk_v2", 48, "float32 int32 int64 uint8 int8:2 int16:3", kAny, 0},
+  {"transpose", 39, "float32 int32 int64 uint8 int8:2 bool:3 int16:5", 6, 4},
+  {"transpose_conv", 67, kFloat, 4, 0, 49, "padding:byte stride_w stride_h fused_activation_function:byte quantized_bias_type:byte", 2},
+  {"unpack", 88, "float32 int32 uint8:2 int8:2 bool:3 int16:4", kAny, 0, 64, "num axis"},
+  {"var_handle", 142, "any", kAny, 0, 111, "container:text shared_name:text"},
+  {"while", 119, "any", kAny, 0, 93, "cond_subgraph_index:subgraph body_subgraph_index:subgraph"},
+});
+
+constexpr auto kTensorTypes = std::to_array<std::pair<DType, int>>({
+  {DType::F32, 0}, {DType::F16, 1}, {DType::I32, 2}, {DType::U8, 3}, {DType::I64, 4},
+  {DType::String, 5}, {DType::Bool, 6}, {DType::I16, 7}, {DType::C64, 8}, {DType::I8, 9},
+  {DType::F64, 10}, {DType::C128, 11}, {DType::U64, 12}, {DType::Resource, 13},
+  {DType::Variant, 14}, {DType::U32, 15}, {DType::U16, 16}, {DType::BF16, 18},
+});
+// clang-format on
+
+int64_t numberOr(StringRef text, int64_t fallback) {
+  text.getAsInteger(10, fallback);
+  return fallback;
+}
+
+Option parseOption(StringRef text) {
+  const auto [declaration, fallback] = text.split('=');
+  const auto [name, type] = declaration.split(':');
+  return {name,
+          llvm::StringSwitch<Option::Type>(type)
+              .Case("byte", Option::Type::Byte)
+              .Case("long", Option::Type::Long)
+              .Case("float", Option::Type::Float)
+              .Case("ints", Option::Type::Ints)
+              .Case("text", Option::Type::Text)
+              .Case("subgraph", Option::Type::Subgraph)
+              .Default(Option::Type::Int),
+          numberOr(fallback, 0)};
+}
+
+Operator parseRow(const Row &row) {
+  Operator parsed{.name = row.name,
+                  .code = row.code,
+                  .optionsType = row.optionsType,
+                  .dataOperand = row.dataOperand,
+                  .maxRank = row.maxRank,
+                  .highRankVersion = row.highRankVersion};
+  for (const StringRef option : llvm::split(row.options, ' '))
+    if (!option.empty())
+      parsed.options.push_back(parseOption(option));
+  for (const StringRef entry : llvm::split(row.dtypes, ' ')) {
+    const auto [name, version] = entry.split(':');
+    for (const auto &[dtype, number] : kTensorTypes) {
+      if (name != "any" && name != nameOf(dtype))
+        continue;
+      parsed.versions.emplace_back(dtype, numberOr(version, 1));
+      parsed.dtypes = parsed.dtypes | DTypeSet{dtype};
+    }
+  }
+  return parsed;
+}
+
+template <typename Predicate>
+const Operator *findOperatorIf(Predicate predicate) {
+  const auto *found = llvm::find_if(operators(), predicate);
+  return found == operators().end() ? nullptr : found;
+}
+
+} // namespace
+
+TFLDialect::TFLDialect(MLIRContext *context)
+    : Dialect(getDialectNamespace(), context, mlir::TypeID::get<TFLDialect>()) {
+  allowUnknownOperations();
+}
+
+ArrayRef<Operator> operators() {
+  static const auto table = llvm::map_to_vector<0>(kRows, parseRow);
+  return table;
+}
+
+const Operator *findOperator(StringRef name) {
+  return findOperatorIf([&](const Operator &row) { return row.name == name; });
+}
+
+const Operator *findOperator(int code) {
+  return findOperatorIf([&](const Operator &row) { return row.code == code; });
+}
+
+const Operator *findOperator(Operation *op) {
+  return op->getName().getDialectNamespace() == "tfl" ? findOperator(op->getName().stripDialect())
+                                                      : nullptr;
+}
+
+int tensorTypeOf(DType dtype) {
+  return llvm::find_if(kTensorTypes, [&](const auto &entry) { return entry.first == dtype; })
+      ->second;
+}
+
+DType dtypeOfTensorType(int64_t tensorType) {
+  for (const auto &[dtype, number] : kTensorTypes)
+    if (number == tensorType)
+      return dtype;
+  fail("the tensor type ", tensorType, " is not supported");
+}
+
+} // namespace lathe::tfl

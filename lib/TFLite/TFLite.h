@@ -1,0 +1,28 @@
+#pragma once
+
+#include "NN/Import/Node.h"
+#include "NN/Import/Selection.h"
+#include "NN/Legalize/Legalize.h"
+
+namespace lathe::tfl {
+
+bool isTFLite(StringRef file);
+
+/// A file as a module in the tfl dialect. Its constants stay in `file`.
+mlir::OwningOpRef<ModuleOp> readFile(MLIRContext *context, const Bytes &file);
+/// How often each operator occurs in a file that readFile takes, by LiteRT's name.
+std::map<std::string, int64_t> countOperators(const Bytes &file);
+/// Null for an op that has no lowering to nn.
+nn::Lowering findLowering(Operation *op);
+
+/// What LiteRT's builtin kernels take.
+nn::Target liteRtTarget();
+/// Turns a module that is legal for that target into the tfl dialect.
+void exportModule(ModuleOp module);
+/// Writes a module in the tfl dialect. Only one constant is in memory at a time.
+void writeFile(ModuleOp module, const AtomicFile &file);
+
+/// The layer that a written tensor's name stands for.
+StringRef layerOfTensor(StringRef name);
+
+} // namespace lathe::tfl

@@ -1,0 +1,50 @@
+#include "TensorFlow/Operators.h"
+
+#include "TensorFlow/Lowering/Families.h"
+#include "llvm/ADT/StringExtras.h"
+
+MLIR_DEFINE_EXPLICIT_TYPE_ID(lathe::tf::TFDialect)
+
+namespace lathe::tf {
+
+TFDialect::TFDialect(MLIRContext *context)
+    : Dialect(getDialectNamespace(), context, mlir::TypeID::get<TFDialect>()) {
+  allowUnknownOperations();
+}
+
+void Operators::add(StringRef names, nn::Lowering lower, StringRef outputs) {
+  for (const StringRef name : llvm::split(names, ' '))
+    LATHE_REQUIRE(rows.try_emplace(name, Operator{lower, outputs}).second,
+                  "internal error: two rows for ", name);
+}
+
+const Operator *Operators::find(StringRef name) const {
+  const auto found = rows.find(name);
+  return found == rows.end() ? nullptr : &found->second;
+}
+
+std::vector<std::string> Operators::names() const {
+  std::vector<std::string> all(rows.keys().begin(), rows.keys().end());
+  llvm::sort(all);
+  return all;
+}
+
+const Operators &operators() {
+  static const Operators table = [] {
+    Operators rows;
+    addArrayOps(rows);
+    addControlOps(rows);
+    addLayerOps(rows);
+    addMathOps(rows);
+    addVariableOps(rows);
+    return rows;
+  }();
+  return table;
+}
+
+nn::Lowering findLowering(Operation *op) {
+  const Operator *row = operators().find(op->getName().stripDialect());
+  return row && op->getName().getDialectNamespace() == "tf" ? row->lower : nullptr;
+}
+
+} // namespace lathe::tf

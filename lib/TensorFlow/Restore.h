@@ -1,0 +1,16 @@
+#pragma once
+
+#include "NN/IR/Dialect.h"
+#include "TensorFlow/Files/Graph.h"
+
+namespace lathe::tf {
+
+/// Makes the initializer of `module`, which is in nn, first assign each variable that the module
+/// reads its value from the checkpoint at `prefix`.
+///
+/// Which entry belongs to which variable is read from the graph's own restore op, as TensorFlow's
+/// C++ loader does. That holds for TF1 and TF2 alike, where the object graph exists only in TF2.
+void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp,
+                      const std::string &prefix);
+
+} // namespace lathe::tf

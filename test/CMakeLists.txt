@@ -1,0 +1,4 @@
+find_package(GTest REQUIRED)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS *Test.cpp)
+add_executable(lathe-unit-tests ${unit_tests})
+target_link_libraries(lathe-unit-tests PRIVATE LatheKernels GTest::gtest_main)
