@@ -44,4 +44,14 @@ Shape Window::resultShape(int64_t batch, int64_t channels) const {
   return shape;
 }
 
+Shape blocksFirst(int64_t count) {
+  Shape order;
+  for (int64_t i = 0; i < count; ++i)
+    order.push_back(2 * i + 2);
+  order.push_back(0);
+  for (int64_t i = 0; i <= count; ++i)
+    order.push_back(2 * i + 1);
+  return order;
+}
+
 } // namespace lathe::kernels

@@ -66,4 +66,8 @@ struct Window {
 /// The sizes between the first and the last: an image's spatial ones, or a filter's taps.
 inline Dims spatial(Dims shape) { return shape.drop_front().drop_back(); }
 
+/// The order that takes [batch, size0, block0, size1, block1, ..., rest] to
+/// [block0, block1, ..., batch, size0, size1, ..., rest].
+Shape blocksFirst(int64_t count);
+
 } // namespace lathe::kernels

@@ -32,6 +32,10 @@ constexpr const char *kKeepDims = "keep_dims:byte";
 constexpr const char *kSeeds = "seed:long seed2:long";
 constexpr const char *kPadded = "float32 int32 int64 uint8 int8:2 int16:3";
 constexpr const char *kBlocks = "float32 int32 int64 uint8 int8:2";
+constexpr const char *kSegmented = "float32 int32";
+constexpr const char *kConv3d =
+    "padding:byte stride_d stride_w stride_h fused_activation_function:byte "
+    "dilation_d_factor=1 dilation_w_factor=1 dilation_h_factor=1";
 constexpr const char *kSearched = "float32 int32 uint8 int8:2 bool:3";
 
 // clang-format off
@@ -45,7 +49,9 @@ constexpr auto kRows = std::to_array<Row>({
   {"average_pool_2d", 1, kFloat, 4, 0, 5, kPool},
   {"batch_matmul", 126, kFloat, 5, 0, 101, "adj_x:byte adj_y:byte asymmetric_quantize_inputs:byte"},
   {"batch_to_space_nd", 37, kBlocks, 4, 0},
+  {"bitcast", 159, "any", kAny, 0},
   {"bitwise_xor", 160, "int8 uint8 int16 uint16 int32 uint32", 4, 0},
+  {"broadcast_args", 145, "int32 int64", kAny, 0},
   {"broadcast_to", 130, "float32:2 int32:2 int64:2 uint8:2 uint32:2 bool:2 complex64:2 int8:3 int16:3", 8, 0},
   {"call_once", 129, "any", kAny, 0, 103, "init_subgraph_index:subgraph"},
   {"cast", 53, "float32 int32 int64 uint8 int16 bool complex64 uint32:2 int8:3 uint16:4 float16:5 float64:5 bfloat16:7", kAny, 0},
@@ -53,8 +59,11 @@ constexpr auto kRows = std::to_array<Row>({
   {"complex_abs", 135, "complex64 complex128", kAny, 0},
   {"concatenation", 2, "float32 int32 int64 uint8 bool int8:2 int16:3 uint32:4", kAny, 0, 10, "axis fused_activation_function:byte"},
   {"conv_2d", 3, kFloat, 4, 0, 1, "padding:byte stride_w stride_h fused_activation_function:byte dilation_w_factor=1 dilation_h_factor=1 quantized_bias_type:byte"},
+  {"conv_3d", 132, kFloat, 5, 0, 106, kConv3d},
+  {"conv_3d_transpose", 141, kFloat, 5, 0, 106, kConv3d, 2},
   {"cos", 108, kFloat, kAny, 0},
   {"cumsum", 128, kNumbers, kAny, 0, 102, "exclusive:byte reverse:byte"},
+  {"depth_to_space", 5, kBlocks, 4, 0, 94, "block_size"},
   {"depthwise_conv_2d", 4, kFloat, 4, 0, 2, "padding:byte stride_w stride_h depth_multiplier fused_activation_function:byte dilation_w_factor=1 dilation_h_factor=1"},
   {"div", 42, "float32 int32", 5, 2, 29, kActivation},
   {"dynamic_update_slice", 151, "float32 int32 int64 int8 bool", 8, 0},
@@ -78,6 +87,7 @@ constexpr auto kRows = std::to_array<Row>({
   {"leaky_relu", 98, kFloat, kAny, 0, 75, "alpha:float"},
   {"less", 58, kNumbers, 4, 0},
   {"less_equal", 63, kNumbers, 4, 0},
+  {"local_response_normalization", 13, kFloat, 4, 0, 13, "radius bias:float alpha:float beta:float"},
   {"log", 73, kFloat, kAny, 0},
   {"log_softmax", 50, kFloat, kAny, 0},
   {"logical_and", 86, "bool", 4, 0},
@@ -118,6 +128,8 @@ constexpr auto kRows = std::to_array<Row>({
   {"right_shift", 161, "int8 uint8 int16 uint16 int32 uint32", 4, 0},
   {"round", 116, kFloat, kAny, 0},
   {"rsqrt", 76, kFloat, kAny, 0},
+  {"scatter_nd", 122, "float32 int32 int64 uint8 int8", kAny, 0, 0, "", 1},
+  {"segment_sum", 125, kSegmented, kAny, 0},
   {"select_v2", 123, "float32 int32 int64 uint8 int8 int16 bool uint32:2", 5, 0, 0, "", 1},
   {"shape", 77, "any", kAny, 0, 55, "out_type:byte"},
   {"sign", 158, "float32 float64 int32:2", kAny, 0},
@@ -125,12 +137,13 @@ constexpr auto kRows = std::to_array<Row>({
   {"slice", 65, "float32 int32 int64 uint8 bool int8:2 string:3 int16:4 uint32:6", 5, 5},
   {"softmax", 25, kFloat, kAny, 0, 9, "beta:float"},
   {"space_to_batch_nd", 38, kBlocks, 4, 0},
+  {"space_to_depth", 26, kBlocks, 4, 0, 19, "block_size"},
   {"split", 49, "float32 uint8 int8:2 int32:3 int16:4", kAny, 0, 35, "num_splits", 1},
   {"split_v", 102, "float32 int32 int64 uint8 int16 int8:2", kAny, 0, 79, "num_splits"},
   {"sqrt", 75, kFloat, kAny, 0},
   {"square", 92, kFloat, kAny, 0},
   {"squared_difference", 99, "float32 int32", 4, 0},
-  {"squeeze", 43, "float32 int32 int64 uint8 int8 int16 bool complex64 string:2", 8, 0, 30, "squeeze_dims:ints"},
+  {"squeeze", 43, "string:2 any", 8, 0, 30, "squeeze_dims:ints"},
   {"strided_slice", 45, "float32 int32 int64 uint8 int16 int8:2 bool:3 string:5 uint32:7", 5, 4, 32, "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask offset:byte"},
   {"sub", 41, "float32 int32 int64:4", 6, 3, 28, kScaledActivation},
   {"sum", 74, kNumbers, kAny, 0, 27, kKeepDims},
@@ -139,8 +152,14 @@ constexpr auto kRows = std::to_array<Row>({
   {"topk_v2", 48, "float32 int32 int64 uint8 int8:2 int16:3", kAny, 0},
   {"transpose", 39, "float32 int32 int64 uint8 int8:2 bool:3 int16:5", 6, 4},
   {"transpose_conv", 67, kFloat, 4, 0, 49, "padding:byte stride_w stride_h fused_activation_function:byte quantized_bias_type:byte", 2},
+  {"unique", 103, "float32 int32 int64 uint8 int8 int16", kAny, 0, 80, "idx_out_type:byte=2"},
   {"unpack", 88, "float32 int32 uint8:2 int8:2 bool:3 int16:4", kAny, 0, 64, "num axis"},
+  {"unsorted_segment_max", 154, kSegmented, kAny, 0},
+  {"unsorted_segment_min", 157, kSegmented, kAny, 0},
+  {"unsorted_segment_prod", 153, kSegmented, kAny, 0},
+  {"unsorted_segment_sum", 155, kSegmented, kAny, 0},
   {"var_handle", 142, "any", kAny, 0, 111, "container:text shared_name:text"},
+  {"where", 109, "bool float32:2 int32:2 int64:2 uint8:2 int8:2 uint32:2", kAny, 0},
   {"while", 119, "any", kAny, 0, 93, "cond_subgraph_index:subgraph body_subgraph_index:subgraph"},
 });
 

@@ -17,19 +17,23 @@ namespace lathe::nn {
 static_assert(kDynamic == mlir::ShapedType::kDynamic);
 
 // Each family of ops adds itself, from the file that holds its generated code.
+void addChannelFamily(NNDialect &dialect);
 void addCoreFamily(NNDialect &dialect);
 void addIndexFamily(NNDialect &dialect);
 void addLayerFamily(NNDialect &dialect);
 void addMathFamily(NNDialect &dialect);
+void addSearchFamily(NNDialect &dialect);
 void addShapeFamily(NNDialect &dialect);
 
 NNDialect::NNDialect(MLIRContext *context)
     : Dialect(getDialectNamespace(), context, mlir::TypeID::get<NNDialect>()) {
   addTypes<StringType, ResourceType, VariantType>();
+  addChannelFamily(*this);
   addCoreFamily(*this);
   addIndexFamily(*this);
   addLayerFamily(*this);
   addMathFamily(*this);
+  addSearchFamily(*this);
   addShapeFamily(*this);
 }
 

@@ -2,6 +2,7 @@
 
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
+#include "Kernels/Window.h"
 
 #define GET_OP_CLASSES
 #include "NN/IR/ShapeOps.cpp.inc"
@@ -76,18 +77,6 @@ Shape blockOf(Facts in) {
   const int64_t count = in[1].dim(0);
   LATHE_REQUIRE(count >= 1 && count < in[0].rank(), "the block does not suit ", in[0]);
   return nonNegative(in[1], count, "the block");
-}
-
-/// The order that takes [batch, size0, block0, size1, block1, ..., rest] to
-/// [block0, block1, ..., batch, size0, size1, ..., rest].
-Shape blocksFirst(int64_t count) {
-  Shape order;
-  for (int64_t i = 0; i < count; ++i)
-    order.push_back(2 * i + 2);
-  order.push_back(0);
-  for (int64_t i = 0; i <= count; ++i)
-    order.push_back(2 * i + 1);
-  return order;
 }
 
 /// `batched` as [block0, block1, ..., batch, size0, size1, ..., rest].
@@ -306,7 +295,7 @@ Tensors SpaceToBatchOp::compute(Inputs in, ArrayRef<Spec> out) {
   Shape amounts = concatDims({{0, 0}, in[2].toInts()});
   amounts.resize(2 * in[0].rank(), 0);
   const Tensor whole = kernels::pad(in[0], amounts, Tensor::zeros(in[0].dtype(), {}));
-  const Shape order = blocksFirst(in[1].size());
+  const Shape order = kernels::blocksFirst(in[1].size());
   const Shape split = permute(splitBatch(out[0].dims(), in[1].toInts()), inversePermutation(order));
   return {kernels::transpose(whole.reshaped(split), order).reshaped(out[0].dims())};
 }
@@ -332,7 +321,7 @@ Tensors BatchToSpaceOp::compute(Inputs in, ArrayRef<Spec> out) {
     begin[i + 1] = crops[2 * i];
   }
   const Tensor merged = kernels::transpose(in[0].reshaped(splitBatch(in[0].shape(), block)),
-                                           inversePermutation(blocksFirst(in[1].size())));
+                                           inversePermutation(kernels::blocksFirst(in[1].size())));
   return {kernels::slice(merged.reshaped(whole), begin, out[0].dims())};
 }
 

@@ -2,6 +2,7 @@
 
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
+#include "NN/Legalize/Means.h"
 #include "NN/Transforms/Passes.h"
 
 namespace lathe::nn {
@@ -11,6 +12,27 @@ bool needsJudging(Operation *op) {
   return isa<NNDialect>(op->getDialect()) && !isConstant(op) && !isa<OpaqueOp, YieldOp>(op);
 }
 
+/// The first means that applies, from the cheapest to the one that gives up range.
+Values improve(Builder &b, Operation *op, const Verdict &verdict, const Target &target,
+               const Rules &decompositions) {
+  const bool wrongDType = verdict.kind == Verdict::Kind::WrongDType;
+  Values found;
+  if (verdict.kind == Verdict::Kind::RankTooHigh)
+    found = collapseRank(b, op, verdict.maxRank);
+  if (found.empty() && wrongDType)
+    found = moveAsBits(b, op);
+  // Before any decomposition, whose steps would each round to a narrow float.
+  if (found.empty() && (wrongDType || !onlyMovesData(op)))
+    found = computeInFloat32(b, op);
+  if (found.empty() && wrongDType)
+    found = widenIntegers(b, op, verdict.dtypes);
+  if (found.empty())
+    found = target.ownForms.apply(b, op);
+  if (found.empty())
+    found = decompositions.apply(b, op);
+  return found.empty() && wrongDType ? narrowIntegers(b, op, verdict.dtypes) : found;
+}
+
 } // namespace
 
 void legalize(ModuleOp module, const Target &target) {
@@ -18,18 +40,13 @@ void legalize(ModuleOp module, const Target &target) {
   addDecompositions(decompositions);
   Rules rules;
   addLayoutRules(rules);
+  addCastCleanups(rules);
+  addComplexCleanups(rules);
+  rules.addFallback(avoidEmptyTensors);
   rules.addFallback([&](Builder &b, Operation *op) {
     const Verdict verdict = needsJudging(op) ? target.judge(op) : Verdict();
-    if (verdict.kind == Verdict::Kind::Legal)
-      return Values();
-    Values replacement;
-    if (verdict.kind == Verdict::Kind::RankTooHigh)
-      replacement = collapseRank(b, op, verdict.maxRank);
-    if (verdict.kind == Verdict::Kind::WrongDType)
-      replacement = changeDType(b, op, verdict.dtype, verdict.dtypes);
-    if (replacement.empty())
-      replacement = target.ownForms.apply(b, op);
-    return replacement.empty() ? decompositions.apply(b, op) : replacement;
+    return verdict.kind == Verdict::Kind::Legal ? Values()
+                                                : improve(b, op, verdict, target, decompositions);
   });
   rewrite(module, rules);
 

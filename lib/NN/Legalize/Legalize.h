@@ -27,11 +27,4 @@ struct Target {
 /// every op that is left, and every op that import could not understand.
 void legalize(ModuleOp module, const Target &target);
 
-/// The op on fewer axes, with reshapes around it; nothing if it cannot be.
-Values collapseRank(Builder &b, Operation *op, int64_t maxRank);
-/// The op in a dtype out of `allowed` that holds `dtype`, with casts around it.
-Values changeDType(Builder &b, Operation *op, DType dtype, DTypeSet allowed);
-/// Rules that spell an op with simpler ones.
-void addDecompositions(Rules &rules);
-
 } // namespace lathe::nn

@@ -1,4 +1,4 @@
-#include "NN/Legalize/Legalize.h"
+#include "NN/Legalize/Means.h"
 #include "NN/Transforms/Match.h"
 
 namespace lathe::nn {
@@ -16,33 +16,32 @@ Shape runsOf(int64_t rank, function_ref<bool(int64_t)> joins) {
   return counts;
 }
 
-Value withRank(Builder &b, Value x, int64_t rank) {
-  while (rankOf(x) < rank)
-    x = b.expandDims(x, 0);
-  return x;
-}
-
 /// Merges neighbouring axes along which the same operands are broadcast.
 Values collapseElementwise(Builder &b, Operation *op, int64_t maxRank) {
-  const Value result = op->getResult(0);
-  if (!specOf(result).isStatic())
+  if (!llvm::all_of(op->getOperands(), hasRank))
     return {};
-  const Shape shape = shapeOf(result);
-  const int64_t rank = rankOf(result);
-  auto repeats = [&](Value operand, int64_t axis) {
-    return axis < rank - rankOf(operand) || dimOf(operand, axis - rank) == 1;
+  const Shape shape = shapeOf(op->getResult(0));
+  const int64_t rank = rankOf(op->getResult(0));
+  auto sizeAt = [&](Value x, int64_t axis) {
+    return axis < rank - rankOf(x) ? 1 : dimOf(x, axis - rank);
+  };
+  // A dynamic size beside another that is not 1 may or may not be broadcast.
+  auto isCertain = [&](int64_t axis) {
+    const Shape all =
+        llvm::map_to_vector<6>(op->getOperands(), [&](Value x) { return sizeAt(x, axis); });
+    return isStatic(all) || llvm::count(all, 1) + 1 == all.size();
   };
   int64_t previous = 0;
   const Shape counts = runsOf(rank, [&](int64_t axis) {
     if (shape[axis] == 1)
       return true;
     const int64_t before = std::exchange(previous, axis);
-    return shape[before] == 1 || llvm::all_of(op->getOperands(), [&](Value operand) {
-             return repeats(operand, axis) == repeats(operand, before);
-           });
+    return shape[before] == 1 ||
+           (isCertain(axis) && isCertain(before) && llvm::all_of(op->getOperands(), [&](Value x) {
+              return (sizeAt(x, axis) == 1) == (sizeAt(x, before) == 1);
+            }));
   });
-  if (!llvm::all_of(op->getOperands(), [](Value operand) { return specOf(operand).isStatic(); }))
-    return {};
+  const Value full = broadcastShapeOf(b, op->getOperands());
   Values operands;
   for (const Value operand : op->getOperands()) {
     if (rankOf(operand) == 0)
@@ -50,9 +49,76 @@ Values collapseElementwise(Builder &b, Operation *op, int64_t maxRank) {
     else if (counts.size() <= maxRank)
       operands.push_back(b.mergeAxes(withRank(b, operand, rank), counts));
     else
-      operands.push_back(b.reshape(b.broadcastTo(operand, b.ints(shape)), elementCount(shape)));
+      operands.push_back(flatten(b, b.broadcastTo(operand, full)));
   }
-  return b.reshape(b.remake(op, operands)[0], shape);
+  return b.reshape(b.remake(op, operands)[0], full);
+}
+
+/// Lets `change` work on axis 1 of `x` seen as [outer, the given axis, inner].
+Value alongAxis(Builder &b, Value x, int64_t axis, function_ref<Value(Value)> change) {
+  const Value changed = change(b.mergeAxes(x, {axis, 1, rankOf(x) - axis - 1}));
+  return b.reshape(changed,
+                   sizes(b, {sizesOf(b, x, 0, axis), b.dims(changed, 1), sizesOf(b, x, axis + 1)}));
+}
+
+/// What each integer operand of an op that treats its axes apart holds for an axis left alone.
+SmallVector<Shape> neutralEntries(Operation *op) {
+  if (isa<SliceOp>(op))
+    return {{0}, {-1}};
+  if (isa<StridedSliceOp>(op))
+    return {{0}, {INT32_MAX}, {1}};
+  if (isa<TileOp>(op))
+    return {{1}};
+  return {{0, 0}};
+}
+
+/// A slice, a pad or a tile, as one op of rank 3 for each axis that it changes.
+Values collapseAxisByAxis(Builder &b, Operation *op) {
+  const SmallVector<Shape> neutrals = neutralEntries(op);
+  const Shape result = shapeOf(op->getResult(0));
+  Value x = op->getOperand(0);
+  for (int64_t axis = 0; axis < rankOf(x); ++axis) {
+    const bool keepsSize = result[axis] != kDynamic && result[axis] == dimOf(x, axis);
+    if (keepsSize && !isa<StridedSliceOp>(op))
+      continue;
+    Values operands(op->getOperands());
+    bool changes = false;
+    for (auto [operand, neutral] : llvm::zip(llvm::drop_begin(operands), neutrals)) {
+      const Value entry = elementOf(b, operand, axis);
+      const Value others = b.ints(neutral);
+      changes |= constantInts(entry) != neutral;
+      operand = sizes(b, {others, entry, others});
+      if (neutral.size() == 2)
+        operand = b.reshape(operand, {3, 2});
+    }
+    if (changes)
+      x = alongAxis(b, x, axis, [&](Value view) {
+        operands[0] = view;
+        return b.remake(op, operands)[0];
+      });
+  }
+  return x;
+}
+
+Values collapseBroadcast(Builder &b, BroadcastToOp op) {
+  Value x = withRank(b, op.getInput(), rankOf(op));
+  for (int64_t axis = 0; axis < rankOf(op); ++axis)
+    if (dimOf(x, axis) == kDynamic || dimOf(x, axis) != dimOf(op, axis))
+      x = alongAxis(b, x, axis, [&](Value view) {
+        return b.broadcastTo(
+            view, sizes(b, {b.dims(view, 0), elementOf(b, op.getShape(), axis), b.dims(view, 2)}));
+      });
+  return x;
+}
+
+Values collapseReverse(Builder &b, ReverseOp op) {
+  const std::optional<Shape> axes = constantInts(op.getAxes());
+  if (!axes)
+    return {};
+  Value x = op.getInput();
+  for (const int64_t axis : resolveAxes(*axes, rankOf(x)))
+    x = alongAxis(b, x, axis, [&](Value view) { return b.make<ReverseOp>(view, b.ints(1)); });
+  return x;
 }
 
 /// Merges axes that stay neighbours; failing that, moves one run into place at a time.
@@ -87,26 +153,30 @@ Values collapseTranspose(Builder &b, TransposeOp op, int64_t maxRank) {
 
 /// Merges all batch axes into one.
 Values collapseMatmul(Builder &b, MatmulOp op) {
-  if (!specOf(op).isStatic())
-    return {};
-  const Shape shape = shapeOf(op);
-  const Dims batch = Dims(shape).drop_back(2);
   Values operands(op->getOperands());
-  for (Value &operand : MutableArrayRef<Value>(operands).take_front(2)) {
-    if (rankOf(operand) == 2)
-      continue;
-    const Value full =
-        b.broadcastTo(operand, b.concat({b.ints(batch), b.dims(operand, {-2, -1})}, 0));
-    operand = b.mergeAxes(full, {static_cast<int64_t>(batch.size()), 1, 1});
-  }
-  return b.reshape(b.remake(op, operands)[0], shape);
+  const int64_t batchRank = rankOf(op) - 2;
+  auto batchOf = [&](Value x) { return sizesOf(b, x, 0, rankOf(x) - 2); };
+  const Value batch = broadcastSizes(b, {batchOf(operands[0]), batchOf(operands[1])});
+  for (Value &x : MutableArrayRef<Value>(operands).take_front(2))
+    if (rankOf(x) > 2)
+      x = b.mergeAxes(b.broadcastTo(x, sizes(b, {batch, b.dims(x, {-2, -1})})), {batchRank, 1, 1});
+  const Value product = b.remake(op, operands)[0];
+  return b.reshape(product, sizes(b, {batch, b.dims(product, {-2, -1})}));
 }
 
 } // namespace
 
 Values collapseRank(Builder &b, Operation *op, int64_t maxRank) {
+  if (!hasRank(op->getOperand(0)) || !hasRank(op->getResult(0)))
+    return {};
   if (isa<UnaryOp, BinaryOp, SelectOp, CastOp>(op))
     return collapseElementwise(b, op, maxRank);
+  if (isa<SliceOp, StridedSliceOp, PadOp, MirrorPadOp, TileOp>(op))
+    return collapseAxisByAxis(b, op);
+  if (auto broadcast = dyn_cast<BroadcastToOp>(op))
+    return collapseBroadcast(b, broadcast);
+  if (auto reverse = dyn_cast<ReverseOp>(op))
+    return collapseReverse(b, reverse);
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return collapseTranspose(b, transpose, maxRank);
   if (auto matmul = dyn_cast<MatmulOp>(op))

@@ -1,5 +1,8 @@
 #include "TFLite/Export/Spelling.h"
 
+#include "Kernels/Movement.h"
+#include "NN/IR/ChannelOps.h"
+#include "NN/IR/SearchOps.h"
 #include "NN/Transforms/Match.h"
 #include "TFLite/Names.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -24,14 +27,24 @@ Spelling spellOp(UnaryOp op) {
   return plain(builtinOf(kUnaryBuiltins, kind), op);
 }
 
+bool haveOneShape(Value x, Value y) {
+  auto first = x.getDefiningOp<BroadcastToOp>();
+  auto second = y.getDefiningOp<BroadcastToOp>();
+  return (specOf(x).isStatic() && specOf(x) == specOf(y)) ||
+         (first && second && first.getShape() == second.getShape());
+}
+
 Spelling spellOp(BinaryOp op) {
   const Binary kind = op.getKind();
   if (kind <= Binary::Div)
     return plain(builtinOf(kBinaryBuiltins, kind), op).with(kActivation, op.getActivation());
   const bool keepsShape = broadcastsInto(op.getRhs(), op.getLhs());
   if (op.getActivation() != Activation::None || (kind == Binary::Prelu && !keepsShape) ||
-      (kind == Binary::Atan2 &&
-       (!specOf(op).isStatic() || specOf(op.getLhs()) != specOf(op.getRhs()))))
+      (kind == Binary::Atan2 && !haveOneShape(op.getLhs(), op.getRhs())))
+    return {};
+  // The kernel fails on a divisor of 0, even a float.
+  if (kind == Binary::FloorDiv && isFloat(dtypeOf(op)) &&
+      uniformValue(op.getRhs()).value_or(0) == 0)
     return {};
   if (const std::optional<double> slope =
           kind == Binary::Prelu ? scalarValue(op.getRhs()) : std::nullopt)
@@ -71,7 +84,7 @@ Spelling spellOp(BroadcastToOp op) {
 
 /// The kernel reverses one run of neighbouring axes.
 Spelling spellOp(ReverseOp op) {
-  return dimOf(op.getAxes(), 0) == 1 ? plain("reverse_v2", op) : Spelling();
+  return specOf(op.getAxes()).shape == Shape{1} ? plain("reverse_v2", op) : Spelling();
 }
 
 Spelling spellOp(ConcatOp op) {
@@ -109,11 +122,39 @@ bool hasPlainIndices(Op op) {
 }
 
 Spelling spellOp(GatherOp op) {
-  if (!hasPlainIndices(op))
+  if (!hasPlainIndices(op) || (dtypeOf(op) == DType::String && rankOf(op.getInput()) != 1))
     return {};
   return plain("gather", op)
       .with("axis", resolveAxis(op.getAxis(), rankOf(op.getInput())))
       .with("batch_dims", op.getBatchRank());
+}
+
+/// The builtin adds slices into zeros.
+Spelling spellOp(ScatterNdOp op) {
+  if (uniformValue(op.getInput()) != 0 || op.getCombine() != Binary::Add ||
+      op.getOutOfRange() != OutOfRange::Error || dtypeOf(op.getIndices()) != DType::I32 ||
+      rankOf(op.getIndices()) < 2 || dimOf(op.getIndices(), -1) == 0)
+    return {};
+  Spelling::Operand shape;
+  if (auto zeros = op.getInput().getDefiningOp<BroadcastToOp>())
+    shape = zeros.getShape();
+  else
+    shape = Tensor::ofInts(DType::I32, rankOf(op), shapeOf(op));
+  return {"scatter_nd", {op.getIndices(), op.getUpdates(), shape}};
+}
+
+Spelling spellOp(LocalResponseNormOp op) {
+  return plain("local_response_normalization", op)
+      .with("radius", op.getRadius())
+      .with("bias", static_cast<float>(op.getBias()))
+      .with("alpha", static_cast<float>(op.getAlpha()))
+      .with("beta", static_cast<float>(op.getBeta()));
+}
+
+/// The kernels take blocks over all the axes between the batch and the channels.
+Spelling blocked(StringRef builtin, Operation *op) {
+  return dimOf(op->getOperand(1), 0) + 2 == rankOf(op->getOperand(0)) ? plain(builtin, op)
+                                                                      : Spelling();
 }
 
 /// CONV_2D needs a bias, and XNNPACK needs one for every convolution.
@@ -159,7 +200,7 @@ Spelling windowed(Spelling spelling, Op op) {
 
 template <typename Op>
 Spelling convolution(StringRef builtin, Op op) {
-  if (dimOf(op, -1) == kDynamic)
+  if (dimOf(op, -1) == kDynamic && !op.getBias())
     return {};
   return windowed(
              Spelling(builtin, {op.getInput(), op.getWeights(), biasOrZeros(op.getBias(), op)}), op)
@@ -167,15 +208,52 @@ Spelling convolution(StringRef builtin, Op op) {
       .with("dilation_w_factor", op.getDilations().back());
 }
 
+/// The 3-D builtins have the weights' axes in TensorFlow's `order`, and the weights come second.
+template <typename Op>
+Spelling volumetric(Spelling spelling, Op op, Dims order) {
+  const Value weights = op.getWeights();
+  if (auto moved = weights.getDefiningOp<TransposeOp>();
+      moved && constantInts(moved.getOrder()) == inversePermutation(order))
+    spelling.operands[1] = moved.getInput();
+  else if (isConstant(weights))
+    spelling.operands[1] = kernels::transpose(constantValue(weights), order);
+  else
+    return {};
+  if (op.getBias())
+    spelling.operands.emplace_back(op.getBias());
+  return std::move(spelling)
+      .with("padding", op.getPadding())
+      .with("stride_d", op.getStrides()[0])
+      .with("stride_h", op.getStrides()[1])
+      .with("stride_w", op.getStrides()[2])
+      .with("dilation_d_factor", op.getDilations()[0])
+      .with("dilation_h_factor", op.getDilations()[1])
+      .with("dilation_w_factor", op.getDilations()[2])
+      .with(kActivation, op.getActivation());
+}
+
+Spelling spellOp(ConvOp op) {
+  if (rankOf(op) != 5)
+    return convolution("conv_2d", op);
+  const int64_t inputs = dimOf(op.getInput(), -1);
+  if (inputs != kDynamic && inputs != dimOf(op.getWeights(), -1))
+    return {};
+  return volumetric({"conv_3d", op->getOperands().take_front(2)}, op, {1, 2, 3, 4, 0});
+}
+
 Spelling spellOp(DepthwiseConvOp op) {
   const int64_t inputs = dimOf(op.getInput(), -1);
   return convolution("depthwise_conv_2d", op)
-      .with("depth_multiplier", inputs > 0 ? dimOf(op, -1) / inputs : 0);
+      .with("depth_multiplier", inputs > 0 && dimOf(op, -1) > 0 ? dimOf(op, -1) / inputs : 0);
 }
 
 Spelling spellOp(TransposeConvOp op) {
   if (elementCount(op.getDilations()) != 1)
     return {};
+  if (rankOf(op) == 5)
+    return volumetric(
+        Spelling("conv_3d_transpose", {op.getShape(), op.getWeights(), op.getInput()}), op,
+        {1, 2, 3, 0, 4});
   Spelling spelling("transpose_conv", {op.getShape(), op.getWeights(), op.getInput()});
   if (op.getBias())
     spelling.operands.emplace_back(op.getBias());
@@ -222,16 +300,22 @@ Spelling spell(Operation *op) {
   return llvm::TypeSwitch<Operation *, Spelling>(op)
       .Case<UnaryOp, BinaryOp, ReduceOp, ArgReduceOp, CumulativeSumOp, SoftmaxOp, SqueezeOp,
             BroadcastToOp, ReverseOp, ConcatOp, StackOp, SplitOp, UnstackOp, PadOp, GatherOp,
-            MatmulOp, DepthwiseConvOp, TransposeConvOp, PoolOp, ResizeOp, RandomOp>(
-          [](auto typed) { return spellOp(typed); })
-      .Case<CastOp, ReshapeOp, ExpandDimsOp, TransposeOp, TileOp, RangeOp, SliceOp, StridedSliceOp>(
-          [&](auto) { return plain(op->getName().stripDialect(), op); })
-      .Case([](ConvOp conv) { return convolution("conv_2d", conv); })
+            ScatterNdOp, LocalResponseNormOp, MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp,
+            PoolOp, ResizeOp, RandomOp>([](auto typed) { return spellOp(typed); })
+      .Case<CastOp, ReshapeOp, ExpandDimsOp, TransposeOp, TileOp, RangeOp, SliceOp, StridedSliceOp,
+            BitcastOp, UniqueOp>([&](auto) { return plain(op->getName().stripDialect(), op); })
+      .Case<SpaceToDepthOp, DepthToSpaceOp>([&](auto typed) -> Spelling {
+        return plain(op->getName().stripDialect(), op).with("block_size", typed.getBlock());
+      })
+      .Case([&](SegmentReduceOp segments) {
+        return plain(cat("unsorted_segment_", kindName(segments.getKind())), op);
+      })
+      .Case([&](NonzeroOp) { return plain("where", op); })
       .Case([&](SelectOp) { return plain("select_v2", op); })
       .Case([&](TopKOp) { return plain("topk_v2", op); })
       .Case([&](UpdateSliceOp) { return plain("dynamic_update_slice", op); })
-      .Case([&](SpaceToBatchOp) { return plain("space_to_batch_nd", op); })
-      .Case([&](BatchToSpaceOp) { return plain("batch_to_space_nd", op); })
+      .Case([&](SpaceToBatchOp) { return blocked("space_to_batch_nd", op); })
+      .Case([&](BatchToSpaceOp) { return blocked("batch_to_space_nd", op); })
       .Case([&](ShapeOp) -> Spelling {
         return plain("shape", op).with("out_type", tensorTypeOf(DType::I32));
       })

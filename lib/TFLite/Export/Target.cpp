@@ -1,3 +1,4 @@
+#include "NN/IR/Idioms.h"
 #include "NN/IR/Ops.h"
 #include "TFLite/Export/Spelling.h"
 #include "TFLite/TFLite.h"
@@ -41,11 +42,31 @@ Values transposeWeights(Builder &b, MatmulOp op) {
   return b.remake(op, operands, b.ops.getNamedAttr("transpose_weights", b.ops.getBoolAttr(true)));
 }
 
+/// ATAN2 does not broadcast.
+Values broadcastAtan2(Builder &b, BinaryOp op) {
+  if (op.getKind() != Binary::Atan2 || spell(op))
+    return {};
+  const Value shape = broadcastShapeOf(b, op->getOperands());
+  return b.remake(op, {b.broadcastTo(op.getLhs(), shape), b.broadcastTo(op.getRhs(), shape)});
+}
+
+/// The kernels need a bias, and one of unknown length cannot be a constant.
+template <typename Conv>
+Values addComputedBias(Builder &b, Conv op) {
+  if (op.getBias() || rankOf(op) != 4 || dimOf(op, -1) != kDynamic)
+    return {};
+  const Value channels = b.dims(op.getWeights(), std::is_same_v<Conv, ConvOp> ? 0 : -1);
+  return b.remake(op, {op.getInput(), op.getWeights(), b.fill(channels, dtypeOf(op), 0)});
+}
+
 } // namespace
 
 Target liteRtTarget() {
   Target target{judge};
   target.ownForms.add(transposeWeights);
+  target.ownForms.add(broadcastAtan2);
+  target.ownForms.add(addComputedBias<ConvOp>);
+  target.ownForms.add(addComputedBias<DepthwiseConvOp>);
   return target;
 }
 

@@ -1,4 +1,5 @@
 #include "NN/Import/Lowerings.h"
+#include "TFLite/Lowering/Regrouping.h"
 #include "TFLite/Names.h"
 #include "TFLite/Operators.h"
 #include "TFLite/TFLite.h"
@@ -137,6 +138,7 @@ llvm::StringMap<Lowering> makeLowerings() {
       {"var_handle", lowerHandle},
       {"while", lowerWhile},
   };
+  addRegroupingLowerings(rows);
   auto addByKind = [&](const auto &table) {
     for (const auto &[kind, name] : table)
       rows[name] = lowerByKind;

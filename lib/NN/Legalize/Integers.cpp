@@ -1,0 +1,213 @@
+// Exact integer arithmetic from the few integer kernels that targets have.
+#include "NN/IR/SearchOps.h"
+#include "NN/Legalize/Means.h"
+#include "NN/Transforms/Match.h"
+
+namespace lathe::nn {
+namespace {
+
+int64_t bitsOf(Value x) { return 8 * static_cast<int64_t>(sizeOf(dtypeOf(x))); }
+
+/// A double cannot hold every int64.
+Value integerLike(Builder &b, Value x, int64_t number) {
+  return b.constant(Tensor::ofInts(dtypeOf(x), {}, number));
+}
+
+/// Whether an int64 value is sure to hold only numbers that int32 holds too.
+bool fitsInt32(Value x, int depth = 6) {
+  Operation *op = x.getDefiningOp();
+  if (const std::optional<Shape> numbers = constantInts(x))
+    return llvm::all_of(*numbers, [](int64_t number) { return llvm::isInt<32>(number); });
+  if (!op || depth == 0)
+    return false;
+  if (auto cast = dyn_cast<CastOp>(op))
+    return dtypeOf(cast.getInput()) <= DType::I32;
+  if (const BinaryOp remainder = matchBinary(x, Binary::FloorMod))
+    return fitsInt32(remainder->getOperand(1), depth - 1);
+  const bool chooses =
+      onlyMovesData(op) || matchBinary(x, Binary::Max) || matchBinary(x, Binary::Min);
+  return isa<NonzeroOp, ArgReduceOp>(op) ||
+         (chooses && llvm::all_of(dataOperandsOf(op), [&](unsigned i) {
+            return fitsInt32(op->getOperand(i), depth - 1);
+          }));
+}
+
+/// An int64 op whose result is no larger than its operands, which are really int32.
+Values narrowSmallNumbers(Builder &b, Operation *op) {
+  if (auto binary = dyn_cast<BinaryOp>(op);
+      binary &&
+      !llvm::is_contained({Binary::Div, Binary::FloorDiv, Binary::Rem, Binary::FloorMod,
+                           Binary::And, Binary::Or, Binary::Xor, Binary::Max, Binary::Min},
+                          binary.getKind()) &&
+      !isComparison(binary.getKind()))
+    return {};
+  if (dataDTypeOf(op) != DType::I64 ||
+      !llvm::all_of(dataOperandsOf(op), [&](unsigned i) { return fitsInt32(op->getOperand(i)); }))
+    return {};
+  return computeIn(b, op, DType::I32);
+}
+
+/// Whether rounding x / y toward zero differs from rounding it down.
+Value truncatesUpward(Builder &b, Value x, Value y, Value floorMod) {
+  return both(b, b.binary(Binary::NotEqual, floorMod, 0.0),
+              b.binary(Binary::NotEqual, b.less(x, 0.0), b.less(y, 0.0)));
+}
+
+/// Long division, in which each float32 quotient gives 22 more bits.
+Value floorDivInt64(Builder &b, Value x, Value y) {
+  const Value divisor = b.cast(y, DType::F32);
+  auto estimate = [&](Value rest) { return b.div(b.cast(rest, DType::F32), divisor); };
+  // Shrunk, so that neither the cast nor the product can overflow.
+  Value quotient = b.cast(b.mul(estimate(x), 1 - 0x1p-22), DType::I64);
+  quotient = b.add(quotient, b.cast(estimate(b.sub(x, b.mul(quotient, y))), DType::I64));
+  // What is left, less the remainder, is a small multiple of y.
+  const Value multiple = b.sub(b.sub(x, b.mul(quotient, y)), b.binary(Binary::FloorMod, x, y));
+  return b.add(quotient, b.cast(b.unary(Unary::Round, estimate(multiple)), DType::I64));
+}
+
+/// Square and multiply.
+Value power(Builder &b, Value base, Value exponent) {
+  const std::optional<double> known = scalarValue(exponent);
+  if (known && *known >= 1 && *known < 0x1p53 && broadcastsInto(exponent, base)) {
+    Value result;
+    for (auto rest = static_cast<int64_t>(*known); rest != 0; rest /= 2, base = b.mul(base, base))
+      if (rest % 2 != 0)
+        result = result ? b.mul(result, base) : base;
+    return result;
+  }
+  const Value ones = b.fill(broadcastShapeOf(b, {base, exponent}), dtypeOf(base), 1);
+  return b.loop(
+      {ones, base, exponent},
+      [&](ValueRange v) { return b.reduce(Reduction::Any, flatten(b, b.less(0.0, v[2])), 0); },
+      [&](ValueRange v) -> Values {
+        const Value isOdd = b.equal(b.binary(Binary::FloorMod, v[2], 2), 1);
+        return {b.select(isOdd, b.mul(v[0], v[1]), v[0]), b.mul(v[1], v[1]),
+                b.binary(Binary::FloorDiv, v[2], 2)};
+      })[0];
+}
+
+Value shiftCount(Builder &b, Value count) {
+  return b.cast(clamp(b, count, 0.0, static_cast<double>(bitsOf(count) - 1)), DType::I32);
+}
+
+Value powerOfTwo(Builder &b, Value like, Value exponent) {
+  Shape powers;
+  for (int64_t i = 0; i < bitsOf(like); ++i)
+    powers.push_back(static_cast<int64_t>(uint64_t{1} << i));
+  return b.gather(b.constant(Tensor::ofInts(dtypeOf(like), bitsOf(like), powers)), exponent);
+}
+
+Value shiftRight(Builder &b, Value x, Value count) {
+  auto divide = [&](Value value, Value bits) {
+    return b.binary(Binary::FloorDiv, value, powerOfTwo(b, x, bits));
+  };
+  // The highest power of two is negative in a signed dtype, so that shift takes two steps.
+  const Value bits = shiftCount(b, count);
+  const Value first = b.min(bits, static_cast<double>(bitsOf(x) - 2));
+  const Value second = b.sub(bits, first);
+  return uniformValue(second) == 0 ? divide(x, first) : divide(divide(x, first), second);
+}
+
+/// x + y = (x ^ y) + 2 * (x & y). The lowest bit is kept apart, so that the highest is not lost.
+Value bitwiseAnd(Builder &b, Value x, Value y) {
+  auto half = [&](Value value) { return b.binary(Binary::ShiftRight, value, 1); };
+  auto lowest = [&](Value value) { return b.binary(Binary::FloorMod, value, 2); };
+  const Value upper = b.sub(b.add(half(x), half(y)), half(b.binary(Binary::Xor, x, y)));
+  return b.add(upper, b.mul(lowest(x), lowest(y)));
+}
+
+Values decomposeBitwise(Builder &b, BinaryOp op) {
+  const Value x = op.getLhs();
+  const Value y = op.getRhs();
+  const std::optional<double> mask = op.getKind() == Binary::And ? uniformValue(y) : std::nullopt;
+  if (mask && *mask > 0 && *mask < std::ldexp(1, std::min<int>(bitsOf(x) - 2, 52)) &&
+      llvm::isMask_64(static_cast<uint64_t>(*mask)) && dtypeOf(x) != DType::U64)
+    return b.binary(Binary::FloorMod, x, b.add(y, 1));
+  if (bitsOf(x) < 32)
+    return computeIn(b, op, DType::I32);
+  if (dtypeOf(x) != DType::I32)
+    return bitcast(b, remakeOn(b, op, [&](Value v) { return bitcast(b, v, DType::I32); })[0],
+                   dtypeOf(x));
+  if (op.getKind() == Binary::Xor)
+    return {};
+  const Value common = bitwiseAnd(b, x, y);
+  return op.getKind() == Binary::And ? common : b.add(b.binary(Binary::Xor, x, y), common);
+}
+
+Values decomposeBinary(Builder &b, BinaryOp op) {
+  const Value x = op.getLhs();
+  const Value y = op.getRhs();
+  const DType dtype = dtypeOf(x);
+  if (dtype == DType::Bool && op.getKind() == Binary::Xor)
+    return b.binary(Binary::NotEqual, x, y);
+  if (!isInteger(dtype))
+    return {};
+  switch (op.getKind()) {
+  case Binary::Rem: {
+    const Value floorMod = b.binary(Binary::FloorMod, x, y);
+    return isUnsigned(dtype)
+               ? floorMod
+               : b.select(truncatesUpward(b, x, y, floorMod), b.sub(floorMod, y), floorMod);
+  }
+  case Binary::Div: {
+    const Value floorDiv = b.binary(Binary::FloorDiv, x, y);
+    if (isUnsigned(dtype))
+      return floorDiv;
+    return b.add(floorDiv,
+                 b.cast(truncatesUpward(b, x, y, b.binary(Binary::FloorMod, x, y)), dtype));
+  }
+  case Binary::FloorDiv:
+    if (dtype == DType::U32)
+      return computeIn(b, op, DType::I64);
+    return dtype == DType::I64 ? floorDivInt64(b, x, y) : Values();
+  case Binary::Pow:
+    return power(b, x, y);
+  case Binary::ShiftLeft:
+    return b.mul(x, powerOfTwo(b, x, shiftCount(b, y)));
+  case Binary::ShiftRight:
+    return shiftRight(b, x, y);
+  case Binary::And:
+  case Binary::Or:
+  case Binary::Xor:
+    return decomposeBitwise(b, op);
+  default:
+    return {};
+  }
+}
+
+Values decomposeNot(Builder &b, UnaryOp op) {
+  if (op.getKind() != Unary::Not || !isInteger(dtypeOf(op)))
+    return {};
+  return b.sub(integerLike(b, op, -1), op.getInput());
+}
+
+/// Casts from and to uint64 go through the bits of an int64.
+Values castUnsigned64(Builder &b, CastOp op) {
+  const Value x = op.getInput();
+  if (dtypeOf(x) == DType::U64) {
+    const Value bits = bitcast(b, x, DType::I64);
+    if (!isFloat(op.getTo()))
+      return b.cast(bits, op.getTo());
+    const DType wide = op.getTo() == DType::F64 ? DType::F64 : DType::F32;
+    const Value number = b.cast(bits, wide);
+    return b.cast(b.select(b.less(bits, 0.0), b.add(number, 0x1p64), number), op.getTo());
+  }
+  if (op.getTo() != DType::U64)
+    return {};
+  if (!isFloat(dtypeOf(x)))
+    return bitcast(b, b.cast(x, DType::I64), DType::U64);
+  const Value number = isNarrowFloat(dtypeOf(x)) ? b.cast(x, DType::F32) : x;
+  const Value low = b.select(b.less(number, 0x1p63), number, b.sub(number, 0x1p64));
+  return bitcast(b, b.cast(low, DType::I64), DType::U64);
+}
+
+} // namespace
+
+void addIntegerDecompositions(Rules &rules) {
+  rules.addFor<BinaryOp, ArgReduceOp, UnstackOp>(narrowSmallNumbers);
+  rules.add(decomposeBinary);
+  rules.add(decomposeNot);
+  rules.add(castUnsigned64);
+}
+
+} // namespace lathe::nn
