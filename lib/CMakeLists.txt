@@ -1,6 +1,8 @@
 lathe_library(Support LINKS LLVMSupport Threads::Threads ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 lathe_library(Tensor USES Support)
 lathe_library(Kernels USES Support Tensor LINKS hwy::hwy)
+set_source_files_properties(Kernels/Fourier.cpp PROPERTIES
+  COMPILE_OPTIONS "-isystem${EIGEN3_INCLUDE_DIR}")
 # These touch every weight, so a debug build would be too slow to test with.
 foreach(library Support Tensor Kernels)
   target_compile_options(Lathe${library} PRIVATE -O2 -fno-math-errno)

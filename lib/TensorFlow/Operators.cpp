@@ -32,6 +32,16 @@ std::vector<std::string> Operators::names() const {
 const Operators &operators() {
   static const Operators table = [] {
     Operators rows;
+    addBesselOps(rows);
+    addColourOps(rows);
+    addGammaOps(rows);
+    addLinearAlgebraOps(rows);
+    addPatchOps(rows);
+    addResamplingOps(rows);
+    addSignalOps(rows);
+    addSuppressionOps(rows);
+    addTrainingOps(rows);
+    addTrigonometricOps(rows);
     addArrayOps(rows);
     addControlOps(rows);
     addLayerOps(rows);

@@ -1,3 +1,4 @@
+#include "Kernels/ErfcFit.h"
 #include "Kernels/Vector/Vector.h"
 
 #include <algorithm>
@@ -49,17 +50,12 @@ HWY_INLINE V exp(V x) {
 
 HWY_INLINE V logistic(V x) { return all(1) / (all(1) + exp(hn::Neg(x))); }
 
-/// erfc(z) = t exp(P(t - 1/2) - z^2) with t = 1 / (1 + z/2), for z >= 0. P is a least-squares fit
-/// on Chebyshev nodes up to z = 10.2, where float32 runs out; it is within 5e-8.
 HWY_INLINE V erfc(V x) {
-  constexpr std::array kFit = {0.146537169F, -0.0301719176F, -0.262145888F, 0.108578975F,
-                               0.279304329F, -0.157640434F,  -0.375061499F, 0.189365852F,
-                               1.34528544F,  -0.67179406F};
   const V z = hn::Abs(x);
   const V t = all(1) / hn::MulAdd(z, all(0.5F), all(1));
   V sum = all(0);
 #pragma unroll
-  for (const float coefficient : kFit)
+  for (const float coefficient : kErfcFit)
     sum = hn::MulAdd(sum, t - all(0.5F), all(coefficient));
   const V tail = t * exp(hn::NegMulAdd(z, z, sum));
   return hn::IfThenElse(x < all(0), all(2) - tail, tail);

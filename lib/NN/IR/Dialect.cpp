@@ -24,6 +24,7 @@ void addLayerFamily(NNDialect &dialect);
 void addMathFamily(NNDialect &dialect);
 void addSearchFamily(NNDialect &dialect);
 void addShapeFamily(NNDialect &dialect);
+void addSignalFamily(NNDialect &dialect);
 
 NNDialect::NNDialect(MLIRContext *context)
     : Dialect(getDialectNamespace(), context, mlir::TypeID::get<NNDialect>()) {
@@ -35,6 +36,7 @@ NNDialect::NNDialect(MLIRContext *context)
   addMathFamily(*this);
   addSearchFamily(*this);
   addShapeFamily(*this);
+  addSignalFamily(*this);
 }
 
 Type NNDialect::parseType(mlir::DialectAsmParser &parser) const {

@@ -37,6 +37,7 @@ Values improve(Builder &b, Operation *op, const Verdict &verdict, const Target &
 
 void legalize(ModuleOp module, const Target &target) {
   Rules decompositions;
+  addTranscendentalDecompositions(decompositions);
   addDecompositions(decompositions);
   Rules rules;
   addLayoutRules(rules);

@@ -33,6 +33,7 @@ Values avoidEmptyTensors(Builder &b, Operation *op);
 
 /// Rules that spell an op with simpler ones. They are tried only on ops that are not legal.
 void addDecompositions(Rules &rules);
+void addTranscendentalDecompositions(Rules &rules);
 void addComplexDecompositions(Rules &rules);
 void addIndexDecompositions(Rules &rules);
 void addIntegerDecompositions(Rules &rules);

@@ -5,6 +5,7 @@
 #include "NN/IR/SearchOps.h"
 #include "NN/Transforms/Match.h"
 #include "TFLite/Names.h"
+#include "TFLite/Signal.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace lathe::tfl {
@@ -325,7 +326,7 @@ Spelling spell(Operation *op) {
       .Case([&](GatherNdOp gather) {
         return hasPlainIndices(gather) ? plain("gather_nd", op) : Spelling();
       })
-      .Default([](Operation *) { return Spelling(); });
+      .Default(spellSignalOp);
 }
 
 } // namespace lathe::tfl

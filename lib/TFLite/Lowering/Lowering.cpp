@@ -2,6 +2,7 @@
 #include "TFLite/Lowering/Regrouping.h"
 #include "TFLite/Names.h"
 #include "TFLite/Operators.h"
+#include "TFLite/Signal.h"
 #include "TFLite/TFLite.h"
 
 namespace lathe::tfl {
@@ -143,6 +144,7 @@ llvm::StringMap<Lowering> makeLowerings() {
     for (const auto &[kind, name] : table)
       rows[name] = lowerByKind;
   };
+  addSignalLowerings(rows);
   addByKind(kUnaryBuiltins);
   addByKind(kBinaryBuiltins);
   addByKind(kReductionBuiltins);

@@ -1,0 +1,48 @@
+#include "NN/IR/SignalOps.h"
+
+#include "Kernels/Fourier.h"
+#include "Kernels/Suppression.h"
+
+#define GET_OP_CLASSES
+#include "NN/IR/SignalOps.cpp.inc"
+
+namespace lathe::nn {
+
+void addSignalFamily(NNDialect &dialect) {
+  dialect.addOperations<
+#define GET_OP_LIST
+#include "NN/IR/SignalOps.cpp.inc"
+      >();
+}
+
+Specs RealFourierOp::infer(Facts in) {
+  Shape shape = in[0].dims();
+  LATHE_REQUIRE((in[0].dtype == DType::F32 || in[0].dtype == DType::F64) && in[0].dim(-2) > 0 &&
+                    in[0].dim(-1) > 0,
+                "cannot transform ", in[0]);
+  shape.back() = shape.back() / 2 + 1;
+  return {{in[0].dtype == DType::F32 ? DType::C64 : DType::C128, shape}};
+}
+
+Tensors RealFourierOp::compute(Inputs in, ArrayRef<Spec> out) {
+  return {kernels::realFourier2d(in[0], out[0])};
+}
+
+Specs SuppressOp::infer(Facts in) {
+  LATHE_REQUIRE(in[0].compatible({DType::F32, Shape{in[1].dim(0), 4}}) &&
+                    in[1].compatible({DType::F32, Shape{kDynamic}}),
+                "the boxes ", in[0], " do not suit the scores ", in[1]);
+  for (const Fact &setting : in.drop_front(3))
+    LATHE_REQUIRE(setting.compatible({DType::F32, Shape()}), "expected a float32 scalar, found ",
+                  setting);
+  const Shape limit = in[2].ints(1, "the limit");
+  return {{DType::I32, limit}, {DType::F32, limit}, {DType::I32, Shape()}};
+}
+
+Tensors SuppressOp::compute(Inputs in, ArrayRef<Spec> out) {
+  return kernels::nonMaxSuppression(
+      in[0], in[1],
+      {out[0].dim(0), *in[3].data<float>(), *in[4].data<float>(), *in[5].data<float>()});
+}
+
+} // namespace lathe::nn

@@ -1,0 +1,38 @@
+#include "TFLite/Signal.h"
+
+#include "NN/IR/SignalOps.h"
+#include "NN/Import/Fourier.h"
+
+namespace lathe::tfl {
+
+using namespace nn;
+
+Spelling spellSignalOp(Operation *op) {
+  if (isa<SuppressOp>(op))
+    return {"non_max_suppression_v5", op->getOperands()};
+  if (!isa<RealFourierOp>(op))
+    return {};
+  const Value x = op->getOperand(0);
+  const Shape lengths{dimOf(x, -2), dimOf(x, -1)};
+  if (!llvm::all_of(lengths, llvm::isPowerOf2_64) || lengths[1] == 1)
+    return {};
+  return {"rfft2d", {x, Tensor::ofInts(DType::I32, 2, lengths)}};
+}
+
+void addSignalLowerings(llvm::StringMap<Lowering> &rows) {
+  rows["rfft2d"] = [](Builder &b, Node &n) -> Values {
+    const Shape lengths = n.constantInts(1, "the lengths");
+    LATHE_REQUIRE(lengths.size() == 2, "it needs two lengths");
+    return realFourier(b, n[0], lengths);
+  };
+  rows["non_max_suppression_v4"] = [](Builder &b, Node &n) -> Values {
+    const Values kept =
+        b.makeSeveral<SuppressOp>(3, n[0], n[1], n[2], n[3], n[4], b.scalar(DType::F32, 0));
+    return {kept[0], kept[2]};
+  };
+  rows["non_max_suppression_v5"] = [](Builder &b, Node &n) {
+    return b.makeSeveral<SuppressOp>(3, n[0], n[1], n[2], n[3], n[4], n[5]);
+  };
+}
+
+} // namespace lathe::tfl

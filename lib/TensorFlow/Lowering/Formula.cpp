@@ -1,0 +1,34 @@
+#include "TensorFlow/Lowering/Formula.h"
+
+#include <numbers>
+
+namespace lathe::tf {
+
+nn::Expr approximate(nn::Expr x, double low, double high, function_ref<double(double)> function) {
+  constexpr int kNodes = 48;
+  const double middle = (low + high) / 2;
+  const double radius = (high - low) / 2;
+  std::vector<double> coefficients(kNodes);
+  double largest = 0;
+  for (int node = 0; node < kNodes; ++node) {
+    const double angle = std::numbers::pi * (node + 0.5) / kNodes;
+    const double value = function(middle + radius * std::cos(angle));
+    largest = std::max(largest, std::abs(value));
+    for (int k = 0; k < kNodes; ++k)
+      coefficients[k] += 2 * value * std::cos(k * angle) / kNodes;
+  }
+  const double negligible = largest * (nn::dtypeOf(x.value) == DType::F64 ? 1e-14 : 2e-8);
+  while (coefficients.size() > 2 && std::abs(coefficients.back()) < negligible)
+    coefficients.pop_back();
+
+  // Clenshaw's recurrence.
+  const nn::Expr t = (clamp(x, low, high) - middle) * (1 / radius);
+  const nn::Expr twice = t * 2;
+  nn::Expr next = x.with(coefficients.back());
+  nn::Expr afterNext = x.with(0.0);
+  for (size_t k = coefficients.size() - 2; k > 0; --k)
+    afterNext = std::exchange(next, twice * next - afterNext + coefficients[k]);
+  return t * next - afterNext + coefficients[0] / 2;
+}
+
+} // namespace lathe::tf
