@@ -23,6 +23,7 @@ void write(ModuleOp reference, const ConvertOptions &options, const AtomicFile &
   nn::recognize(*module);
   nn::optimize(*module);
   notify(options.hooks.afterOptimize, *module);
+  tfl::restoreWholeOps(*module);
   nn::legalize(*module, tfl::liteRtTarget());
   tfl::exportModule(*module);
   notify(options.hooks.afterExport, *module);
@@ -81,7 +82,10 @@ void registerPasses() {
   nn::registerStep("tfl-to-nn", "Inline calls and lower the tfl dialect",
                    importInPlace<tfl::findLowering>);
   nn::registerStep("nn-legalize-litert", "Rewrite what LiteRT's builtins do not take",
-                   [](ModuleOp module) { nn::legalize(module, tfl::liteRtTarget()); });
+                   [](ModuleOp module) {
+                     tfl::restoreWholeOps(module);
+                     nn::legalize(module, tfl::liteRtTarget());
+                   });
   nn::registerStep("nn-to-tfl", "Spell a legal module in the tfl dialect", tfl::exportModule);
 }
 

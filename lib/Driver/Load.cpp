@@ -46,6 +46,7 @@ void readTFLite(MLIRContext *context, const Bytes &file, const nn::Selection &se
   const mlir::OwningOpRef<ModuleOp> edge = tfl::readFile(context, file);
   model.operators = tfl::countOperators(file);
   model.module = nn::importModule(*edge, tfl::findLowering, selection);
+  tfl::carryMetadata(*edge, *model.module, selection);
 }
 
 } // namespace

@@ -14,10 +14,25 @@ public:
 
 /// Stands for an optional operand that is left out.
 constexpr llvm::StringLiteral kNoValue = "tfl.no_value";
+/// A variable tensor, as it is just before its user runs. Equal `key`s mean one tensor.
+constexpr llvm::StringLiteral kVariable = "tfl.variable";
+/// A sparse constant. Its operand holds the stored values, and its attributes say where they go.
+constexpr llvm::StringLiteral kSparse = "tfl.sparse";
+/// Begins the name of a custom op.
+constexpr llvm::StringLiteral kCustom = "tfl.custom.";
+
+// Attributes beside an op's options: the version in the file that it was read from, the types of
+// its intermediate tensors, and a custom op's bytes.
+constexpr llvm::StringLiteral kVersion = "op_version";
+constexpr llvm::StringLiteral kIntermediates = "intermediates";
+constexpr llvm::StringLiteral kCustomOptions = "custom_options";
+
+/// Added to the options type of a member of the format's second options union.
+constexpr int kSecondUnion = 1000;
 
 /// A field of an options table.
 struct Option {
-  enum class Type : uint8_t { Int, Byte, Long, Float, Ints, Text, Subgraph };
+  enum class Type : uint8_t { Int, Byte, Long, Float, Ints, Longs, Floats, Text, Subgraph };
 
   StringRef name;
   Type type;
@@ -47,6 +62,8 @@ const Operator *findOperator(int code);
 const Operator *findOperator(Operation *op);
 /// The version that `op`, which has a row, needs.
 int versionOf(Operation *op);
+/// The version that first took quantized numbers of that storage; 0 if the builtin takes none.
+int quantizedVersion(const Operator &row, DType storage);
 
 /// The numbers that files use. These throw for what has none.
 int tensorTypeOf(DType dtype);

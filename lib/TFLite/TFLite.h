@@ -15,6 +15,11 @@ std::map<std::string, int64_t> countOperators(const Bytes &file);
 /// Null for an op that has no lowering to nn.
 nn::Lowering findLowering(Operation *op);
 
+/// Hands a file's metadata and appended files on to the module that was imported from it.
+void carryMetadata(ModuleOp edge, ModuleOp imported, const nn::Selection &selection);
+
+/// Turns each composite that was read from a .tflite back into the operator that it was.
+void restoreWholeOps(ModuleOp module);
 /// What LiteRT's builtin kernels take.
 nn::Target liteRtTarget();
 /// Turns a module that is legal for that target into the tfl dialect.

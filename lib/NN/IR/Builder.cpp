@@ -1,6 +1,7 @@
 #include "NN/IR/Builder.h"
 
 #include "NN/IR/Ops.h"
+#include "NN/IR/Quantization.h"
 #include "llvm/ADT/ScopeExit.h"
 
 namespace lathe::nn {
@@ -18,7 +19,7 @@ Values Builder::finish(Operation *op) {
   llvm::scope_exit discard([op] { op->destroy(); });
   const Specs specs = inferResults(op);
   for (auto [result, spec] : llvm::zip(op->getResults(), specs))
-    result.setType(type(spec));
+    result.setType(isQuantized(result) ? withShape(result.getType(), spec.shape) : type(spec));
   Values folded;
   for (const Tensor &tensor : fold(op))
     folded.push_back(constant(tensor));

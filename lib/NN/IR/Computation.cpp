@@ -1,4 +1,5 @@
 #include "NN/IR/Constants.h"
+#include "NN/IR/Quantization.h"
 #include "NN/IR/ShapeValues.h"
 
 namespace lathe::nn {
@@ -36,8 +37,11 @@ DType commonDType(Facts operands) {
 
 Specs inferResults(Operation *op) {
   SmallVector<Fact, 4> facts;
-  for (const Value operand : op->getOperands())
+  for (const Value operand : op->getOperands()) {
+    LATHE_REQUIRE(!isQuantized(operand) || isQuantizedFamily(op),
+                  "it does not take quantized numbers");
     facts.emplace_back(operand);
+  }
   return cast<Computation>(op).infer(facts);
 }
 

@@ -2,9 +2,9 @@
 
 #include "Kernels/Movement.h"
 #include "NN/IR/CoreOps.h"
+#include "NN/IR/Quantization.h"
 #include "NN/IR/ShapeOps.h"
 #include "NN/IR/ShapeValues.h"
-#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/SetVector.h"
@@ -28,9 +28,7 @@ int64_t sizeOf(ValueRange values) {
 }
 
 /// Dense attributes cannot have a quantized element type.
-bool canBeDense(mlir::ShapedType type) {
-  return !isa<mlir::quant::QuantizedType>(type.getElementType());
-}
+bool canBeDense(Type type) { return !isQuantized(type); }
 
 mlir::ElementsAttr toBlob(mlir::ShapedType type, const Bytes &bytes) {
   mlir::AsmResourceBlob blob = mlir::UnmanagedAsmResourceBlob::allocateWithAlign(
@@ -110,7 +108,8 @@ void releaseConstant(Value value) {
 }
 
 std::optional<Shape> constantInts(Value value) {
-  if (!isConstant(value) || !isInteger(dtypeOf(value)) || sizeOf(value) > kSmall)
+  if (!isConstant(value) || !isInteger(dtypeOf(value)) || isQuantized(value) ||
+      sizeOf(value) > kSmall)
     return std::nullopt;
   return constantValue(value).toInts();
 }
@@ -180,12 +179,12 @@ Tensor fromAttribute(mlir::ElementsAttr attribute) {
 }
 
 Tensors fold(Operation *op) {
-  if (isPending(op) || op->getNumResults() == 0)
+  if (isPending(op) || op->getNumResults() == 0 || isQuantizedFamily(op))
     return {};
   if (!llvm::all_of(op->getOperands(), [](Value operand) { return isConstant(operand); })) {
     const Value result = op->getResult(0);
     const std::optional<Shape> ints = op->getNumResults() == 1 ? partialInts(result) : std::nullopt;
-    if (ints && isStatic(*ints) && canBeDense(cast<mlir::ShapedType>(result.getType())))
+    if (ints && isStatic(*ints) && canBeDense(result.getType()))
       return {Tensor::ofInts(dtypeOf(result), shapeOf(result), *ints)};
     return {};
   }

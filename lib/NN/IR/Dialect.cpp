@@ -18,11 +18,13 @@ static_assert(kDynamic == mlir::ShapedType::kDynamic);
 
 // Each family of ops adds itself, from the file that holds its generated code.
 void addChannelFamily(NNDialect &dialect);
+void addCompositeFamily(NNDialect &dialect);
 void addCoreFamily(NNDialect &dialect);
 void addIndexFamily(NNDialect &dialect);
 void addLayerFamily(NNDialect &dialect);
 void addMathFamily(NNDialect &dialect);
 void addSearchFamily(NNDialect &dialect);
+void addQuantizedFamily(NNDialect &dialect);
 void addShapeFamily(NNDialect &dialect);
 void addSignalFamily(NNDialect &dialect);
 
@@ -30,11 +32,13 @@ NNDialect::NNDialect(MLIRContext *context)
     : Dialect(getDialectNamespace(), context, mlir::TypeID::get<NNDialect>()) {
   addTypes<StringType, ResourceType, VariantType>();
   addChannelFamily(*this);
+  addCompositeFamily(*this);
   addCoreFamily(*this);
   addIndexFamily(*this);
   addLayerFamily(*this);
   addMathFamily(*this);
   addSearchFamily(*this);
+  addQuantizedFamily(*this);
   addShapeFamily(*this);
   addSignalFamily(*this);
 }

@@ -4,6 +4,7 @@
 #include "NN/IR/ChannelOps.h"
 #include "NN/IR/SearchOps.h"
 #include "NN/Transforms/Match.h"
+#include "TFLite/Export/Quantized.h"
 #include "TFLite/Names.h"
 #include "TFLite/Signal.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -298,6 +299,8 @@ Spelling &&Spelling::with(StringRef option, Setting value) && {
 }
 
 Spelling spell(Operation *op) {
+  if (isQuantizedFamily(op))
+    return spellQuantized(op);
   return llvm::TypeSwitch<Operation *, Spelling>(op)
       .Case<UnaryOp, BinaryOp, ReduceOp, ArgReduceOp, CumulativeSumOp, SoftmaxOp, SqueezeOp,
             BroadcastToOp, ReverseOp, ConcatOp, StackOp, SplitOp, UnstackOp, PadOp, GatherOp,

@@ -1,5 +1,6 @@
 #include "NN/IR/Idioms.h"
 #include "NN/IR/Ops.h"
+#include "TFLite/Export/Quantized.h"
 #include "TFLite/Export/Spelling.h"
 #include "TFLite/TFLite.h"
 
@@ -10,6 +11,8 @@ using namespace nn;
 using Kind = Verdict::Kind;
 
 Verdict judge(Operation *op) {
+  if (isQuantizedFamily(op))
+    return judgeQuantized(op);
   if (isa<IfOp, WhileOp, ReadVariableOp, AssignVariableOp>(op))
     return {};
   const Spelling spelling = spell(op);

@@ -4,6 +4,7 @@ namespace lathe::tfl {
 namespace {
 
 constexpr const char *kDamaged = "an operator's options are damaged";
+constexpr size_t kMaxOptions = 32;
 
 flatbuffers::voffset_t slotOf(size_t index) { return flatbuffers::FieldIndexToOffset(index); }
 
@@ -26,6 +27,16 @@ struct Fields {
     LATHE_REQUIRE(verifier.VerifyVector(elements), kDamaged);
     return elements ? ArrayRef(elements->data(), elements->size()) : ArrayRef<T>();
   }
+
+  /// For elements that need more alignment than a vector is sure to have.
+  template <typename T>
+  std::vector<T> copy(flatbuffers::voffset_t slot) {
+    const ArrayRef<T> stored = vector<T>(slot);
+    std::vector<T> elements(stored.size());
+    std::copy_n(reinterpret_cast<const char *>(stored.data()), stored.size() * sizeof(T),
+                reinterpret_cast<char *>(elements.data()));
+    return elements;
+  }
 };
 
 Attribute readOption(Fields fields, const Option &option, flatbuffers::voffset_t slot,
@@ -41,6 +52,10 @@ Attribute readOption(Fields fields, const Option &option, flatbuffers::voffset_t
     return make.getF32FloatAttr(fields.scalar<float>(slot, option.fallback));
   case Option::Type::Ints:
     return make.getDenseI64ArrayAttr(llvm::to_vector_of<int64_t>(fields.vector<int32_t>(slot)));
+  case Option::Type::Longs:
+    return make.getDenseI64ArrayAttr(fields.copy<int64_t>(slot));
+  case Option::Type::Floats:
+    return make.getDenseF32ArrayAttr(fields.vector<float>(slot));
   case Option::Type::Text:
     return make.getStringAttr(llvm::toStringRef(fields.vector<uint8_t>(slot)));
   case Option::Type::Subgraph:
@@ -53,12 +68,21 @@ Attribute readOption(Fields fields, const Option &option, flatbuffers::voffset_t
 
 } // namespace
 
-void readOptions(const Operator &row, const wire::Options *table, flatbuffers::Verifier &verifier,
+void readOptions(const Operator &row, const wire::Operator &stored, flatbuffers::Verifier &verifier,
                  ArrayRef<FuncOp> subgraphs, mlir::OperationState &op) {
+  const wire::Options *table = nullptr;
+  if (row.optionsType != 0 && row.optionsType == stored.builtin_options_type())
+    table = stored.builtin_options();
+  else if (row.optionsType == kSecondUnion + stored.builtin_options_2_type())
+    table = stored.builtin_options_2();
   const Fields fields{reinterpret_cast<const flatbuffers::Table *>(table), verifier};
   for (auto [index, option] : llvm::enumerate(row.options))
     op.addAttribute(option.name, readOption(fields, option, slotOf(index), subgraphs,
                                             mlir::Builder(op.getContext())));
+  // To drop an option from a newer format would change what the operator means.
+  for (size_t index = row.options.size(); table && index < kMaxOptions; ++index)
+    LATHE_REQUIRE(!fields.table->CheckField(slotOf(index)), "a ", row.name.upper(),
+                  " has an option that is not supported (field ", index, ")");
 }
 
 flatbuffers::Offset<wire::Options> writeOptions(const Operator &row, Operation *op,
@@ -71,11 +95,14 @@ flatbuffers::Offset<wire::Options> writeOptions(const Operator &row, Operation *
   for (auto [option, pointee] : llvm::zip(row.options, pointees)) {
     if (auto text = op->getAttrOfType<mlir::StringAttr>(option.name))
       pointee = builder.CreateString(text.data(), text.size()).Union();
-    if (auto ints = op->getAttrOfType<mlir::DenseI64ArrayAttr>(option.name))
-      pointee = builder
-                    .CreateVector(
-                        std::vector<int32_t>(ints.asArrayRef().begin(), ints.asArrayRef().end()))
-                    .Union();
+    if (auto floats = op->getAttrOfType<mlir::DenseF32ArrayAttr>(option.name))
+      pointee = builder.CreateVector(floats.asArrayRef().vec()).Union();
+    if (auto attribute = op->getAttrOfType<mlir::DenseI64ArrayAttr>(option.name)) {
+      const Dims ints = attribute.asArrayRef();
+      pointee = option.type == Option::Type::Longs
+                    ? builder.CreateVector(ints.vec()).Union()
+                    : builder.CreateVector(std::vector<int32_t>(ints.begin(), ints.end())).Union();
+    }
   }
   const flatbuffers::uoffset_t start = builder.StartTable();
   for (auto [index, option] : llvm::enumerate(row.options)) {

@@ -6,8 +6,8 @@
 
 namespace lathe::tfl {
 
-/// `table` may be null, which means the defaults. Subgraphs become symbols from `subgraphs`.
-void readOptions(const Operator &row, const wire::Options *table, flatbuffers::Verifier &verifier,
+/// Options that are left out get their defaults. Subgraphs become symbols from `subgraphs`.
+void readOptions(const Operator &row, const wire::Operator &stored, flatbuffers::Verifier &verifier,
                  ArrayRef<FuncOp> subgraphs, mlir::OperationState &op);
 
 flatbuffers::Offset<wire::Options> writeOptions(const Operator &row, Operation *op,

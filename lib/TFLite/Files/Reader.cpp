@@ -1,32 +1,14 @@
 #include "NN/IR/Builder.h"
 #include "NN/IR/Constants.h"
 #include "NN/IR/Module.h"
+#include "NN/IR/Quantization.h"
+#include "TFLite/Files/Metadata.h"
 #include "TFLite/Files/Options.h"
-#include "TFLite/Files/Strings.h"
+#include "TFLite/Files/Tensors.h"
 #include "TFLite/TFLite.h"
 
 namespace lathe::tfl {
 namespace {
-
-StringRef textOf(const flatbuffers::String *text) {
-  return text ? StringRef(text->data(), text->size()) : "";
-}
-
-Shape intsOf(const flatbuffers::Vector<int32_t> *ints) {
-  return ints ? Shape(ints->begin(), ints->end()) : Shape();
-}
-
-template <typename T>
-size_t countOf(const flatbuffers::Vector<T> *vector) {
-  return vector ? vector->size() : 0;
-}
-
-template <typename T>
-const T &element(const flatbuffers::Vector<flatbuffers::Offset<T>> *vector, int64_t index,
-                 StringRef what) {
-  LATHE_REQUIRE(index >= 0 && index < countOf(vector), "there is no ", what, " ", index);
-  return *vector->Get(index);
-}
 
 /// The operator's name in the tfl dialect.
 std::string nameOf(const wire::Model &model, const wire::Operator &stored) {
@@ -35,7 +17,8 @@ std::string nameOf(const wire::Model &model, const wire::Operator &stored) {
   const int builtin = std::max<int>(code.builtin_code(), code.deprecated_builtin_code());
   if (const Operator *row = findOperator(builtin))
     return row->name.str();
-  return code.custom_code() ? cat("custom.", textOf(code.custom_code())) : cat("builtin_", builtin);
+  return builtin == kCustomCode ? cat("custom.", textOf(code.custom_code()))
+                                : cat("builtin_", builtin);
 }
 
 class Reader {
@@ -61,74 +44,89 @@ public:
       addSignature(model->signature_defs()->Get(i));
     if (countOf(model->signature_defs()) == 0)
       addSignature(nullptr);
+    readMetadata(*model, file, *module);
     return std::move(module);
   }
 
 private:
-  Bytes bufferOf(const wire::Tensor &tensor) const {
-    if (tensor.buffer() == 0)
-      return {};
-    const wire::Buffer &buffer = element(model->buffers(), tensor.buffer(), "buffer");
-    if (buffer.offset() <= 1)
-      return file.share({buffer.data() ? reinterpret_cast<const char *>(buffer.data()->data()) : "",
-                         countOf(buffer.data())});
-    const StringRef bytes = file.view.substr(buffer.offset(), buffer.size());
-    LATHE_REQUIRE(bytes.size() == buffer.size(), "it is cut short");
-    return file.share(bytes);
-  }
-
-  Type typeOf(const wire::Tensor &tensor, bool isConstant = false) {
-    const StringRef name = textOf(tensor.name());
-    LATHE_REQUIRE(!tensor.quantization() || countOf(tensor.quantization()->scale()) == 0,
-                  "the tensor ", quote(name), " is quantized, which is not supported");
-    LATHE_REQUIRE(!tensor.sparsity() && !tensor.is_variable() && !tensor.external_buffer(),
-                  "the tensor ", quote(name),
-                  " is sparse, variable or external, which is not supported");
-    Shape shape = intsOf(countOf(tensor.shape_signature()) && !isConstant ? tensor.shape_signature()
-                                                                          : tensor.shape());
-    llvm::replace(shape, int64_t{-1}, kDynamic);
-    return nn::typeOf(ops.getContext(), {dtypeOfTensorType(tensor.type()), shape});
+  [[nodiscard]] TensorReader tensorsOf(const wire::SubGraph &source) const {
+    return {ops.getContext(), file, *model, source};
   }
 
   Location locationOf(const wire::Tensor &tensor) {
     return mlir::NameLoc::get(ops.getStringAttr(textOf(tensor.name())));
   }
 
-  /// A tensor that no operator has written yet must be a constant.
+  Value create(StringRef name, Location location, ValueRange operands, Type type,
+               ArrayRef<mlir::NamedAttribute> attributes = {}) {
+    return ops.create(location, ops.getStringAttr(name), operands, type, attributes)->getResult(0);
+  }
+
+  /// A tensor that no operator has written yet must be a constant or a variable.
   Value valueOf(const wire::SubGraph &source, int64_t index) {
     if (index == -1)
-      return ops.create(ops.getUnknownLoc(), ops.getStringAttr(kNoValue), {}, ops.getNoneType())
-          ->getResult(0);
+      return create(kNoValue, ops.getUnknownLoc(), {}, ops.getNoneType());
     const wire::Tensor &tensor = element(source.tensors(), index, "tensor");
     if (values[index])
       return values[index];
-    const auto type = cast<mlir::ShapedType>(typeOf(tensor, true));
-    const Bytes bytes = bufferOf(tensor);
-    LATHE_REQUIRE(type.hasStaticShape() && (!bytes.view.empty() || type.getNumElements() == 0),
-                  "the tensor ", quote(textOf(tensor.name())), " is read before it is written");
-    return values[index] =
-               nn::Builder(ops, locationOf(tensor))
-                   .constant(nn::dtypeOf(type) == DType::String
-                                 ? nn::toAttribute(type, unpackStrings(type.getShape(), bytes.view))
-                                 : nn::toAttribute(type, bytes));
+    const Location location = locationOf(tensor);
+    const TensorReader tensors = tensorsOf(source);
+    const mlir::ShapedType type = tensors.storedTypeOf(tensor);
+    if (tensor.is_variable()) {
+      const StringRef subgraph = cast<FuncOp>(ops.getBlock()->getParentOp()).getName();
+      return create(kVariable, location, {}, type,
+                    {{"key", ops.getStringAttr(cat(subgraph, ":", index))}});
+    }
+    const Value constant = nn::Builder(ops, location).constant(tensors.elementsOf(tensor, type));
+    return values[index] = tensor.sparsity() ? create(kSparse, location, constant, type,
+                                                      readSparsity(ops, *tensor.sparsity()))
+                                             : constant;
+  }
+
+  Type resultTypeOf(const wire::SubGraph &source, const wire::Tensor &tensor,
+                    const mlir::OperationState &op) {
+    const StringRef name = op.name.getStringRef();
+    // These kernels give their result the operands' storage, and old files rely on it.
+    if (llvm::is_contained({"tfl.add", "tfl.sub", "tfl.mul"}, name) && !op.operands.empty() &&
+        nn::isQuantized(op.operands.back()))
+      return tensorsOf(source).typeOf(tensor, nn::dtypeOf(op.operands.back()));
+    const Type type = tensorsOf(source).typeOf(tensor);
+    const bool isUnranked = countOf(tensor.shape()) == 0 && !tensor.has_rank();
+    return isUnranked && name.starts_with(kCustom) ? nn::withShape(type, std::nullopt) : type;
   }
 
   void readOperator(const wire::SubGraph &source, const wire::Operator &stored) {
     const std::string name = nameOf(*model, stored);
-    const Operator *row = findOperator(name);
     mlir::OperationState op(ops.getUnknownLoc(), "tfl." + name);
     for (const int64_t input : intsOf(stored.inputs()))
       op.addOperands(valueOf(source, input));
     const Shape outputs = intsOf(stored.outputs());
-    for (const int64_t output : outputs)
-      op.addTypes(typeOf(element(source.tensors(), output, "tensor")));
+    for (const int64_t output : outputs) {
+      const wire::Tensor &tensor = element(source.tensors(), output, "tensor");
+      LATHE_REQUIRE(!tensor.is_variable(), "the variable tensor ", quote(textOf(tensor.name())),
+                    " is an operator's result, which is not supported");
+      op.addTypes(resultTypeOf(source, tensor, op));
+    }
     if (!outputs.empty())
       op.location = locationOf(element(source.tensors(), outputs[0], "tensor"));
-    if (row)
-      readOptions(*row,
-                  stored.builtin_options_type() == row->optionsType ? stored.builtin_options()
-                                                                    : nullptr,
-                  verifier, subgraphs, op);
+
+    if (const Operator *row = findOperator(name))
+      readOptions(*row, stored, verifier, subgraphs, op);
+    else
+      op.addAttribute(kCustomOptions,
+                      ops.getStringAttr(bytesAt(file, stored.custom_options(),
+                                                stored.large_custom_options_offset(),
+                                                stored.large_custom_options_size())
+                                            .view));
+    const int version = model->operator_codes()->Get(stored.opcode_index())->version();
+    op.addAttribute(kVersion, ops.getI64IntegerAttr(version));
+    SmallVector<Type> intermediates;
+    for (const int64_t index : intsOf(stored.intermediates())) {
+      const wire::Tensor &tensor = element(source.tensors(), index, "tensor");
+      intermediates.push_back(tensorsOf(source).typeOf(tensor, DType::I16));
+    }
+    if (!intermediates.empty())
+      op.addAttribute(kIntermediates, ops.getTypeArrayAttr(intermediates));
     for (auto [output, result] : llvm::zip(outputs, ops.create(op)->getResults()))
       values[output] = result;
   }
@@ -138,7 +136,10 @@ private:
     values.assign(countOf(source.tensors()), Value());
     for (const int64_t input : intsOf(source.inputs())) {
       const wire::Tensor &tensor = element(source.tensors(), input, "tensor");
-      values[input] = function.front().addArgument(typeOf(tensor), locationOf(tensor));
+      LATHE_REQUIRE(!tensor.is_variable(), "the input ", quote(textOf(tensor.name())),
+                    " is a variable tensor, which is not supported");
+      values[input] =
+          function.front().addArgument(tensorsOf(source).typeOf(tensor), locationOf(tensor));
     }
     for (size_t i = 0; i < countOf(source.operators()); ++i)
       readOperator(source, *source.operators()->Get(i));

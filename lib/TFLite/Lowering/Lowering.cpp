@@ -1,5 +1,6 @@
 #include "NN/Import/Lowerings.h"
 #include "TFLite/Lowering/Regrouping.h"
+#include "TFLite/Lowering/Whole.h"
 #include "TFLite/Names.h"
 #include "TFLite/Operators.h"
 #include "TFLite/Signal.h"
@@ -9,15 +10,6 @@ namespace lathe::tfl {
 namespace {
 
 using namespace nn;
-
-/// An option that numbers the choices of `Kind` as nn does.
-template <typename Kind>
-Kind choice(const Node &n, StringRef name) {
-  const int64_t number = n.integer(name, 0);
-  LATHE_REQUIRE(number >= 0 && number < KindNames<Kind>::kAll.size(), "its ", name, " ", number,
-                " is not supported");
-  return static_cast<Kind>(number);
-}
 
 Activation activation(const Node &n) { return choice<Activation>(n, "fused_activation_function"); }
 Padding padding(const Node &n) { return choice<Padding>(n, "padding"); }
@@ -148,6 +140,7 @@ llvm::StringMap<Lowering> makeLowerings() {
   addByKind(kUnaryBuiltins);
   addByKind(kBinaryBuiltins);
   addByKind(kReductionBuiltins);
+  addStorageLowerings(rows);
   rows["no_value"] = [](Builder &, Node &) -> Values { return Value(); };
   rows["assign_variable"] = [](Builder &b, Node &n) {
     AssignVariableOp::create(b.ops, b.location, n[1], variableOf(n[0]).getVariable());
@@ -217,11 +210,16 @@ llvm::StringMap<Lowering> makeLowerings() {
 
 } // namespace
 
-Lowering findLowering(Operation *op) {
+Lowering findPlainLowering(Operation *op) {
   static const llvm::StringMap<Lowering> lowerings = makeLowerings();
-  return op->getName().getDialectNamespace() == "tfl"
-             ? lowerings.lookup(op->getName().stripDialect())
-             : nullptr;
+  return lowerings.lookup(op->getName().stripDialect());
+}
+
+Lowering findLowering(Operation *op) {
+  if (op->getName().getDialectNamespace() != "tfl")
+    return nullptr;
+  const Lowering whole = findWholeLowering(op);
+  return whole ? whole : findPlainLowering(op);
 }
 
 } // namespace lathe::tfl

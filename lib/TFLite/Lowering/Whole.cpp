@@ -1,0 +1,160 @@
+#include "TFLite/Lowering/Whole.h"
+
+#include "NN/IR/CompositeOps.h"
+#include "NN/IR/Module.h"
+#include "NN/IR/Ops.h"
+#include "TFLite/Export/Quantized.h"
+#include "TFLite/TFLite.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace lathe::tfl {
+namespace {
+
+using namespace nn;
+
+/// Builtins that are carried through, but have no kernel here.
+constexpr auto kUnknownMeanings = std::to_array<llvm::StringLiteral>(
+    {"embedding_lookup_sparse", "lsh_projection", "multinomial", "reduce_window", "skip_gram",
+     "stablehlo_gather", "stablehlo_rng_bit_generator"});
+
+/// Ops whose own lowering takes quantized types.
+constexpr auto kTakesAnyType = std::to_array<llvm::StringLiteral>(
+    {"if", "while", "read_variable", "assign_variable", "variable", "quantize", "dequantize"});
+
+StringRef builtinName(Operation *op) { return op->getName().stripDialect(); }
+
+bool hasQuantizedTypes(Operation *op) {
+  auto quantized = [](Type type) { return isQuantized(type); };
+  return llvm::any_of(op->getOperandTypes(), quantized) ||
+         llvm::any_of(op->getResultTypes(), quantized);
+}
+
+Values lowerUnknown(Builder &b, Node &n) {
+  return ValueRange(OpaqueOp::create(b.ops, b.location, n.op->getResultTypes(),
+                                     b.ops.getBlock()->getArguments(), builtinName(n.op), nullptr,
+                                     true)
+                        .getResults());
+}
+
+/// The meaning of an op that always stays whole, and takes quantized operands as they are.
+Lowering findFusedMeaning(Operation *op) {
+  static const Lowerings meanings = [] {
+    Lowerings rows;
+    addRecurrentMeanings(rows);
+    for (const StringRef name : kUnknownMeanings)
+      rows[name] = lowerUnknown;
+    rows["stablehlo_composite"] = [](Builder &b, Node &n) {
+      return call(b, n, "decomposition_subgraph_index", n.range(0));
+    };
+    rows["densify"] = [](Builder &, Node &n) -> Values { return n[0]; };
+    return rows;
+  }();
+  if (op->getName().getStringRef() == kSparse)
+    return findPlainLowering(op);
+  return op->getName().getStringRef().starts_with(kCustom) ? lowerUnknown
+                                                           : meanings.lookup(builtinName(op));
+}
+
+Lowering findCompoundMeaning(Operation *op) {
+  static const Lowerings meanings = [] {
+    Lowerings rows;
+    addCompoundMeanings(rows);
+    return rows;
+  }();
+  return meanings.lookup(builtinName(op));
+}
+
+bool hasSparseOperand(Operation *op) {
+  return llvm::any_of(op->getOperands(), [](Value operand) {
+    Operation *maker = operand.getDefiningOp();
+    return maker && maker->getName().getStringRef() == kSparse;
+  });
+}
+
+/// Whether an ordinary builtin has a form here that would be written as something worse.
+bool hasRareForm(Operation *op) {
+  const StringRef name = builtinName(op);
+  if (auto beta = op->getAttrOfType<mlir::FloatAttr>("beta"); beta && name == "softmax")
+    return beta.getValueAsDouble() != 1;
+  if (auto activation = op->getAttrOfType<mlir::IntegerAttr>("fused_activation_function");
+      activation && name == "concatenation")
+    return activation.getInt() != 0;
+  // Weights that LiteRT expands on loading are constant to it, but not to the rewrites.
+  Operation *weights = name == "fully_connected" && op->getNumOperands() > 1
+                           ? op->getOperand(1).getDefiningOp()
+                           : nullptr;
+  return hasSparseOperand(op) ||
+         (weights && llvm::is_contained({"dequantize", "densify"}, builtinName(weights)));
+}
+
+/// Whether the body can stand for the op without a composite around it.
+bool needsNoComposite(Operation *source, mlir::Block &body) {
+  if (findFusedMeaning(source) || hasRareForm(source))
+    return false;
+  const auto ops = llvm::filter_to_vector(llvm::make_pointer_range(body.without_terminator()),
+                                          [](Operation *op) { return !isConstant(op); });
+  if (ops.size() != 1 || !isQuantizedFamily(ops[0]))
+    return ops.empty();
+  const Spelling spelling = spellQuantized(ops[0]);
+  return spelling && spelling.row == findOperator(source);
+}
+
+Values lowerBody(Builder &b, Node &n) {
+  if (const Lowering fused = findFusedMeaning(n.op))
+    return fused(b, n);
+  const Lowering compound = findCompoundMeaning(n.op);
+  const Lowering lowering = compound ? compound : findPlainLowering(n.op);
+  return hasQuantizedTypes(n.op) ? lowerQuantized(b, n, lowering) : lowering(b, n);
+}
+
+Values lowerWhole(Builder &b, Node &n) {
+  mlir::OwningOpRef<ModuleOp> draft = ModuleOp::create(b.location);
+  mlir::Block &body = *draft->getBody();
+  auto ops = mlir::OpBuilder::atBlockEnd(&body);
+  Builder inside(ops, b.location);
+  Node inner(n.op, n.operands, n.importer);
+  Values present;
+  Shape omitted;
+  for (auto [i, operand] : llvm::enumerate(inner.operands)) {
+    if (!operand) {
+      omitted.push_back(static_cast<int64_t>(i));
+      continue;
+    }
+    present.push_back(operand);
+    auto constant = operand.getDefiningOp<ConstantOp>();
+    const Value argument = body.addArgument(operand.getType(), b.location);
+    operand = constant ? inside.constant(constant.getValue()) : argument;
+  }
+  const Values results = lowerBody(inside, inner);
+  LATHE_REQUIRE(results.size() >= n.op->getNumResults(), "it has too many results");
+  const ValueRange yielded = ValueRange(results).take_front(n.op->getNumResults());
+  YieldOp::create(ops, b.location, yielded);
+  eraseDeadOps(*draft);
+
+  if (needsNoComposite(n.op, body)) {
+    mlir::IRMapping copies;
+    copies.map(body.getArguments(), present);
+    for (Operation &op : body.without_terminator())
+      b.ops.clone(op, copies);
+    return ValueRange(llvm::map_to_vector(yielded, [&](Value v) { return copies.lookup(v); }));
+  }
+  mlir::NamedAttrList settings(n.op->getAttrDictionary());
+  settings.set(kOmitted, ops.getDenseI64ArrayAttr(omitted));
+  auto composite =
+      CompositeOp::create(b.ops, b.location, yielded.getTypes(), present,
+                          n.op->getName().getStringRef(), settings.getDictionary(ops.getContext()));
+  composite.getBody().takeBody(draft->getBodyRegion());
+  return ValueRange(composite.getResults());
+}
+
+} // namespace
+
+Lowering findWholeLowering(Operation *op) {
+  if (findFusedMeaning(op) || findCompoundMeaning(op))
+    return lowerWhole;
+  if (!findPlainLowering(op) || llvm::is_contained(kTakesAnyType, builtinName(op)))
+    return nullptr;
+  return hasQuantizedTypes(op) || hasRareForm(op) ? lowerWhole : nullptr;
+}
+
+} // namespace lathe::tfl
