@@ -148,6 +148,11 @@ def as_runs(*input_lists):
 
 def check(function, *inputs, also=None, **options):
     """Checks a function of tensors end to end. `also` is a second run, perhaps of other sizes."""
-    runs = as_runs(inputs, also) if also else as_runs(inputs)
+    return check_runs(function, inputs, *([also] if also else []), **options)
+
+
+def check_runs(function, *input_lists, **options):
+    """As `check`, for any number of runs."""
+    runs = as_runs(*input_lists)
     flags, wanted = freeze(function, runs)
     return check_model("graph.pb", runs, wanted, *flags, **options)

@@ -2,6 +2,7 @@
 
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
+#include "NN/Transforms/ControlFlow.h"
 #include "NN/Transforms/Passes.h"
 #include "TFLite/TFLite.h"
 #include "TensorFlow/Operators.h"
@@ -19,7 +20,11 @@ void write(ModuleOp reference, const ConvertOptions &options, const AtomicFile &
   const mlir::OwningOpRef<ModuleOp> module = reference.clone();
   notify(options.progress, "optimizing");
   nn::freezeVariables(*module);
+  nn::lowerLists(*module);
+  nn::lowerTables(*module);
   nn::simplify(*module);
+  nn::simplifySizes(*module);
+  nn::optimizeLoops(*module);
   nn::recognize(*module);
   nn::optimize(*module);
   notify(options.hooks.afterOptimize, *module);

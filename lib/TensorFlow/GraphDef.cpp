@@ -1,6 +1,6 @@
 #include "NN/Import/Importer.h"
 #include "TensorFlow/GraphReader.h"
-#include "TensorFlow/Operators.h"
+#include "TensorFlow/Lowering/Families.h"
 #include "TensorFlow/TensorFlow.h"
 #include "llvm/Support/Regex.h"
 
@@ -47,7 +47,11 @@ mlir::OwningOpRef<ModuleOp> importGraphDef(MLIRContext *context, const Bytes &fi
     entry.outputs.push_back({name, name});
   GraphReader reader(graph, context);
   reader.addEntryPoint(entry);
-  return nn::importModule(*reader.finish(), findLowering, selection);
+  if (constexpr const char *kFillsTables = "init_all_tables"; graph.nodes.find(kFillsTables))
+    nn::markInitializer(reader.addEntryPoint({.key = "__initialize", .targets = {kFillsTables}}));
+  mlir::OwningOpRef<ModuleOp> module = nn::importModule(*reader.finish(), findLowering, selection);
+  trackInitialization(*module);
+  return module;
 }
 
 } // namespace lathe::tf

@@ -1,7 +1,8 @@
 #include "TensorFlow/GraphReader.h"
 
+#include "TensorFlow/Dataflow.h"
 #include "TensorFlow/Files/Attributes.h"
-#include "TensorFlow/Operators.h"
+#include "TensorFlow/Lowering/Families.h"
 
 namespace lathe::tf {
 namespace {
@@ -101,11 +102,15 @@ public:
     llvm::sort(needed);
     for (const size_t position : needed)
       emitAfterInputs(position);
+    for (const size_t position : needed)
+      noteExtraEdges(position);
     nn::Values values;
     for (const Edge &edge : results)
       resolve(edge, values);
     return values;
   }
+
+  ExtraEdges extraEdges;
 
 private:
   struct State {
@@ -114,7 +119,27 @@ private:
     bool isEmitted = false;
     Outputs outputs;
     ValueRange values;
+    Operation *op = nullptr;
   };
+
+  /// Whether the edge closes a loop. It becomes no operand.
+  bool isBackEdge(const GraphNode &user, const Edge &edge) const {
+    const GraphNode *source = user.op.ends_with("Merge") ? nodes.find(edge.node) : nullptr;
+    return source && source->op.ends_with("NextIteration") && !edge.isControl && !fedValue(edge);
+  }
+
+  void noteExtraEdges(size_t position) {
+    Operation *op = states[position].op;
+    for (const Edge &edge : nodes[position].inputs) {
+      const std::optional<size_t> source = sourceOf(edge);
+      if (!op || !source || !states[*source].op)
+        continue;
+      if (edge.isControl)
+        extraEdges.controls[op].push_back(states[*source].op);
+      else if (isBackEdge(nodes[position], edge))
+        extraEdges.backEdges[op] = states[*source].op;
+    }
+  }
 
   Value fedValue(const Edge &edge) const {
     return edge.output.empty() ? fed.lookup({edge.node, edge.index.value_or(0)}) : Value();
@@ -143,7 +168,7 @@ private:
       }
       ++stack.back().second;
       const std::optional<size_t> source = sourceOf(node.inputs[nextInput]);
-      if (!source || states[*source].isEmitted)
+      if (!source || states[*source].isEmitted || isBackEdge(node, node.inputs[nextInput]))
         continue;
       LATHE_REQUIRE(!states[*source].isOpen, "the graph has a cycle through ", quote(node.name));
       stack.emplace_back(*source, 0);
@@ -209,7 +234,16 @@ private:
       llvm::for_each(list, [&](Attribute element) { noteCalls(element); });
   }
 
+  void emitAsset(const GraphNode &node, State &state, StringRef path) {
+    state.op = ops.create(mlir::NameLoc::get(ops.getStringAttr(node.name)),
+                          ops.getStringAttr(cat("tf.", kAssetOp)), {}, ops.getNoneType(),
+                          ops.getNamedAttr("path", ops.getStringAttr(path)));
+    state.values = state.op->getResults();
+  }
+
   void emit(const GraphNode &node, State &state) {
+    if (&nodes == &reader.graph.nodes && reader.assets.contains(node.name))
+      return emitAsset(node, state, reader.assets[node.name]);
     if (const auto spec = node.op == "PlaceholderWithDefault"
                               ? std::nullopt
                               : placeholderSpec(reader.graph, node)) {
@@ -221,7 +255,8 @@ private:
                             cat("tf.", isCall ? "PartitionedCall" : node.op));
     nn::Values operands;
     for (const Edge &edge : node.inputs)
-      resolve(edge, operands);
+      if (!isBackEdge(node, edge))
+        resolve(edge, operands);
     op.addOperands(operands);
     for (const auto &[name, bytes] : node.attributes) {
       if (name.empty() || name.starts_with("_"))
@@ -235,7 +270,8 @@ private:
       noteCalls(attribute.getValue());
     state.outputs = outputsOf(node, state);
     op.addTypes(state.outputs.types);
-    state.values = ops.create(op)->getResults();
+    state.op = ops.create(op);
+    state.values = state.op->getResults();
   }
 
   GraphReader &reader;
@@ -282,6 +318,7 @@ FuncOp GraphReader::addEntryPoint(const EntryPoint &entry) {
   LATHE_REQUIRE(values.size() == names.size(), "the outputs ", quoteAll(names),
                 " are not all tensors");
   nn::setOutputs(function, values, names);
+  structureDataflow(function, body.extraEdges);
   return function;
 }
 
@@ -296,6 +333,7 @@ mlir::OwningOpRef<ModuleOp> GraphReader::finish() {
                 function.front().addArgument(mlir::NoneType::get(module->getContext()),
                                              function.getLoc()));
     nn::setOutputs(function, body.build(source.results, source.effects));
+    structureDataflow(function, body.extraEdges);
   }
   return std::move(module);
 }

@@ -34,6 +34,9 @@ public:
   /// The module, with all the functions that the entry points call.
   mlir::OwningOpRef<ModuleOp> finish();
 
+  /// The file that each of these nodes names, whatever the graph says.
+  llvm::StringMap<std::string> assets;
+
 private:
   class Body;
 

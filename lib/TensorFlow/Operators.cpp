@@ -44,8 +44,12 @@ const Operators &operators() {
     addTrigonometricOps(rows);
     addArrayOps(rows);
     addControlOps(rows);
+    addDatasetOps(rows);
     addLayerOps(rows);
+    addListOps(rows);
     addMathOps(rows);
+    addTableOps(rows);
+    addTensorArrayOps(rows);
     addVariableOps(rows);
     return rows;
   }();

@@ -120,8 +120,12 @@ Value takeSlice(nn::Builder &b, Value whole, StringRef slice) {
 void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp,
                       const std::string &prefix) {
   llvm::MapVector<StringRef, Type> variables;
-  module.walk(
-      [&](nn::ReadVariableOp read) { variables.insert({read.getVariable(), read.getType()}); });
+  module.walk([&](nn::ReadVariableOp read) {
+    if (const std::optional<StringRef> flagged = variableOfFlag(read.getVariable()))
+      variables.insert({*flagged, Type()});
+    else
+      variables[read.getVariable()] = read.getType();
+  });
   if (variables.empty())
     return;
   Tracer tracer(graph, module.getContext());
@@ -144,8 +148,9 @@ void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp,
                                   b.constant(entry.decoded ? nn::toAttribute(type, entry.decoded)
                                                            : nn::toAttribute(type, entry.bytes)),
                                   tracer.sources[name].slice);
-    LATHE_REQUIRE(nn::specOf(value).compatible(nn::specOf(declared)), "the variable ", quote(name),
-                  " is ", nn::specOf(declared), ", but the checkpoint holds ", nn::specOf(value));
+    LATHE_REQUIRE(!declared || nn::specOf(value).compatible(nn::specOf(declared)), "the variable ",
+                  quote(name), " is ", nn::specOf(declared), ", but the checkpoint holds ",
+                  nn::specOf(value));
     nn::AssignVariableOp::create(ops, b.location, value, name);
   }
 }

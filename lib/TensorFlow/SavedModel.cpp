@@ -1,6 +1,6 @@
 #include "NN/Import/Importer.h"
 #include "TensorFlow/GraphReader.h"
-#include "TensorFlow/Operators.h"
+#include "TensorFlow/Lowering/Families.h"
 #include "TensorFlow/Restore.h"
 #include "TensorFlow/TensorFlow.h"
 
@@ -52,6 +52,40 @@ std::vector<EntryPoint::Tensor> sortedTensors(const Entries &entries) {
   return tensors;
 }
 
+wire::CollectionDef collectionOf(StringRef metaGraph, StringRef key) {
+  for (const StringRef entry : fieldsOf(metaGraph, MetaGraph::kCollectionDefFieldNumber))
+    if (entryOf(entry).first == key)
+      return parse<wire::CollectionDef>(entryOf(entry).second);
+  return {};
+}
+
+/// The node that runs once after the variables are restored; empty if there is none.
+std::string initNodeOf(StringRef metaGraph, const wire::SignatureDef &signature) {
+  if (!signature.outputs().empty())
+    return signature.outputs(0).value().name();
+  for (const char *key : {"saved_model_main_op", "legacy_init_op"})
+    if (const auto nodes = collectionOf(metaGraph, key).node_list(); !nodes.value().empty())
+      return nodes.value(0);
+  return "";
+}
+
+llvm::StringMap<std::string> assetsOf(StringRef metaGraph, const std::filesystem::path &folder) {
+  const wire::CollectionDef collection = collectionOf(metaGraph, "saved_model_assets");
+  SmallVector<StringRef> messages = fieldsOf(metaGraph, MetaGraph::kAssetFileDefFieldNumber);
+  if (messages.empty())
+    for (const auto &any : collection.any_list().value())
+      messages.push_back(any.value());
+  llvm::StringMap<std::string> paths;
+  for (const StringRef message : messages) {
+    const auto asset = parse<wire::AssetFileDef>(message);
+    const std::filesystem::path name(asset.filename());
+    LATHE_REQUIRE(name.is_relative() && !llvm::is_contained(name, ".."), "the asset ",
+                  quote(asset.filename()), " lies outside the model's folder");
+    paths[Edge(asset.tensor_info().name()).node] = folder / name;
+  }
+  return paths;
+}
+
 } // namespace
 
 bool isSavedModelFile(StringRef file) {
@@ -70,10 +104,12 @@ mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const std::st
     signatures[entryOf(entry).first.str()] = parse<wire::SignatureDef>(entryOf(entry).second);
 
   GraphReader reader(graph, context);
-  if (auto init = signatures.extract(kInitSignature.str());
-      init && !init.mapped().outputs().empty())
-    nn::markInitializer(reader.addEntryPoint(
-        {.key = "__initialize", .targets = {init.mapped().outputs(0).value().name()}}));
+  reader.assets = assetsOf(metaGraph, std::filesystem::path(path).replace_filename("assets"));
+  if (const std::string init = initNodeOf(metaGraph, signatures[kInitSignature.str()]);
+      !init.empty())
+    nn::markInitializer(reader.addEntryPoint({.key = "__initialize", .targets = {init}}));
+  signatures.erase(kInitSignature.str());
+  signatures.erase("__saved_model_train_op");
   LATHE_REQUIRE(!signatures.empty(), "it has no signature; save it with tf.saved_model.save(..., ",
                 "signatures=...) or with Keras's model.export()");
   const auto range = llvm::make_first_range(signatures);
@@ -90,6 +126,7 @@ mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const std::st
   const StringRef saver = fieldOf(metaGraph, MetaGraph::kSaverDefFieldNumber);
   restoreVariables(*module, graph, fieldOf(saver, wire::SaverDef::kRestoreOpNameFieldNumber),
                    std::filesystem::path(path).replace_filename("variables") / "variables");
+  trackInitialization(*module);
   return module;
 }
 

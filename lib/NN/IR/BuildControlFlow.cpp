@@ -1,6 +1,7 @@
 #include "NN/IR/Builder.h"
 #include "NN/IR/Constants.h"
 #include "NN/IR/CoreOps.h"
+#include "NN/IR/Lists.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallBitVector.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -16,6 +17,8 @@ Type cover(Type a, Type b) {
                 dtypeOf(b), " on another");
   LATHE_REQUIRE(dtypeOf(a) != DType::Resource,
                 "which variable is meant depends on the path taken, and that is not supported");
+  if (isList(a) || isList(b))
+    return ListSpec::of(a).join(ListSpec::of(b)).type(a.getContext());
   return withShape(a, specOf(a).join(specOf(b)).shape);
 }
 

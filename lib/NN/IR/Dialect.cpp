@@ -22,11 +22,13 @@ void addCompositeFamily(NNDialect &dialect);
 void addCoreFamily(NNDialect &dialect);
 void addIndexFamily(NNDialect &dialect);
 void addLayerFamily(NNDialect &dialect);
+void addListFamily(NNDialect &dialect);
 void addMathFamily(NNDialect &dialect);
 void addSearchFamily(NNDialect &dialect);
 void addQuantizedFamily(NNDialect &dialect);
 void addShapeFamily(NNDialect &dialect);
 void addSignalFamily(NNDialect &dialect);
+void addTableFamily(NNDialect &dialect);
 
 NNDialect::NNDialect(MLIRContext *context)
     : Dialect(getDialectNamespace(), context, mlir::TypeID::get<NNDialect>()) {
@@ -36,11 +38,13 @@ NNDialect::NNDialect(MLIRContext *context)
   addCoreFamily(*this);
   addIndexFamily(*this);
   addLayerFamily(*this);
+  addListFamily(*this);
   addMathFamily(*this);
   addSearchFamily(*this);
   addQuantizedFamily(*this);
   addShapeFamily(*this);
   addSignalFamily(*this);
+  addTableFamily(*this);
 }
 
 Type NNDialect::parseType(mlir::DialectAsmParser &parser) const {

@@ -5,9 +5,14 @@
 #include "NN/IR/Ops.h"
 
 namespace lathe::nn {
-namespace {
 
-/// How many of an op's first operands it only rearranges; the rest say how.
+bool isShortIntegers(Value value) {
+  auto type = dyn_cast<mlir::RankedTensorType>(value.getType());
+  return type && type.hasStaticShape() && type.getNumElements() <= 2 * kMaxRank &&
+         (type.getElementType().isSignlessInteger(32) ||
+          type.getElementType().isSignlessInteger(64));
+}
+
 size_t movedOperands(Operation *op) {
   if (isa<ConcatOp, StackOp>(op))
     return op->getNumOperands();
@@ -15,16 +20,16 @@ size_t movedOperands(Operation *op) {
              GatherOp, SplitOp, UnstackOp, BroadcastToOp>(op);
 }
 
+namespace {
+
 /// Follows a value back through shape arithmetic, in int64 tensors with kDynamic in the holes.
 class Tracer {
 public:
   /// No tensor unless `value` is a short integer tensor.
   Tensor trace(Value value) {
-    auto type = dyn_cast<mlir::RankedTensorType>(value.getType());
-    if (!type || !type.hasStaticShape() || type.getNumElements() > 2 * kMaxRank ||
-        !(type.getElementType().isSignlessInteger(32) ||
-          type.getElementType().isSignlessInteger(64)))
+    if (!isShortIntegers(value))
       return {};
+    auto type = cast<mlir::RankedTensorType>(value.getType());
     if (isConstant(value))
       return constantValue(value).cast(DType::I64);
     Tensor traced;

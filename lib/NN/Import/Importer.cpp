@@ -1,5 +1,6 @@
 #include "NN/Import/Importer.h"
 
+#include "NN/IR/Constants.h"
 #include "NN/IR/CoreOps.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -26,7 +27,93 @@ Values makeOpaque(Builder &b, const Node &node, std::optional<std::string> reaso
                         .getResults());
 }
 
+/// How values with bundles among them are laid out as plain values.
+class Layout {
+public:
+  Values flatten(ValueRange values, ArrayRef<Value> locals) {
+    Values flat;
+    widths.clear();
+    for (const Value value : values) {
+      widths.push_back(partsOf(value).size());
+      flat.append(partsOf(value));
+    }
+    llvm::append_range(flat, locals);
+    return flat;
+  }
+
+  Values restore(Builder &b, ValueRange flat, std::vector<Value> &locals) const {
+    Values values;
+    for (const size_t width : widths) {
+      values.push_back(width == 1 ? flat[0] : bundle(b, flat.take_front(width)));
+      flat = flat.drop_front(width);
+    }
+    locals.assign(flat.begin(), flat.end());
+    return values;
+  }
+
+private:
+  SmallVector<size_t> widths;
+};
+
+/// An op that is made again may know less of its sizes than the model did.
+void keepKnownSizes(Operation *op, ValueRange results) {
+  for (auto [before, result] : llvm::zip(op->getResults(), results))
+    if (isa_and_nonnull<Computation>(result.getDefiningOp()) && findDType(before.getType()) &&
+        specOf(before).compatible(specOf(result)))
+      Value(result).setType(withShape(result.getType(), specOf(before).meet(specOf(result)).shape));
+}
+
 } // namespace
+
+Value bundle(Builder &b, ValueRange parts) {
+  return mlir::UnrealizedConversionCastOp::create(b.ops, b.location,
+                                                  b.type({DType::Variant, Shape()}), parts)
+      .getResult(0);
+}
+
+Values partsOf(Value value) {
+  auto op = value.getDefiningOp<mlir::UnrealizedConversionCastOp>();
+  return op ? Values(op.getInputs()) : Values(value);
+}
+
+Values Importer::branch(Builder &b, Value condition, function_ref<Values()> then,
+                        function_ref<Values()> otherwise) {
+  if (uniformValue(condition))
+    return b.branch(condition, then, otherwise);
+  const std::vector<Value> before = locals;
+  // After a failure, what the abandoned regions held must not be seen again.
+  llvm::scope_exit undo([&] { locals = before; });
+  Layout layout;
+  auto run = [&](function_ref<Values()> side) {
+    locals = before;
+    const Values results = side();
+    return layout.flatten(results, ArrayRef(locals).take_front(before.size()));
+  };
+  const Values flat =
+      b.branch(condition, [&] { return run(then); }, [&] { return run(otherwise); });
+  undo.release();
+  return layout.restore(b, flat, locals);
+}
+
+Values Importer::loop(Builder &b, ValueRange initial, function_ref<Value(ValueRange)> condition,
+                      function_ref<Values(ValueRange)> body) {
+  const std::vector<Value> before = locals;
+  llvm::scope_exit undo([&] { locals = before; });
+  Layout layout;
+  auto test = [&](ValueRange flat) {
+    const Value holds = condition(layout.restore(b, flat, locals));
+    LATHE_REQUIRE(
+        llvm::equal(flat.take_back(before.size()), ArrayRef(locals).take_front(before.size())),
+        "its condition writes to a TensorArray or a stack");
+    return holds;
+  };
+  const Values flat = b.loop(layout.flatten(initial, locals), test, [&](ValueRange values) {
+    const Values results = body(layout.restore(b, values, locals));
+    return Layout().flatten(results, ArrayRef(locals).take_front(before.size()));
+  });
+  undo.release();
+  return layout.restore(b, flat, locals);
+}
 
 Values Importer::call(Builder &b, StringRef function, ValueRange arguments) {
   auto callee = symbols.lookup<FuncOp>(function);
@@ -35,17 +122,20 @@ Values Importer::call(Builder &b, StringRef function, ValueRange arguments) {
 }
 
 Values Importer::inlineRegion(Builder &b, mlir::Region &region, ValueRange arguments) {
-  LATHE_REQUIRE(region.hasOneBlock(), "a function with several blocks is not supported");
+  LATHE_REQUIRE(region.hasOneBlock() && !region.front().empty(),
+                "a function must have exactly one block");
   LATHE_REQUIRE(arguments.size() == region.getNumArguments(), "a function of ",
                 counted(region.getNumArguments(), "argument"), " is given ", arguments.size());
   LATHE_REQUIRE(open.size() < kMaxNesting, "functions nest more than ", kMaxNesting, " deep");
+  if (open.empty())
+    locals.clear();
   LATHE_REQUIRE(open.insert(&region).second, "a function calls itself; write it as a loop");
   const llvm::scope_exit close([&] { open.erase(&region); });
   const llvm::SaveAndRestore callerLocation(b.location);
 
   for (auto [parameter, argument] : llvm::zip(region.getArguments(), arguments))
     lowered[parameter] = argument;
-  for (Operation &op : region.front().without_terminator()) {
+  for (Operation &op : llvm::drop_end(region.front())) {
     b.location = op.getLoc();
     Values results = lower(b, &op);
     if (watcher)
@@ -64,14 +154,16 @@ Values Importer::lower(Builder &b, Operation *op) {
   for (const Value operand : op->getOperands())
     node.operands.push_back(lowered.lookup(operand));
   const bool native = isa_and_nonnull<NNDialect>(op->getDialect()) || isa<mlir::func::CallOp>(op);
-  const Lowering lowering = native ? nullptr : findLowering(op);
+  const Lowering lowering = findLowering(op);
   if (!native && !lowering)
     return makeOpaque(b, node, "this op is not supported");
   try {
-    Values results = native ? takeOver(b, node) : lowering(b, node);
+    Values results = lowering ? lowering(b, node) : takeOver(b, node);
     LATHE_REQUIRE(results.size() >= op->getNumResults(), "it has ",
                   counted(op->getNumResults(), "result"), " where ", results.size(),
                   " are expected");
+    if (isa_and_nonnull<NNDialect>(op->getDialect()))
+      keepKnownSizes(op, results);
     return results;
   } catch (const Error &error) {
     // What fails for want of an operand is not a second problem.
@@ -87,14 +179,14 @@ Values Importer::takeOver(Builder &b, Node &node) {
     return b.remake(op, node.operands);
   if (auto callOp = dyn_cast<mlir::func::CallOp>(op))
     return call(b, callOp.getCallee(), node.operands);
-  if (auto branch = dyn_cast<IfOp>(op))
-    return b.branch(
-        node[0], [&] { return inlineRegion(b, branch.getThenBranch(), {}); },
-        [&] { return inlineRegion(b, branch.getElseBranch(), {}); });
-  if (auto loop = dyn_cast<WhileOp>(op))
-    return b.loop(
-        node.operands, [&](ValueRange v) { return inlineRegion(b, loop.getCondition(), v)[0]; },
-        [&](ValueRange v) { return inlineRegion(b, loop.getBody(), v); });
+  if (isa<IfOp>(op))
+    return branch(
+        b, node[0], [&] { return inlineRegion(b, op->getRegion(0), {}); },
+        [&] { return inlineRegion(b, op->getRegion(1), {}); });
+  if (isa<WhileOp>(op))
+    return loop(
+        b, node.operands, [&](ValueRange v) { return inlineRegion(b, op->getRegion(0), v)[0]; },
+        [&](ValueRange v) { return inlineRegion(b, op->getRegion(1), v); });
   mlir::IRMapping operands;
   operands.map(op->getOperands(), node.operands);
   return ValueRange(b.ops.clone(*op, operands)->getResults());

@@ -14,8 +14,13 @@ using FindLowering = Lowering (*)(Operation *);
 mlir::OwningOpRef<ModuleOp> importModule(ModuleOp edge, FindLowering findLowering,
                                          const Selection &selection);
 
+/// Several values in the place of one, for a lowering that needs them. Import leaves none behind.
+Value bundle(Builder &b, ValueRange parts);
+/// The parts of a bundle; any other value is its own.
+Values partsOf(Value value);
+
 /// Walks edge functions in order and lowers each op. Calls are inlined, so a lowering sees the
-/// shapes and constants of the one place where it is used. nn ops are taken over as they are.
+/// shapes and constants of the one place where it is used. nn ops without a lowering are kept.
 class Importer {
 public:
   /// Called with each op and what it became, which it may change.
@@ -27,7 +32,15 @@ public:
   /// Lowers a region of one block, and returns the operands of its terminator.
   Values inlineRegion(Builder &b, mlir::Region &region, ValueRange arguments);
 
+  /// As the builder's own, but they also carry bundles, and `locals`.
+  Values branch(Builder &b, Value condition, function_ref<Values()> then,
+                function_ref<Values()> otherwise);
+  Values loop(Builder &b, ValueRange initial, function_ref<Value(ValueRange)> condition,
+              function_ref<Values(ValueRange)> body);
+
   Watcher watcher;
+  /// What each resource that lasts for only one run holds at this point of the program.
+  std::vector<Value> locals;
 
 private:
   Values lower(Builder &b, Operation *op);

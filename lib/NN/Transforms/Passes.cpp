@@ -1,5 +1,6 @@
 #include "NN/Transforms/Passes.h"
 
+#include "NN/Transforms/ControlFlow.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassRegistry.h"
 
@@ -66,6 +67,10 @@ void registerStep(StringRef name, StringRef summary, std::function<void(ModuleOp
 void registerSteps() {
   registerStep("nn-freeze-variables", "Turn variables that are never written into constants",
                freezeVariables);
+  registerStep("nn-lower-lists", "Hold lists in plain tensors", lowerLists);
+  registerStep("nn-lower-tables", "Spell table lookups with arithmetic", lowerTables);
+  registerStep("nn-simplify-sizes", "Simplify computed sizes", simplifySizes);
+  registerStep("nn-optimize-loops", "Trim loops and move work out of them", optimizeLoops);
   registerStep("nn-simplify", "Infer shapes, fold constants and drop ops that do nothing",
                simplify);
   registerStep("nn-recognize", "Find activations and norms that are spelled as arithmetic",

@@ -1,5 +1,6 @@
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
+#include "NN/IR/TableOps.h"
 #include "TFLite/Export/Spelling.h"
 #include "TFLite/TFLite.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -8,6 +9,9 @@ namespace lathe::tfl {
 namespace {
 
 using namespace nn;
+
+/// LiteRT numbers its variables from 0, and keeps tables under the same numbers.
+constexpr int64_t kFirstTableId = 1 << 20;
 
 Operation *create(Builder &b, StringRef builtin, ValueRange operands, mlir::TypeRange results,
                   ArrayRef<mlir::NamedAttribute> options = {}) {
@@ -46,6 +50,7 @@ public:
   explicit Exporter(ModuleOp module) : module(module) {}
 
   void run() {
+    module.walk([&](FindOp find) { exportFind(find); });
     FuncOp initializer = initializerOf(module);
     for (FuncOp function : signaturesOf(module)) {
       auto ops = mlir::OpBuilder::atBlockBegin(&function.front());
@@ -60,6 +65,34 @@ public:
 private:
   static mlir::NamedAttribute subgraphOption(StringRef name, FuncOp function) {
     return {name, mlir::FlatSymbolRefAttr::get(function.getNameAttr())};
+  }
+
+  /// A search among constant strings asks a table of their places, which the initializer fills.
+  void exportFind(FindOp find) {
+    if (isConstant(find.getResult()))
+      return;
+    const Tensor keys = constantValue(find.getKeys());
+    const auto strings = keys.values<std::string_view>();
+    const auto [entry, isNew] =
+        tables.try_emplace({strings.begin(), strings.end()}, kFirstTableId + tables.size());
+    auto openTable = [&](Builder &b) {
+      return create(b, "hashtable", {}, b.type({DType::Resource, Shape{1}}),
+                    {{"table_id", b.ops.getI64IntegerAttr(entry->second)},
+                     {"key_dtype", b.ops.getI64IntegerAttr(tensorTypeOf(DType::String))},
+                     {"value_dtype", b.ops.getI64IntegerAttr(tensorTypeOf(DType::I64))}})
+          ->getResult(0);
+    };
+    mlir::OpBuilder ops(find);
+    Builder b(ops, find.getLoc());
+    const Value missing = b.constant(Tensor::ofInts(DType::I64, 1, keys.size()));
+    find->replaceAllUsesWith(
+        create(b, "hashtable_find", {openTable(b), find.getWanted(), missing}, find.getType()));
+    find.erase();
+    if (!isNew)
+      return;
+    ops.setInsertionPointToStart(&ensureInitializer(module).front());
+    const Value places = b.constant(Tensor::ofInts(DType::I64, keys.size(), iota(0, keys.size())));
+    create(b, "hashtable_import", {openTable(b), b.constant(keys), places}, {});
   }
 
   /// Last op first, since a spelling may look at the nn ops before it, and leave one unused.
@@ -152,6 +185,7 @@ private:
 
   ModuleOp module;
   int outlined = 0;
+  std::map<std::vector<std::string>, int64_t> tables;
   llvm::StringMap<Value> handles;
 };
 

@@ -1,5 +1,6 @@
 #include "NN/IR/Idioms.h"
 #include "NN/IR/Ops.h"
+#include "NN/IR/TableOps.h"
 #include "TFLite/Export/Quantized.h"
 #include "TFLite/Export/Spelling.h"
 #include "TFLite/TFLite.h"
@@ -13,7 +14,7 @@ using Kind = Verdict::Kind;
 Verdict judge(Operation *op) {
   if (isQuantizedFamily(op))
     return judgeQuantized(op);
-  if (isa<IfOp, WhileOp, ReadVariableOp, AssignVariableOp>(op))
+  if (isa<IfOp, WhileOp, ReadVariableOp, AssignVariableOp, FindOp>(op))
     return {};
   const Spelling spelling = spell(op);
   if (!spelling)

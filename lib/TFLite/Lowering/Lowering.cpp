@@ -1,4 +1,5 @@
 #include "NN/Import/Lowerings.h"
+#include "NN/Import/Tables.h"
 #include "TFLite/Lowering/Regrouping.h"
 #include "TFLite/Lowering/Whole.h"
 #include "TFLite/Names.h"
@@ -111,6 +112,8 @@ llvm::StringMap<Lowering> makeLowerings() {
       {"expand_dims", lowerWithInts<ExpandDimsOp>},
       {"fill", lowerFill},
       {"fully_connected", lowerFullyConnected},
+      {"hashtable_find", lowerTableFind},
+      {"hashtable_import", lowerTableImport},
       {"if", lowerIf},
       {"max_pool_2d", lowerPool<Reduction::Max>},
       {"pad", lowerPad},
@@ -168,6 +171,13 @@ llvm::StringMap<Lowering> makeLowerings() {
   };
   rows["gelu"] = [](Builder &b, Node &n) -> Values {
     return b.unary(n.flag("approximate") ? Unary::GeluTanh : Unary::Gelu, n[0]);
+  };
+  rows["hashtable"] = [](Builder &b, Node &n) -> Values {
+    return makeTableHandle(b, cat("table ", n.integer("table_id")),
+                           dtypeOfTensorType(n.integer("key_dtype")));
+  };
+  rows["hashtable_size"] = [](Builder &b, Node &n) -> Values {
+    return b.reshape(lowerTableSize(b, n)[0], Dims(1));
   };
   rows["leaky_relu"] = [](Builder &b, Node &n) -> Values {
     return b.binary(Binary::Prelu, n[0], n.real("alpha"));

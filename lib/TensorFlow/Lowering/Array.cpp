@@ -50,7 +50,6 @@ void addArrayOps(Operators &rows) {
     return b.constant(n.attribute<mlir::ElementsAttr>("value"));
   });
   rows.add("Fill", lowerFill);
-  rows.add("ZerosLike", [](Builder &b, Node &n) -> Values { return b.fillLike(n[0], 0); });
   rows.add("OnesLike", [](Builder &b, Node &n) -> Values { return b.fillLike(n[0], 1); });
   rows.add("Range", lowerRange);
   rows.add("OneHot", lowerOneHot);

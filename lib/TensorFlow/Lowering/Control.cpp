@@ -1,4 +1,5 @@
 // Calls, branches, loops, and ops that only pass values on.
+#include "NN/Import/Importer.h"
 #include "TensorFlow/Lowering/Families.h"
 
 namespace lathe::tf {
@@ -15,21 +16,45 @@ Value truthOf(Builder &b, Value x) {
   return asCondition(b, x);
 }
 
+/// Runs a function that the attribute `name` refers to, or else the op's own region.
+Values run(Builder &b, Node &n, StringRef name, unsigned region, ValueRange arguments) {
+  if (n.op->getNumRegions() <= region)
+    return call(b, n, name, arguments);
+  return n.importer.inlineRegion(b, n.op->getRegion(region), arguments);
+}
+
 Values lowerIf(Builder &b, Node &n) {
-  return b.branch(
-      truthOf(b, n[0]), [&] { return call(b, n, "then_branch", n.range(1)); },
-      [&] { return call(b, n, "else_branch", n.range(1)); });
+  return n.importer.branch(
+      b, truthOf(b, n[0]), [&] { return run(b, n, "then_branch", 0, n.range(1)); },
+      [&] { return run(b, n, "else_branch", 1, n.range(1)); });
+}
+
+/// The branches from `first` on. An index out of range takes the last.
+Values lowerCases(Builder &b, Node &n, size_t first) {
+  auto branches = n.attribute<mlir::ArrayAttr>("branches");
+  LATHE_REQUIRE(first < branches.size() && isa<mlir::FlatSymbolRefAttr>(branches[first]),
+                "its branches are not functions");
+  auto take = [&] {
+    return n.importer.call(b, cast<mlir::FlatSymbolRefAttr>(branches[first]).getValue(),
+                           n.range(1));
+  };
+  if (first + 1 == branches.size())
+    return take();
+  return n.importer.branch(b, asCondition(b, b.equal(n[0], static_cast<double>(first))), take,
+                           [&] { return lowerCases(b, n, first + 1); });
 }
 
 Values lowerWhile(Builder &b, Node &n) {
   auto condition = [&](ValueRange values) {
-    const Values results = call(b, n, "cond", values);
+    const Values results = run(b, n, "cond", 0, values);
     LATHE_REQUIRE(results.size() == 1, "its condition gives ", results.size(), " values");
     return findDType(results[0].getType()) ? truthOf(b, results[0]) : results[0];
   };
-  return b.loop(n.operands, condition,
-                [&](ValueRange values) { return call(b, n, "body", values); });
+  return n.importer.loop(b, n.operands, condition,
+                         [&](ValueRange values) { return run(b, n, "body", 1, values); });
 }
+
+Values refuseStray(Builder &, Node &) { fail("it is not part of a whole branch or loop"); }
 
 Values lowerEnsureShape(Builder &b, Node &n) {
   const Spec promised{dtypeOf(n[0]), shapeAttribute(n, "shape")};
@@ -53,16 +78,26 @@ std::optional<Shape> shapeAttribute(const Node &node, StringRef name) {
 
 void addControlOps(Operators &rows) {
   rows.add("Identity StopGradient PreventGradient Snapshot CheckNumerics CheckNumericsV2 "
-           "GuaranteeConst PlaceholderWithDefault DebugIdentity DeepCopy Print",
+           "GuaranteeConst PlaceholderWithDefault DebugIdentity DeepCopy Print RefIdentity",
            passOn);
   rows.add("IdentityN", passOn, "output*T");
   rows.add("EnsureShape", lowerEnsureShape);
-  rows.add("NoOp Assert PrintV2 DisableCopyOnRead", [](Builder &, Node &) { return Values(); }, "");
+  rows.add(
+      "NoOp Assert PrintV2 ControlTrigger DisableCopyOnRead",
+      [](Builder &, Node &) { return Values(); }, "");
   rows.add(
       "PartitionedCall StatefulPartitionedCall",
       [](Builder &b, Node &n) { return call(b, n, "f", n.operands); }, "output*Tout");
-  rows.add("If StatelessIf", lowerIf, "output*Tout");
-  rows.add("While StatelessWhile", lowerWhile, "output*T");
+  rows.add("If StatelessIf IfRegion", lowerIf, "output*Tout");
+  rows.add(
+      "Case StatelessCase", [](Builder &b, Node &n) { return lowerCases(b, n, 0); }, "output*Tout");
+  rows.add("ToBool", [](Builder &b, Node &n) -> Values { return truthOf(b, n[0]); });
+  rows.add("While StatelessWhile WhileRegion", lowerWhile, "output*T");
+
+  // These become regions before import.
+  rows.add("Switch RefSwitch", refuseStray, "output_false output_true");
+  rows.add("Merge RefMerge", refuseStray, "output value_index");
+  rows.add("Enter RefEnter Exit RefExit NextIteration RefNextIteration LoopCond", refuseStray);
 }
 
 } // namespace lathe::tf

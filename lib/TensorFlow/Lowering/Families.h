@@ -19,10 +19,21 @@ void addTrainingOps(Operators &rows);
 void addTrigonometricOps(Operators &rows);
 void addArrayOps(Operators &rows);
 void addControlOps(Operators &rows);
+void addDatasetOps(Operators &rows);
 void addLayerOps(Operators &rows);
+void addListOps(Operators &rows);
 void addMathOps(Operators &rows);
+void addTableOps(Operators &rows);
+void addTensorArrayOps(Operators &rows);
 void addVariableOps(Operators &rows);
 
+/// Stands for the node that names an asset. Its attribute `path` says where the file is now.
+constexpr llvm::StringLiteral kAssetOp = "_Asset";
+
+/// Keeps the flags that VarIsInitializedOp reads up to date, once all assignments are in `module`.
+void trackInitialization(ModuleOp module);
+/// The variable of which `name` is that flag, if it is one.
+std::optional<StringRef> variableOfFlag(StringRef name);
 /// What identifies the variable that a node makes a handle for.
 std::string variableName(StringRef container, StringRef sharedName, StringRef node);
 /// A shape attribute; nothing if it is missing or has no rank.

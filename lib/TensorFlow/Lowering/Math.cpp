@@ -84,7 +84,6 @@ void addElementwiseOps(Operators &rows) {
   rows.add("LessEqual", lowerBinary<Binary::LessEqual>);
   rows.add("Greater", lowerBinary<Binary::Greater>);
   rows.add("GreaterEqual", lowerBinary<Binary::GreaterEqual>);
-  rows.add("AddN", lowerAddN);
   rows.add("Select", lowerSelectRows);
   rows.add("SelectV2", lowerSelect);
   rows.add("Cast", [](Builder &b, Node &n) -> Values { return b.cast(n[0], n.dtype("DstT")); });

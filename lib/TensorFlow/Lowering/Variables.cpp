@@ -1,10 +1,14 @@
-// Resource variables.
+// Resource variables, and TF1's reference variables, whose reads were made ops before import.
+#include "NN/IR/Module.h"
 #include "TensorFlow/Lowering/Families.h"
 
 namespace lathe::tf {
 namespace {
 
 using namespace nn;
+
+/// Ends the name of the variable that says whether another has a value.
+constexpr llvm::StringLiteral kFlagSuffix = " is initialized";
 
 Values lowerHandle(Builder &b, Node &n) {
   const std::string name =
@@ -24,7 +28,32 @@ Values assign(Builder &b, Value handle, Value value) {
   LATHE_REQUIRE(specOf(value).compatible(specOf(variable.getContent())), "the variable holds ",
                 specOf(variable.getContent()), ", not ", specOf(value));
   AssignVariableOp::create(b.ops, b.location, value, variable.getVariable());
-  return {};
+  return handle;
+}
+
+Values lowerIsInitialized(Builder &b, Node &n) {
+  return ReadVariableOp::create(b.ops, b.location, b.type({DType::Bool, Shape()}),
+                                cat(variableOf(n[0]).getVariable(), kFlagSuffix))
+      .getResult();
+}
+
+/// (variable, indices, updates). Unless `Tuples`, an index names a row.
+template <bool Tuples, Binary... Combine>
+Values lowerScatter(Builder &b, Node &n) {
+  const Value old = read(b, n[0]);
+  const Value indices = Tuples ? n[1] : b.expandDims(n[1], -1);
+  Value updates = n[2];
+  if (!Tuples && rankOf(updates) == 0)
+    updates = b.broadcastTo(updates, b.shape(b.gather(old, n[1])));
+  mlir::StringAttr combine;
+  ((combine = b.ops.getStringAttr(kindName(Combine))), ...);
+  return assign(b, n[0], b.make<ScatterNdOp>(old, indices, updates, OutOfRange::Error, combine));
+}
+
+/// Adds the op for reference variables, and its twin for resource variables, which has no result.
+void addTwins(Operators &rows, StringRef name, Lowering lower) {
+  rows.add(name, lower);
+  rows.add(cat("Resource", name), lower, "");
 }
 
 template <Binary Kind>
@@ -46,8 +75,51 @@ std::string variableName(StringRef container, StringRef sharedName, StringRef no
   return cat(container, container.empty() ? "" : "/", anonymous ? node : sharedName);
 }
 
+void trackInitialization(ModuleOp module) {
+  llvm::SetVector<StringRef> flags;
+  module.walk([&](ReadVariableOp op) {
+    if (op.getVariable().ends_with(kFlagSuffix))
+      flags.insert(op.getVariable());
+  });
+  auto set = [](mlir::OpBuilder ops, StringRef flag, bool value) {
+    Builder b(ops, mlir::NameLoc::get(ops.getStringAttr(flag)));
+    AssignVariableOp::create(ops, b.location, b.scalar(DType::Bool, value), flag);
+  };
+  for (const StringRef flag : flags) {
+    const StringRef variable = flag.drop_back(kFlagSuffix.size());
+    FuncOp initializer = ensureInitializer(module);
+    auto writes = llvm::filter_to_vector(initializer.getOps<AssignVariableOp>(), [&](auto write) {
+      return write.getVariable() == variable;
+    });
+    // What the initializer always assigns needs no flag in a signature.
+    module.walk([&](AssignVariableOp write) {
+      if (write.getVariable() == variable && (writes.empty() || initializer->isAncestor(write)))
+        set(mlir::OpBuilder(write), flag, true);
+    });
+    set(mlir::OpBuilder::atBlockBegin(&initializer.front()), flag, false);
+  }
+}
+
+std::optional<StringRef> variableOfFlag(StringRef name) {
+  return name.consume_back(kFlagSuffix) ? std::optional(name) : std::nullopt;
+}
+
 void addVariableOps(Operators &rows) {
-  rows.add("VarHandleOp", lowerHandle);
+  rows.add("VarHandleOp VariableV2 Variable", lowerHandle);
+  rows.add("VarIsInitializedOp IsVariableInitialized", lowerIsInitialized);
+  rows.add("Assign", [](Builder &b, Node &n) { return assign(b, n[0], n[1]); });
+  rows.add("AssignAdd", lowerUpdate<Binary::Add>);
+  rows.add("AssignSub", lowerUpdate<Binary::Sub>);
+  addTwins(rows, "ScatterUpdate", lowerScatter<false>);
+  addTwins(rows, "ScatterAdd", lowerScatter<false, Binary::Add>);
+  addTwins(rows, "ScatterSub", lowerScatter<false, Binary::Sub>);
+  addTwins(rows, "ScatterMul", lowerScatter<false, Binary::Mul>);
+  addTwins(rows, "ScatterDiv", lowerScatter<false, Binary::Div>);
+  addTwins(rows, "ScatterMin", lowerScatter<false, Binary::Min>);
+  addTwins(rows, "ScatterMax", lowerScatter<false, Binary::Max>);
+  addTwins(rows, "ScatterNdUpdate", lowerScatter<true>);
+  addTwins(rows, "ScatterNdAdd", lowerScatter<true, Binary::Add>);
+  addTwins(rows, "ScatterNdSub", lowerScatter<true, Binary::Sub>);
   rows.add("ReadVariableOp", [](Builder &b, Node &n) -> Values { return read(b, n[0]); });
   rows.add("AssignVariableOp", [](Builder &b, Node &n) { return assign(b, n[0], n[1]); }, "");
   rows.add("AssignAddVariableOp", lowerUpdate<Binary::Add>, "");
