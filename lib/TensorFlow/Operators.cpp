@@ -50,6 +50,15 @@ const Operators &operators() {
     addMathOps(rows);
     addTableOps(rows);
     addTensorArrayOps(rows);
+    addDiagonalOps(rows);
+    addFormulaOps(rows);
+    addRaggedOps(rows);
+    addRandomOps(rows);
+    addRareLayerOps(rows);
+    addRearrangingOps(rows);
+    addScatterOps(rows);
+    addSearchOps(rows);
+    addSparseOps(rows);
     addVariableOps(rows);
     return rows;
   }();

@@ -142,6 +142,15 @@ Value both(Builder &b, Value first, Value second) { return b.binary(Binary::And,
 Value either(Builder &b, Value first, Value second) { return b.binary(Binary::Or, first, second); }
 Value clamp(Builder &b, Value x, Term low, Term high) { return b.max(b.min(x, high), low); }
 
+Value conjugate(Builder &b, Value x) {
+  if (!isComplex(dtypeOf(x)))
+    return x;
+  return b.binary(Binary::Complex, b.unary(Unary::Real, x),
+                  b.unary(Unary::Neg, b.unary(Unary::Imag, x)));
+}
+
+Value isFinite(Builder &b, Value x) { return b.less(b.unary(Unary::Abs, x), kInfinity); }
+
 Value isWithin(Builder &b, Value x, Value limit) {
   return both(b, b.binary(Binary::GreaterEqual, x, 0.0), b.less(x, b.cast(limit, dtypeOf(x))));
 }
@@ -157,6 +166,30 @@ Value flatPositions(Builder &b, Value tuples, Value extents) {
   for (int64_t i = width - 1; i > 0; --i)
     strides[i - 1] = stride = b.mul(stride, b.asInts(elementOf(b, extents, i)));
   return b.reduce(Reduction::Sum, b.mul(tuples, sizes(b, strides)), -1);
+}
+
+Value coordinatesOf(Builder &b, Value positions, Value extents) {
+  LATHE_REQUIRE(dimOf(extents, 0) > 0, "the number of axes must be known, and not 0");
+  Values coordinates(dimOf(extents, 0), Value());
+  for (int64_t axis = dimOf(extents, 0) - 1; axis > 0; --axis) {
+    const Value extent = b.max(elementOf(b, extents, axis), 1);
+    coordinates[axis] = b.binary(Binary::FloorMod, positions, extent);
+    positions = b.binary(Binary::FloorDiv, positions, extent);
+  }
+  coordinates[0] = positions;
+  return b.stack(coordinates, -1);
+}
+
+Value invertPermutation(Builder &b, Value order) {
+  const Value count = b.dim(order, 0);
+  return reduceSegments(b, Reduction::Sum, countTo(b, count), order, count);
+}
+
+Value rowIdsOf(Builder &b, Value splits, Value count) {
+  // A value's row is the number of rows that end at or before it.
+  const Value ends = segmentSizes(b, b.slice(splits, 0, 1, -1), b.add(count, 1));
+  return sliceAlong(b, b.make<CumulativeSumOp>(ends, b.index(0), false, false), 0, int64_t{0},
+                    count);
 }
 
 Value reduceSegments(Builder &b, Reduction kind, Value x, Value ids, Value count) {

@@ -47,11 +47,19 @@ Value logicalNot(Builder &b, Value x);
 Value both(Builder &b, Value first, Value second);
 Value either(Builder &b, Value first, Value second);
 Value clamp(Builder &b, Value x, Term low, Term high);
+Value conjugate(Builder &b, Value x);
+Value isFinite(Builder &b, Value x);
 /// Whether 0 <= x < limit.
 Value isWithin(Builder &b, Value x, Value limit);
 
 /// The row-major position among `extents` of each index tuple, along the last axis of `tuples`.
 Value flatPositions(Builder &b, Value tuples, Value extents);
+/// The inverse: index tuples along a new last axis, in the dtype that both operands have.
+Value coordinatesOf(Builder &b, Value positions, Value extents);
+/// As int32.
+Value invertPermutation(Builder &b, Value order);
+/// The row of each of `count` values, where row i is from splits[i] up to splits[i + 1].
+Value rowIdsOf(Builder &b, Value splits, Value count);
 /// A segment_reduce whose `ids`, of any integer dtype, cover any number of leading axes of `x`.
 Value reduceSegments(Builder &b, Reduction kind, Value x, Value ids, Value count);
 /// One more than the largest id, and 0 if there are none.

@@ -167,6 +167,14 @@ Values unstackBySplit(Builder &b, UnstackOp op) {
   return parts;
 }
 
+Values splitBySizes(Builder &b, SplitOp op) {
+  if (op.getSizes())
+    return {};
+  const int64_t count = op->getNumResults();
+  const Value size = b.div(b.dim(op.getInput(), op.getAxis()), b.index(count));
+  return b.remake(op, {op.getInput(), b.broadcastTo(size, b.ints(count))});
+}
+
 /// Where a kernel lacks the dtype, an image of positions is resized and then gathered from.
 Values resizeByPosition(Builder &b, ResizeOp op) {
   const Value x = op.getInput();
@@ -247,6 +255,7 @@ void addIndexDecompositions(Rules &rules) {
   rules.add(reverseOneAtATime);
   rules.add(squeezeByReshape);
   rules.add(unstackBySplit);
+  rules.add(splitBySizes);
   rules.add(resizeByPosition);
   rules.add(decomposeSpaceToBatch);
   rules.add(decomposeBatchToSpace);

@@ -27,10 +27,6 @@ Values lowerMirrorPad(Builder &b, Node &n) {
   return b.make<MirrorPadOp>(n[0], b.asInts(n[1]), parseKind<Mirror>(n.text("mode").lower()));
 }
 
-OutOfRange indexPolicy(const Node &n) {
-  return n.text("bad_indices_policy", "") == "IGNORE" ? OutOfRange::Zero : OutOfRange::Error;
-}
-
 Values lowerOneHot(Builder &b, Node &n) {
   const int64_t rank = rankOf(n[0]) + 1;
   const int64_t axis = resolveAxis(n.integer("axis", -1), rank);
@@ -44,6 +40,10 @@ Values lowerOneHot(Builder &b, Node &n) {
 }
 
 } // namespace
+
+OutOfRange indexPolicy(const Node &n) {
+  return n.text("bad_indices_policy", "") == "IGNORE" ? OutOfRange::Zero : OutOfRange::Error;
+}
 
 void addArrayOps(Operators &rows) {
   rows.add("Const", [](Builder &b, Node &n) -> Values {

@@ -34,6 +34,19 @@ constexpr llvm::StringLiteral kAssetOp = "_Asset";
 void trackInitialization(ModuleOp module);
 /// The variable of which `name` is that flag, if it is one.
 std::optional<StringRef> variableOfFlag(StringRef name);
+void addDiagonalOps(Operators &rows);
+void addFormulaOps(Operators &rows);
+void addRaggedOps(Operators &rows);
+void addRandomOps(Operators &rows);
+void addRareLayerOps(Operators &rows);
+void addRearrangingOps(Operators &rows);
+void addScatterOps(Operators &rows);
+void addSearchOps(Operators &rows);
+void addSparseOps(Operators &rows);
+void addVariableOps(Operators &rows);
+
+/// What a gather or a scatter does with an index that is out of range.
+OutOfRange indexPolicy(const nn::Node &node);
 /// What identifies the variable that a node makes a handle for.
 std::string variableName(StringRef container, StringRef sharedName, StringRef node);
 /// A shape attribute; nothing if it is missing or has no rank.

@@ -1,4 +1,5 @@
 // The layers of neural networks.
+#include "NN/IR/Idioms.h"
 #include "TensorFlow/Lowering/Images.h"
 
 namespace lathe::tf {
@@ -32,11 +33,24 @@ Values lowerTransposeConv(Builder &b, Node &n) {
   const ImageFormat format(b, n);
   const int64_t rank = rankOf(n[1]);
   Value shape = b.asInts(n[0]);
-  if (format.channelsFirst)
+  const Value x = format.enter(n[2]);
+  if (rank == 4 && dimOf(shape, 0) == 2)
+    shape = sizes(b, {b.dims(x, 0), shape, b.dims(n[1], -2)});
+  else if (format.channelsFirst)
     shape = b.gather(shape, b.ints(concatDims({{0}, iota(2, rank), {1}})));
-  return format.leave(b.make<TransposeConvOp>(
-      format.enter(n[2]), b.moveAxis(n[1], -2, 0), shape, Value(), format.spatial("strides", rank),
-      format.spatial("dilations", rank), parseKind<Padding>(n.text("padding").lower())));
+  auto convolve = [&](Value resultShape, Padding padding) {
+    return b.make<TransposeConvOp>(x, b.moveAxis(n[1], -2, 0), resultShape, Value(),
+                                   format.spatial("strides", rank),
+                                   format.spatial("dilations", rank), padding);
+  };
+  if (n.text("padding") != "EXPLICIT")
+    return format.leave(convolve(shape, parseKind<Padding>(n.text("padding").lower())));
+  const Shape amounts = format.spatial(n.ints("explicit_paddings"), 2);
+  LATHE_REQUIRE(amounts.size() == 4, "the padding ", show(amounts), " is not for two axes");
+  const Value padded =
+      convolve(b.add(shape, b.ints({0, amounts[0] + amounts[1], amounts[2] + amounts[3], 0})),
+               Padding::Valid);
+  return format.leave(b.make<SliceOp>(padded, b.ints({0, amounts[0], amounts[2], 0}), shape));
 }
 
 template <Reduction Kind>
@@ -47,6 +61,10 @@ Values lowerPool(Builder &b, Node &n) {
   const bool asOperands = n.operands.size() > 1;
   const Shape window = asOperands ? n.constantInts(1, "the window") : n.ints("ksize");
   const Shape strides = asOperands ? n.constantInts(2, "the strides") : n.ints("strides");
+  // The one window over channels that TensorFlow has: groups that do not overlap.
+  if (!format.channelsFirst && window.size() == 4 && window == strides && window[3] > 1 &&
+      elementCount(window) == window[3])
+    return b.reduce(Kind, b.reshape(x, sizes(b, {sizesOf(b, x, 0, 3), -1, window[3]})), 4);
   return format.leave(
       b.make<PoolOp>(x, Kind, format.spatial(window), format.spatial(strides), padding));
 }

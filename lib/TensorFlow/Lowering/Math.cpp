@@ -1,4 +1,5 @@
 // Elementwise functions, reductions and products.
+#include "NN/IR/Idioms.h"
 #include "NN/Import/Einsum.h"
 #include "TensorFlow/Lowering/Families.h"
 
@@ -16,13 +17,6 @@ Values lowerTopK(Builder &b, Node &n) {
   Values results = b.makeSeveral<TopKOp>(2, n[0], b.asInts(n[1]));
   results[1] = b.cast(results[1], n.dtype("index_type", DType::I32));
   return results;
-}
-
-Value conjugate(Builder &b, Value x) {
-  if (!isComplex(dtypeOf(x)))
-    return x;
-  return b.binary(Binary::Complex, b.unary(Unary::Real, x),
-                  b.unary(Unary::Neg, b.unary(Unary::Imag, x)));
 }
 
 Values lowerBatchMatmul(Builder &b, Node &n) {
@@ -118,13 +112,6 @@ void addMathOps(Operators &rows) {
   rows.add("BatchMatMul BatchMatMulV2 BatchMatMulV3", lowerBatchMatmul);
   rows.add("Einsum XlaEinsum",
            [](Builder &b, Node &n) -> Values { return einsum(b, n.text("equation"), n.range(0)); });
-
-  rows.add("RandomUniform", [](Builder &b, Node &n) -> Values {
-    return lowerRandom(b, n, Distribution::Uniform, n.dtype("dtype"));
-  });
-  rows.add("RandomStandardNormal", [](Builder &b, Node &n) -> Values {
-    return lowerRandom(b, n, Distribution::Normal, n.dtype("dtype"));
-  });
 }
 
 } // namespace lathe::tf
