@@ -42,8 +42,10 @@ add_custom_command(OUTPUT ${tflite_schema}
 lathe_library(TFLite USES Support Tensor Kernels NN GENERATED ${tflite_schema}
   LINKS ${FLATBUFFERS_LIBRARY})
 
-lathe_library(Driver USES Support Tensor Kernels NN TensorFlow TFLite LINKS MLIRParser)
+lathe_library(StableHLO USES Support Tensor Kernels NN LINKS MLIRParser)
 
-foreach(library TensorFlow TFLite Driver)
+lathe_library(Driver USES Support Tensor Kernels NN StableHLO TensorFlow TFLite LINKS MLIRParser)
+
+foreach(library StableHLO TensorFlow TFLite Driver)
   target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
 endforeach()

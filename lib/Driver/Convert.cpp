@@ -4,6 +4,7 @@
 #include "NN/Import/Importer.h"
 #include "NN/Transforms/ControlFlow.h"
 #include "NN/Transforms/Passes.h"
+#include "StableHLO/StableHLO.h"
 #include "TFLite/TFLite.h"
 #include "TensorFlow/Operators.h"
 
@@ -16,7 +17,9 @@ void notify(const Hook &hook, Argument &&argument) {
     hook(std::forward<Argument>(argument));
 }
 
-void write(ModuleOp reference, const ConvertOptions &options, const AtomicFile &file) {
+/// Returns how often each operator occurs in the file.
+std::map<std::string, int64_t> write(ModuleOp reference, const ConvertOptions &options,
+                                     const AtomicFile &file) {
   const mlir::OwningOpRef<ModuleOp> module = reference.clone();
   notify(options.progress, "optimizing");
   nn::freezeVariables(*module);
@@ -28,6 +31,11 @@ void write(ModuleOp reference, const ConvertOptions &options, const AtomicFile &
   nn::recognize(*module);
   nn::optimize(*module);
   notify(options.hooks.afterOptimize, *module);
+  if (options.format == Format::StableHlo) {
+    hlo::legalize(*module);
+    notify(options.progress, "writing");
+    return hlo::writeText(*module, file);
+  }
   tfl::restoreWholeOps(*module);
   nn::legalize(*module, tfl::liteRtTarget());
   tfl::exportModule(*module);
@@ -35,11 +43,14 @@ void write(ModuleOp reference, const ConvertOptions &options, const AtomicFile &
   notify(options.progress, "writing");
   tfl::writeFile(*module, file);
   notify(options.hooks.afterWrite, file);
+  return tfl::countOperators(mapFile(file.draftPath()));
 }
 
-mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context, const Bytes &written) {
+mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context, const Bytes &written, Format format) {
   try {
-    auto module = nn::importModule(*tfl::readFile(context, written), tfl::findLowering, {});
+    auto module = format == Format::StableHlo
+                      ? hlo::importText(context, written.view, {})
+                      : nn::importModule(*tfl::readFile(context, written), tfl::findLowering, {});
     if (const auto blockers = nn::opaqueBlockers(*module); !blockers.empty())
       fail(blockers[0].cause, "\n  the first layer that differs is ",
            quote(tfl::layerOfTensor(blockers[0].layer)));
@@ -63,7 +74,7 @@ ConvertReport convert(const ConvertOptions &options) {
   notify(options.progress, "reading");
   const LoadedModel source = loadModel(workspace, options.model, options.selection);
   AtomicFile file(options.output);
-  write(*source.module, options, file);
+  const auto operators = write(*source.module, options, file);
 
   const Bytes written = mapFile(file.draftPath());
   ConvertReport report{source.format, source.bytes, written.view.size(),
@@ -72,9 +83,10 @@ ConvertReport convert(const ConvertOptions &options) {
   if (options.verify) {
     notify(options.progress, "verifying");
     report.verification =
-        verify(*source.module, *readBack(&workspace.context, written), options.verification);
+        verify(*source.module, *readBack(&workspace.context, written, options.format),
+               options.verification);
   }
-  report.operators = tfl::countOperators(written);
+  report.operators = operators;
   report.warnings = workspace.warnings;
   file.commit();
   return report;

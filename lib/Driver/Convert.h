@@ -12,9 +12,12 @@ struct ConvertHooks {
   std::function<void(const AtomicFile &)> afterWrite;
 };
 
+enum class Format : uint8_t { TFLite, StableHlo };
+
 struct ConvertOptions {
   std::string model;
   std::string output;
+  Format format = Format::TFLite;
   nn::Selection selection;
   bool verify = true;
   VerifyOptions verification;
@@ -33,7 +36,7 @@ struct ConvertReport {
   std::vector<std::string> warnings;
 };
 
-/// Converts to .tflite. The output is replaced only once all else has succeeded.
+/// The output is replaced only once all else has succeeded.
 ConvertReport convert(const ConvertOptions &options);
 
 /// Offers every step of a conversion to lathe-opt.

@@ -1,6 +1,7 @@
 #include "Driver/Load.h"
 
 #include "NN/Import/Importer.h"
+#include "StableHLO/StableHLO.h"
 #include "TFLite/Operators.h"
 #include "TFLite/TFLite.h"
 #include "TensorFlow/Operators.h"
@@ -52,6 +53,7 @@ void readTFLite(MLIRContext *context, const Bytes &file, const nn::Selection &se
 } // namespace
 
 void registerDialects(mlir::DialectRegistry &registry) {
+  hlo::registerDialects(registry);
   registry.insert<mlir::func::FuncDialect, mlir::quant::QuantDialect, nn::NNDialect, tf::TFDialect,
                   tfl::TFLDialect>();
 }
@@ -86,6 +88,9 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path,
       model.format = "SavedModel";
       model.bytes += checkpointBytes(filePath);
       model.module = tf::importSavedModel(&workspace.context, filePath, selection);
+    } else if (hlo::isStableHloText(file.view)) {
+      model.format = "StableHLO";
+      model.module = hlo::importText(&workspace.context, file.view, selection);
     } else if (tf::isGraphDef(file.view)) {
       model.format = "GraphDef";
       model.module = tf::importGraphDef(&workspace.context, file, selection);

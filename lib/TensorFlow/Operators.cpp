@@ -1,5 +1,6 @@
 #include "TensorFlow/Operators.h"
 
+#include "NN/Formulas/Formula.h"
 #include "TensorFlow/Lowering/Families.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -32,16 +33,14 @@ std::vector<std::string> Operators::names() const {
 const Operators &operators() {
   static const Operators table = [] {
     Operators rows;
-    addBesselOps(rows);
+    for (const auto &[name, formula] : nn::formulas().rows)
+      rows.add(name, formula.lower, formula.outputs);
     addColourOps(rows);
-    addGammaOps(rows);
-    addLinearAlgebraOps(rows);
     addPatchOps(rows);
     addResamplingOps(rows);
     addSignalOps(rows);
     addSuppressionOps(rows);
     addTrainingOps(rows);
-    addTrigonometricOps(rows);
     addArrayOps(rows);
     addControlOps(rows);
     addDatasetOps(rows);

@@ -34,9 +34,9 @@ public:
     CLI::App &convert =
         addVerb("convert", "Convert a model, and verify the result by running it", convertModel);
     convert.add_option("-o,--output", job.output, "The file to write")->required();
-    convert.add_option("--to", "The format to write")
+    convert.add_option("--to", format, "The format to write (default: tflite)")
         ->type_name("FORMAT")
-        ->check(CLI::IsMember({"tflite"}));
+        ->check(CLI::IsMember({"tflite", "stablehlo"}));
     convert.add_flag_callback(
         "--no-verify", [this] { job.verify = false; }, "Do not run the result");
     addVerification(convert);
@@ -65,6 +65,10 @@ public:
     }
     for (const std::string &text : inputShapes)
       addInputShape(job.selection, text);
+    if (format == "stablehlo")
+      job.format = Format::StableHlo;
+    else if (format.empty() && job.output.ends_with(".mlir"))
+      throw Error("say with --to what kind of .mlir file to write", Error::Kind::Usage);
     setThreadCount(threads);
     verbs.at(app.get_subcommands().at(0))(arguments);
     return 0;
@@ -115,6 +119,7 @@ private:
   CLI::App app{"Tensorlathe compiles models into small, fast, verified .tflite files.", "lathe"};
   std::map<const CLI::App *, Verb> verbs;
   std::vector<std::string> inputShapes;
+  std::string format;
   unsigned threads = 0;
 };
 

@@ -7,16 +7,12 @@
 
 namespace lathe::tf {
 
-void addBesselOps(Operators &rows);
 void addColourOps(Operators &rows);
-void addGammaOps(Operators &rows);
-void addLinearAlgebraOps(Operators &rows);
 void addPatchOps(Operators &rows);
 void addResamplingOps(Operators &rows);
 void addSignalOps(Operators &rows);
 void addSuppressionOps(Operators &rows);
 void addTrainingOps(Operators &rows);
-void addTrigonometricOps(Operators &rows);
 void addArrayOps(Operators &rows);
 void addControlOps(Operators &rows);
 void addDatasetOps(Operators &rows);

@@ -1,5 +1,5 @@
 // The gradient and optimizer ops of a training step. Those of windowed ops are in Patches.cpp.
-#include "TensorFlow/Lowering/Formula.h"
+#include "NN/Formulas/Formula.h"
 #include "TensorFlow/Lowering/Images.h"
 
 namespace lathe::tf {

@@ -1,13 +1,11 @@
 // Bessel functions of order 0 and 1. Near 0 and far out, each is a smooth function times a known
 // factor, and the smooth function is fitted to the standard library's values.
-#include "TensorFlow/Lowering/Formula.h"
+#include "NN/Formulas/Formula.h"
 
 #include <numbers>
 
-namespace lathe::tf {
+namespace lathe::nn {
 namespace {
-
-using namespace nn;
 
 constexpr double kPi = std::numbers::pi;
 
@@ -122,7 +120,7 @@ Expr besselY(Expr x) {
 }
 
 template <int Order>
-void addOrder(Operators &rows) {
+void addOrder(Formulas &rows) {
   rows.add(cat("BesselI", Order), lowerFormula<besselI<Order>>);
   rows.add(cat("BesselI", Order, "e"), lowerFormula<scaledI<Order>>);
   rows.add(cat("BesselK", Order), lowerFormula<besselK<Order>>);
@@ -133,9 +131,9 @@ void addOrder(Operators &rows) {
 
 } // namespace
 
-void addBesselOps(Operators &rows) {
+void addBesselFormulas(Formulas &rows) {
   addOrder<0>(rows);
   addOrder<1>(rows);
 }
 
-} // namespace lathe::tf
+} // namespace lathe::nn

@@ -1,12 +1,10 @@
 // The gamma function and its kin, and the inverse error function.
-#include "TensorFlow/Lowering/Formula.h"
+#include "NN/Formulas/Formula.h"
 
 #include <numbers>
 
-namespace lathe::tf {
+namespace lathe::nn {
 namespace {
-
-using namespace nn;
 
 constexpr double kPi = std::numbers::pi;
 /// B2, B4, ... B14
@@ -162,7 +160,7 @@ Expr ndtri(Expr p) {
 
 } // namespace
 
-void addGammaOps(Operators &rows) {
+void addGammaFormulas(Formulas &rows) {
   rows.add("Lgamma", lowerFormula<logGamma>);
   rows.add("Digamma", lowerFormula<digamma>);
   rows.add("Zeta", lowerFormula<zeta>);
@@ -174,4 +172,4 @@ void addGammaOps(Operators &rows) {
   rows.add("Ndtri", lowerFormula<ndtri>);
 }
 
-} // namespace lathe::tf
+} // namespace lathe::nn

@@ -1,11 +1,8 @@
 // Solves and factorizations of real matrices [..., rows, columns], a column at a time.
-#include "NN/IR/Arithmetic.h"
-#include "TensorFlow/Lowering/Families.h"
+#include "NN/Formulas/Formula.h"
 
-namespace lathe::tf {
+namespace lathe::nn {
 namespace {
-
-using namespace nn;
 
 Expr matrices(Builder &b, const Node &n, size_t index = 0) {
   LATHE_REQUIRE(isFloat(dtypeOf(n[index])) && rankOf(n[index]) >= 2,
@@ -206,7 +203,7 @@ Values lowerCross(Builder &b, Node &n) {
 
 } // namespace
 
-void addLinearAlgebraOps(Operators &rows) {
+void addLinearAlgebraFormulas(Formulas &rows) {
   rows.add("MatrixInverse", [](Builder &b, Node &n) -> Values {
     const Expr a = matrices(b, n);
     return solve(n.flag("adjoint") ? transposed(a) : a, identityFor(a));
@@ -257,4 +254,4 @@ void addLinearAlgebraOps(Operators &rows) {
   rows.add("Cross", lowerCross);
 }
 
-} // namespace lathe::tf
+} // namespace lathe::nn

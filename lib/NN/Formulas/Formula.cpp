@@ -1,10 +1,22 @@
-#include "TensorFlow/Lowering/Formula.h"
+#include "NN/Formulas/Formula.h"
 
 #include <numbers>
 
-namespace lathe::tf {
+namespace lathe::nn {
 
-nn::Expr approximate(nn::Expr x, double low, double high, function_ref<double(double)> function) {
+const Formulas &formulas() {
+  static const Formulas table = [] {
+    Formulas rows;
+    addBesselFormulas(rows);
+    addGammaFormulas(rows);
+    addLinearAlgebraFormulas(rows);
+    addTrigonometricFormulas(rows);
+    return rows;
+  }();
+  return table;
+}
+
+Expr approximate(Expr x, double low, double high, function_ref<double(double)> function) {
   constexpr int kNodes = 48;
   const double middle = (low + high) / 2;
   const double radius = (high - low) / 2;
@@ -17,18 +29,18 @@ nn::Expr approximate(nn::Expr x, double low, double high, function_ref<double(do
     for (int k = 0; k < kNodes; ++k)
       coefficients[k] += 2 * value * std::cos(k * angle) / kNodes;
   }
-  const double negligible = largest * (nn::dtypeOf(x.value) == DType::F64 ? 1e-14 : 2e-8);
+  const double negligible = largest * (dtypeOf(x.value) == DType::F64 ? 1e-14 : 2e-8);
   while (coefficients.size() > 2 && std::abs(coefficients.back()) < negligible)
     coefficients.pop_back();
 
   // Clenshaw's recurrence.
-  const nn::Expr t = (clamp(x, low, high) - middle) * (1 / radius);
-  const nn::Expr twice = t * 2;
-  nn::Expr next = x.with(coefficients.back());
-  nn::Expr afterNext = x.with(0.0);
+  const Expr t = (clamp(x, low, high) - middle) * (1 / radius);
+  const Expr twice = t * 2;
+  Expr next = x.with(coefficients.back());
+  Expr afterNext = x.with(0.0);
   for (size_t k = coefficients.size() - 2; k > 0; --k)
     afterNext = std::exchange(next, twice * next - afterNext + coefficients[k]);
   return t * next - afterNext + coefficients[0] / 2;
 }
 
-} // namespace lathe::tf
+} // namespace lathe::nn

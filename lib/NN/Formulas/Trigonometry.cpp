@@ -1,12 +1,10 @@
 // Trigonometric and hyperbolic functions, in forms that neither overflow nor cancel.
-#include "TensorFlow/Lowering/Formula.h"
+#include "NN/Formulas/Formula.h"
 
 #include <numbers>
 
-namespace lathe::tf {
+namespace lathe::nn {
 namespace {
-
-using namespace nn;
 
 Expr log1p(Expr x) { return x.apply(Unary::Log1p); }
 Expr otherLeg(Expr x) { return sqrt((1 - x) * (1 + x)); }
@@ -40,7 +38,7 @@ Expr areaTangent(Expr x) { return (log1p(x) - log1p(-x)) * 0.5; }
 
 } // namespace
 
-void addTrigonometricOps(Operators &rows) {
+void addTrigonometricFormulas(Formulas &rows) {
   rows.add("Tan", lowerFormula<tangent>);
   rows.add("Atan", lowerFormula<arcTangent>);
   rows.add("Asin", lowerFormula<arcSine>);
@@ -55,4 +53,4 @@ void addTrigonometricOps(Operators &rows) {
   });
 }
 
-} // namespace lathe::tf
+} // namespace lathe::nn

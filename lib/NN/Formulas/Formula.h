@@ -1,0 +1,50 @@
+#pragma once
+
+#include "NN/IR/Arithmetic.h"
+#include "NN/Import/Node.h"
+
+namespace lathe::nn {
+
+/// Lowerings of mathematical functions that no target has, for every format to use. They go by
+/// TensorFlow's names and attributes.
+struct Formulas {
+  struct Row {
+    Lowering lower;
+    /// The results' names, with spaces between.
+    StringRef outputs;
+  };
+
+  void add(StringRef name, Lowering lower, StringRef outputs = "output") {
+    rows[name] = {lower, outputs};
+  }
+
+  llvm::StringMap<Row> rows;
+};
+
+const Formulas &formulas();
+void addBesselFormulas(Formulas &rows);
+void addGammaFormulas(Formulas &rows);
+void addLinearAlgebraFormulas(Formulas &rows);
+void addTrigonometricFormulas(Formulas &rows);
+
+/// The lowering of an elementwise op on real floats that is `Formula(operands...)`. Narrow floats
+/// are computed in float32, as a formula has many roundings where the op has one.
+template <auto Formula>
+Values lowerFormula(Builder &b, Node &n) {
+  const DType dtype = dtypeOf(n[0]);
+  LATHE_REQUIRE(isFloat(dtype), "only real floats are supported, not ", dtype);
+  auto operand = [&](size_t i) {
+    return Expr(b, n[i]).as(isNarrowFloat(dtype) ? DType::F32 : dtype);
+  };
+  if constexpr (std::is_invocable_v<decltype(Formula), Expr>)
+    return Formula(operand(0)).as(dtype);
+  else if constexpr (std::is_invocable_v<decltype(Formula), Expr, Expr>)
+    return Formula(operand(0), operand(1)).as(dtype);
+  else
+    return Formula(operand(0), operand(1), operand(2)).as(dtype);
+}
+
+/// `function` on [low, high] as a Chebyshev series, as long as the dtype of `x` needs.
+Expr approximate(Expr x, double low, double high, function_ref<double(double)> function);
+
+} // namespace lathe::nn

@@ -1,0 +1,34 @@
+// Each family of StableHLO's ops adds its lowerings, by the op's name without its dialect.
+#pragma once
+
+#include "NN/IR/Arithmetic.h"
+#include "NN/Import/Node.h"
+
+namespace lathe::hlo {
+
+using Lowerings = llvm::StringMap<nn::Lowering>;
+
+void addElementwiseOps(Lowerings &rows);
+void addIndexingOps(Lowerings &rows);
+void addProductOps(Lowerings &rows);
+void addReducingOps(Lowerings &rows);
+void addStructureOps(Lowerings &rows);
+
+/// The type that the text gives a result.
+Spec declared(const nn::Node &n, unsigned result = 0);
+/// Throws unless all sizes are known.
+Shape staticShapeOf(Value x);
+/// A list with `width` entries for each of `rank` axes, which are all `fallback` if it is missing.
+Shape perAxis(const nn::Node &n, StringRef name, int64_t rank, int64_t fallback, int64_t width = 1);
+
+/// Inlines one of the op's regions. One over scalars works on whole tensors too, as nn broadcasts.
+nn::Values apply(nn::Builder &b, const nn::Node &n, unsigned region, ValueRange arguments);
+/// The op, if all that a region does is to apply a commutative one to its two arguments.
+std::optional<Binary> combinerOf(const nn::Node &n, unsigned region = 0);
+
+/// StableHLO's pad. `amounts` is low, high, low, high..., and may be negative.
+Value padAndDilate(nn::Builder &b, Value x, Dims amounts, Dims dilations, Value value);
+/// Runs one of nn's formulas.
+nn::Values formula(nn::Builder &b, const nn::Node &n, StringRef name, const nn::Values &operands);
+
+} // namespace lathe::hlo

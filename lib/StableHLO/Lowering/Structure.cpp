@@ -1,0 +1,198 @@
+// Constants, shapes, calls and control flow.
+#include "NN/Import/Importer.h"
+#include "NN/Import/Lowerings.h"
+#include "StableHLO/Lowering/Families.h"
+
+namespace lathe::hlo {
+namespace {
+
+using namespace nn;
+
+Value broadcastInDim(Builder &b, Value x, Dims dims, Value shape) {
+  const int64_t rank = dimOf(shape, 0);
+  LATHE_REQUIRE(rank != kDynamic && dims.size() == rankOf(x) &&
+                    resolveAxes(dims, rank).size() == dims.size(),
+                "the axes ", show(dims), " do not suit ", specOf(x));
+  Shape order = iota(0, rankOf(x));
+  llvm::sort(order, [&](int64_t i, int64_t j) { return dims[i] < dims[j]; });
+  Shape counts(rank, 0);
+  for (const int64_t axis : dims)
+    counts[resolveAxis(axis, rank)] = 1;
+  // Leading axes of size 1 need no reshape, since nn broadcasts.
+  x = b.mergeAxes(b.transpose(x, order),
+                  Dims(counts).drop_while([](int64_t count) { return count == 0; }));
+  return constantInts(shape) == shapeOf(x) ? x : b.broadcastTo(x, shape);
+}
+
+Value declaredShape(Builder &b, const Node &n) {
+  LATHE_REQUIRE(declared(n).isStatic(), "its result's sizes must be known");
+  return b.ints(declared(n).dims());
+}
+
+Value iotaOf(Builder &b, const Node &n, Value shape) {
+  const int64_t axis = resolveAxis(n.integer("dim"), dimOf(shape, 0));
+  return broadcastInDim(b, upTo(b, elementOf(b, shape, axis), declared(n).dtype), axis, shape);
+}
+
+Values lowerSlice(Builder &b, Node &n) {
+  const Shape ranges = n.ints("ranges", Shape());
+  auto bounds = [&](StringRef generic, size_t part) {
+    Shape values = n.ints(generic, Shape());
+    for (size_t i = part; i < ranges.size(); i += 3)
+      values.push_back(ranges[i]);
+    return b.ints(values);
+  };
+  if (rankOf(n[0]) == 0)
+    return n[0];
+  return b.make<StridedSliceOp>(n[0], bounds("start_indices", 0), bounds("limit_indices", 1),
+                                bounds("strides", 2));
+}
+
+Values lowerInteriorPad(Builder &b, Node &n) {
+  const int64_t rank = rankOf(n[0]);
+  Shape amounts;
+  Shape dilations;
+  for (auto [low, high, interior] :
+       llvm::zip(perAxis(n, "low", rank, 0), perAxis(n, "high", rank, 0),
+                 perAxis(n, "interior", rank, 0))) {
+    amounts.append({low, high});
+    dilations.push_back(addDims(interior, 1));
+  }
+  return padAndDilate(b, n[0], amounts, dilations, n[1]);
+}
+
+/// An index that names no branch means the last.
+Values lowerCase(Builder &b, Node &n, unsigned first) {
+  if (first + 1 >= n.op->getNumRegions())
+    return apply(b, n, first, {});
+  return b.branch(
+      b.equal(n[0], first), [&] { return apply(b, n, first, {}); },
+      [&] { return lowerCase(b, n, first + 1); });
+}
+
+Values lowerWhile(Builder &b, Node &n) {
+  auto condition = [&](ValueRange values) {
+    const Values results = apply(b, n, 0, values);
+    LATHE_REQUIRE(results.size() == 1, "its condition gives ", results.size(), " values");
+    return asCondition(b, results[0]);
+  };
+  return b.loop(n.operands, condition, [&](ValueRange values) { return apply(b, n, 1, values); });
+}
+
+Values lowerCustomCall(Builder &b, Node &n) {
+  const StringRef target = n.text("word0");
+  if (target == "Sharding" || target == "shape_assertion" || target == "annotate_device_placement")
+    return n.operands;
+  if (target == "mhlo.erf")
+    return b.unary(Unary::Erf, n[0]);
+  if (target == "mhlo.tan")
+    return formula(b, n, "Tan", n.operands);
+  fail("the custom call ", quote(target), " is not supported");
+}
+
+} // namespace
+
+Spec declared(const Node &n, unsigned result) {
+  LATHE_REQUIRE(result < n.op->getNumResults(), "it has no result");
+  return specOf(n.op->getResult(result));
+}
+
+Shape staticShapeOf(Value x) {
+  LATHE_REQUIRE(specOf(x).isStatic(), "the sizes of ", specOf(x),
+                " must be known; fix them with --input-shape");
+  return shapeOf(x);
+}
+
+Shape perAxis(const Node &n, StringRef name, int64_t rank, int64_t fallback, int64_t width) {
+  Shape values = n.ints(name, Shape(rank * width, fallback));
+  LATHE_REQUIRE(values.size() == rank * width && llvm::all_of(values, llvm::isInt<32>), "its ",
+                name, " ", show(values), " does not suit rank ", rank);
+  return values;
+}
+
+Values apply(Builder &b, const Node &n, unsigned region, ValueRange arguments) {
+  LATHE_REQUIRE(region < n.op->getNumRegions(), "a region is missing");
+  return n.importer.inlineRegion(b, n.op->getRegion(region), arguments);
+}
+
+Value padAndDilate(Builder &b, Value x, Dims amounts, Dims dilations, Value value) {
+  const int64_t rank = rankOf(x);
+  Shape outer(amounts);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    LATHE_REQUIRE(dilations[axis] > 0, "a dilation must be positive");
+    if (dilations[axis] == 1 || dimOf(x, axis) == 0 || dimOf(x, axis) == 1)
+      continue;
+    Shape counts(rank, 1);
+    counts[axis] = 2;
+    x = b.mergeAxes(
+        padAlong(b, b.expandDims(x, axis + 1), axis + 1, int64_t{0}, dilations[axis] - 1, value),
+        counts);
+    outer[2 * axis + 1] -= dilations[axis] - 1;
+  }
+  x = b.pad(x,
+            llvm::map_to_vector(outer, [](int64_t amount) { return std::max<int64_t>(amount, 0); }),
+            value);
+  if (llvm::all_of(outer, [](int64_t amount) { return amount >= 0; }))
+    return x;
+  Shape starts;
+  Shape stops;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    starts.push_back(std::max<int64_t>(-outer[2 * axis], 0));
+    stops.push_back(outer[2 * axis + 1] < 0 ? outer[2 * axis + 1] : INT32_MAX);
+  }
+  return b.make<StridedSliceOp>(x, b.ints(starts), b.ints(stops), b.ints(Shape(rank, 1)));
+}
+
+void addStructureOps(Lowerings &rows) {
+  rows["constant"] = [](Builder &b, Node &n) -> Values {
+    const auto value = n.attribute<mlir::ElementsAttr>("value");
+    dtypeOf(value.getType());
+    return b.constant(value);
+  };
+  rows["iota"] = [](Builder &b, Node &n) -> Values { return iotaOf(b, n, declaredShape(b, n)); };
+  rows["dynamic_iota"] = [](Builder &b, Node &n) -> Values { return iotaOf(b, n, b.asInts(n[0])); };
+  rows["broadcast_in_dim"] = [](Builder &b, Node &n) -> Values {
+    return broadcastInDim(b, n[0], n.ints("dims"), declaredShape(b, n));
+  };
+  rows["dynamic_broadcast_in_dim"] = [](Builder &b, Node &n) -> Values {
+    return broadcastInDim(b, n[0], n.ints("dims"), b.asInts(n[1]));
+  };
+  rows["broadcast"] = [](Builder &b, Node &n) -> Values {
+    return b.broadcastTo(n[0], declaredShape(b, n));
+  };
+  rows["reshape"] = [](Builder &b, Node &n) -> Values {
+    return b.reshape(n[0], declaredShape(b, n));
+  };
+  rows["dynamic_reshape"] = lowerWithInts<ReshapeOp>;
+  rows["get_dimension_size"] = [](Builder &b, Node &n) -> Values {
+    return b.dim(n[0], n.integer("dim"));
+  };
+  rows["transpose"] = [](Builder &b, Node &n) -> Values {
+    return b.transpose(n[0], n.ints("dims"));
+  };
+  rows["reverse"] = [](Builder &b, Node &n) -> Values {
+    return b.make<ReverseOp>(n[0], b.ints(n.ints("dims")));
+  };
+  rows["concatenate"] = [](Builder &b, Node &n) -> Values {
+    return b.concat(n.range(0), n.integer("dim"));
+  };
+  rows["slice"] = lowerSlice;
+  rows["real_dynamic_slice"] = [](Builder &b, Node &n) -> Values {
+    return b.make<StridedSliceOp>(n[0], b.asInts(n[1]), b.asInts(n[2]), b.asInts(n[3]));
+  };
+  rows["pad"] = lowerInteriorPad;
+
+  rows["optimization_barrier"] = [](Builder &, Node &n) { return n.operands; };
+  rows["composite"] = [](Builder &b, Node &n) { return call(b, n, "decomposition", n.operands); };
+  rows["custom_call"] = lowerCustomCall;
+  rows["while"] = lowerWhile;
+  rows["case"] = [](Builder &b, Node &n) { return lowerCase(b, n, 0); };
+  rows["if"] = [](Builder &b, Node &n) {
+    return b.branch(n[0], [&] { return apply(b, n, 0, {}); }, [&] { return apply(b, n, 1, {}); });
+  };
+  rows["map"] = [](Builder &b, Node &n) -> Values {
+    return b.broadcastTo(apply(b, n, 0, n.operands).front(), b.shape(n[0]));
+  };
+}
+
+} // namespace lathe::hlo
