@@ -242,13 +242,9 @@ private:
                                    code == kCustomCode ? text(custom) : 0, version, code));
     }
     std::vector buffers{wire::CreateBuffer(builder)};
-    for (const Constant &constant : constants) {
-      // Without a place in the file, LiteRT gives an empty tensor no address and cannot return it.
-      const bool isEmpty = constant.value && packedSizeOf(constant.value) == 0;
-      buffers.push_back(isEmpty || constantBytes > kInlineLimit
-                            ? wire::CreateBuffer(builder, 0, 1, 1)
-                            : wire::CreateBuffer(builder, noBytes));
-    }
+    for (size_t i = 0; i < constants.size(); ++i)
+      buffers.push_back(constantBytes > kInlineLimit ? wire::CreateBuffer(builder, 0, 1, 1)
+                                                     : wire::CreateBuffer(builder, noBytes));
     std::vector<Offset<wire::Metadata>> metadata;
     for (const auto &[name, bytes] : metadataOf(module)) {
       metadata.push_back(wire::CreateMetadata(builder, text(name), buffers.size()));

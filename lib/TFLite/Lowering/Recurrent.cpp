@@ -169,8 +169,8 @@ Values lstmStep(Cell &c, const LstmOperands &at, ValueRange inputs, ValueRange s
   const bool projects = n.optional(at.first + 15) != nullptr;
   if (c.isInteger) {
     kernels::Quantization hidden = quantizationOf(intermediateOf(n, 4));
-    // Before a projection, the kernel for a single step negates this zero point.
-    if (projects && n.op->getName().stripDialect() == "lstm")
+    // Before a projection, the kernel negates this zero point.
+    if (projects)
       hidden.zeroPoints = {-hidden.zeroPoint()};
     output = quantize(b, output, quantizedType(b.ops.getContext(), hidden, {}));
     output = dequantize(b, projects ? output : convertTo(b, output, n[at.states].getType()));
