@@ -3,6 +3,7 @@
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
 #include "NN/Transforms/ControlFlow.h"
+#include "NN/Transforms/Costs.h"
 #include "NN/Transforms/Passes.h"
 #include "StableHLO/StableHLO.h"
 #include "TFLite/TFLite.h"
@@ -38,6 +39,7 @@ std::map<std::string, int64_t> write(ModuleOp reference, const ConvertOptions &o
   }
   tfl::restoreWholeOps(*module);
   nn::legalize(*module, tfl::liteRtTarget());
+  nn::schedule(*module);
   tfl::exportModule(*module);
   notify(options.hooks.afterExport, *module);
   notify(options.progress, "writing");

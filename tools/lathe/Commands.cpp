@@ -2,35 +2,17 @@
 
 #include "Driver/Data.h"
 #include "NN/Execute/Executor.h"
-#include "NN/IR/Constants.h"
 #include "Tensor/Numpy.h"
+#include "lathe/Printing.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
 
 #include <list>
 
 namespace lathe::cli {
 namespace {
 
-namespace json = llvm::json;
-using Counts = std::map<std::string, int64_t>;
-
-/// Names from a model may be any bytes.
-std::string asText(StringRef name) { return json::isUTF8(name) ? name.str() : json::fixUTF8(name); }
-
-json::Array asJson(ArrayRef<std::string> texts) {
-  return json::Array(llvm::map_range(texts, asText));
-}
-
-json::Object asJson(const Counts &counts) {
-  json::Object object;
-  for (const auto &[name, count] : counts)
-    object[asText(name)] = count;
-  return object;
-}
-
-json::Object asJson(const Verification &verification) {
+json::Object verdictAsJson(const Verification &verification) {
   json::Object object{{"verified", verification.verified}, {"runs", verification.runs}};
   if (verification.verified)
     object["max_error"] = verification.maxError;
@@ -39,40 +21,7 @@ json::Object asJson(const Verification &verification) {
   return object;
 }
 
-json::Array asJson(ArrayRef<nn::Port> ports) {
-  json::Array array;
-  for (const auto &[name, type] : ports) {
-    json::Object port{{"name", asText(name)}, {"dtype", nullptr}, {"shape", nullptr}};
-    if (nn::findDType(type))
-      port["dtype"] = nameOf(nn::dtypeOf(type));
-    if (auto ranked = dyn_cast<mlir::RankedTensorType>(type))
-      port["shape"] = json::Array(llvm::map_range(ranked.getShape(), [](int64_t size) {
-        return size == kDynamic ? json::Value(nullptr) : json::Value(size);
-      }));
-    array.push_back(std::move(port));
-  }
-  return array;
-}
-
-void print(json::Object object) { llvm::outs() << json::Value(std::move(object)) << "\n"; }
-
-/// "64 operators: 35 CONV_2D, 17 DEPTHWISE_CONV_2D, ...", with at most `limit` kinds.
-std::string summarize(const Counts &counts, size_t limit) {
-  std::vector<std::pair<std::string, int64_t>> sorted(counts.begin(), counts.end());
-  llvm::sort(sorted, [](const auto &a, const auto &b) {
-    return std::tie(b.second, a.first) < std::tie(a.second, b.first);
-  });
-  int64_t total = 0;
-  std::string kinds;
-  for (auto [i, entry] : llvm::enumerate(sorted)) {
-    total += entry.second;
-    if (i <= limit)
-      kinds += i == limit ? ", ..." : cat(i == 0 ? ": " : ", ", entry.second, " ", entry.first);
-  }
-  return counted(total, "operator") + kinds;
-}
-
-std::string summarize(const Verification &verification) {
+std::string verdictOf(const Verification &verification) {
   if (!verification.verified)
     return "not verified: " + verification.reason;
   return cat("verified on ", counted(verification.runs, "run"), ": largest error ",
@@ -85,16 +34,6 @@ LoadedModel loadRunnable(Workspace &workspace, const std::string &path,
   LoadedModel model = loadModel(workspace, path, selection);
   within(quote(path), [&] { nn::refuseIfBlocked(nn::opaqueBlockers(*model.module)); });
   return model;
-}
-
-Counts countOps(ModuleOp module) {
-  Counts counts;
-  for (FuncOp function : nn::signaturesOf(module))
-    function.getBody().walk([&](Operation *op) {
-      if (!nn::isConstant(op) && !op->hasTrait<mlir::OpTrait::IsTerminator>())
-        ++counts[nn::describe(op)];
-    });
-  return counts;
 }
 
 } // namespace
@@ -119,10 +58,10 @@ void convertModel(const Arguments &arguments) {
                  << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
                  << ", in " << brief(seconds) << " s\n"
                  << summarize(report.operators, 6) << "\n"
-                 << summarize(report.verification) << "\n";
+                 << verdictOf(report.verification) << "\n";
     return;
   }
-  json::Object object = asJson(report.verification);
+  json::Object object = verdictAsJson(report.verification);
   object["output"] = asText(job.output);
   object["bytes"] = report.outputBytes;
   object["source_format"] = report.sourceFormat;
@@ -170,44 +109,10 @@ void verifyModels(const Arguments &arguments) {
   const Verification verification =
       verify(*reference.module, *other.module, arguments.job.verification);
   // Comparing is this verb's whole job, so not having compared is no success.
-  LATHE_REQUIRE(verification.verified, summarize(verification));
+  LATHE_REQUIRE(verification.verified, verdictOf(verification));
   if (arguments.json)
-    return print(asJson(verification));
-  llvm::outs() << summarize(verification) << "\n";
-}
-
-void inspectModel(const Arguments &arguments) {
-  Workspace workspace;
-  const LoadedModel model = loadModel(workspace, arguments.job.model, arguments.job.selection);
-  const Counts operators = model.operators.empty() ? countOps(*model.module) : model.operators;
-  std::vector<std::string> unsupported;
-  for (const nn::Blocker &blocker : nn::opaqueBlockers(*model.module))
-    unsupported.push_back(cat(blocker.cause, ", in ", quote(blocker.layer)));
-  if (arguments.json) {
-    json::Object signatures;
-    for (FuncOp function : nn::signaturesOf(*model.module))
-      signatures[asText(function.getName())] = json::Object{
-          {"inputs", asJson(nn::inputsOf(function))}, {"outputs", asJson(nn::outputsOf(function))}};
-    return print(json::Object{{"format", model.format},
-                              {"bytes", model.bytes},
-                              {"signatures", std::move(signatures)},
-                              {"operators", asJson(operators)},
-                              {"unsupported", asJson(unsupported)}});
-  }
-  llvm::outs() << model.format << ", " << byteSize(model.bytes) << "\n";
-  auto list = [](StringRef side, ArrayRef<nn::Port> ports) {
-    for (const auto &[name, type] : ports)
-      llvm::outs() << "  " << side << quote(name) << ": "
-                   << (nn::findDType(type) ? cat(nn::specOf(type)) : "unknown") << "\n";
-  };
-  for (FuncOp function : nn::signaturesOf(*model.module)) {
-    llvm::outs() << "signature " << quote(function.getName()) << "\n";
-    list("input  ", nn::inputsOf(function));
-    list("output ", nn::outputsOf(function));
-  }
-  llvm::outs() << summarize(operators, operators.size()) << "\n";
-  for (const std::string &line : unsupported)
-    llvm::outs() << "unsupported: " << line << "\n";
+    return print(verdictAsJson(verification));
+  llvm::outs() << verdictOf(verification) << "\n";
 }
 
 } // namespace lathe::cli

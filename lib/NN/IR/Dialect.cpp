@@ -1,6 +1,9 @@
 #include "NN/IR/Dialect.h"
 
+#include "NN/IR/CompositeOps.h"
 #include "NN/IR/CoreOps.h"
+#include "NN/IR/Quantization.h"
+#include "NN/IR/QuantizedOps.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -155,6 +158,10 @@ StringRef layerOf(Operation *op) {
 std::string describe(Operation *op) {
   if (auto opaque = dyn_cast<OpaqueOp>(op))
     return opaque.getSource().str();
+  if (auto composite = dyn_cast<CompositeOp>(op))
+    return composite.getSource().split('.').second.str();
+  if (isa<QuantizedOp>(op))
+    return "quantized " + describe(FloatTwin(op).op);
   const StringRef name = op->getName().stripDialect();
   auto kind = op->getAttrOfType<mlir::StringAttr>("kind");
   if (!kind)

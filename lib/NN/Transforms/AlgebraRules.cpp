@@ -32,7 +32,9 @@ Values dropNeutralOperand(Builder &b, BinaryOp op) {
   if (broadcastsInto(op.getRhs(), op.getLhs()))
     return b.activate(op.getActivation(), op.getLhs());
   // A mask that is only widened: its users can broadcast it themselves.
-  return bools && specOf(op).isStatic() ? b.broadcastTo(op.getLhs(), b.shape(op)) : Values();
+  const bool widens = (bools || kind == Binary::Mul) && specOf(op).isStatic() &&
+                      op.getActivation() == Activation::None;
+  return widens ? b.broadcastTo(op.getLhs(), b.shape(op)) : Values();
 }
 
 /// f(broadcast_to(x), y) -> f(x, y), where y has that shape anyway.
@@ -52,19 +54,6 @@ Values absorbBroadcast(Builder &b, Operation *op) {
     }
   }
   return {};
-}
-
-/// (x * a) * b -> x * (a * b), for scalars whose product is an ordinary float.
-Values mergeScales(Builder &b, BinaryOp op) {
-  auto inner = matchSole<BinaryOp>(op.getLhs());
-  if (op.getKind() != Binary::Mul || !inner || !matchBinary(inner, Binary::Mul) ||
-      dtypeOf(op) != DType::F32)
-    return {};
-  const std::optional<double> first = scalarValue(inner.getRhs());
-  const std::optional<double> second = scalarValue(op.getRhs());
-  if (!first || !second || !std::isnormal(static_cast<float>(*first * *second)))
-    return {};
-  return b.remake(op, {inner.getLhs(), b.mul(inner.getRhs(), op.getRhs())});
 }
 
 /// x + -y -> x - y
@@ -150,7 +139,6 @@ void addAlgebraRules(Rules &rules) {
   rules.add(moveConstantRight);
   rules.add(dropNeutralOperand);
   rules.addFor<BinaryOp, SelectOp>(absorbBroadcast);
-  rules.add(mergeScales);
   rules.add(addNegated);
   rules.add(squareForPower);
   rules.addFor<UnaryOp, BinaryOp>(mergeClamps);

@@ -18,12 +18,31 @@ int64_t Layer::channelAxis() const {
   return isa<DepthwiseConvOp>(op) ? last : 0;
 }
 
-Value Layer::rebuild(Builder &b, Value weights, Value bias, Activation activation) const {
+Values Layer::operandsWith(Value weights, Value bias) const {
   Values operands(op->getOperands().take_front(biasPosition()));
   operands[1] = weights;
   if (bias)
     operands.push_back(bias);
-  return b.remake(op, operands, b.kind("activation", activation))[0];
+  return operands;
+}
+
+Value Layer::rebuild(Builder &b, Value weights, Value bias, Activation activation) const {
+  return b.remake(op, operandsWith(weights, bias), b.kind("activation", activation))[0];
+}
+
+void Layer::setParameters(mlir::RewriterBase &rewriter, Value weights, Value bias) const {
+  rewriter.modifyOpInPlace(op, [&] { op->setOperands(operandsWith(weights, bias)); });
+}
+
+Value hoistConstant(Builder &b, Value constant) {
+  Operation *op = constant.getDefiningOp();
+  Operation *here = &*b.ops.getInsertionPoint();
+  if (op->getBlock() == here->getBlock() && here->isBeforeInBlock(op)) {
+    for (const Value operand : op->getOperands())
+      hoistConstant(b, operand);
+    op->moveBefore(here);
+  }
+  return constant;
 }
 
 Activation activationOf(Operation *op) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "NN/IR/Ops.h"
+#include "mlir/IR/PatternMatch.h"
 
 namespace lathe::nn {
 
@@ -23,12 +24,18 @@ public:
 
   /// The same layer with other parameters. `bias` may be null.
   Value rebuild(Builder &b, Value weights, Value bias, Activation activation) const;
+  /// Changes them in place.
+  void setParameters(mlir::RewriterBase &rewriter, Value weights, Value bias) const;
 
 private:
+  [[nodiscard]] Values operandsWith(Value weights, Value bias) const;
   [[nodiscard]] unsigned biasPosition() const { return isa<TransposeConvOp>(op) ? 3 : 2; }
 
   Operation *op;
 };
+
+/// Moves the ops behind a constant up to the builder, if they come later. Returns `constant`.
+Value hoistConstant(Builder &b, Value constant);
 
 /// The fused activation of any op; None for one that cannot have one.
 Activation activationOf(Operation *op);

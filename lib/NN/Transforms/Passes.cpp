@@ -1,6 +1,8 @@
 #include "NN/Transforms/Passes.h"
 
 #include "NN/Transforms/ControlFlow.h"
+#include "NN/Transforms/Costs.h"
+#include "NN/Transforms/RuleSets.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassRegistry.h"
 
@@ -55,7 +57,9 @@ void simplify(ModuleOp module) { rewriteWith(module, {addLayoutRules, addAlgebra
 void recognize(ModuleOp module) { rewriteWith(module, {addRecognitionRules}); }
 
 void optimize(ModuleOp module) {
-  rewriteWith(module, {addLayoutRules, addAlgebraRules, addFusionRules});
+  rewriteWith(module, {addLayoutRules, addAlgebraRules, addFusionRules, addScaleRules, addSinkRules,
+                       addSliceRules});
+  rewriteWith(module, {addLayoutRules, addAttentionRules});
 }
 
 void registerStep(StringRef name, StringRef summary, std::function<void(ModuleOp)> step) {
@@ -76,6 +80,7 @@ void registerSteps() {
   registerStep("nn-recognize", "Find activations and norms that are spelled as arithmetic",
                recognize);
   registerStep("nn-optimize", "Fuse and reorder ops", optimize);
+  registerStep("nn-schedule", "Order ops for a low peak of memory", schedule);
 }
 
 } // namespace lathe::nn

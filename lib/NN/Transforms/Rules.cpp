@@ -93,6 +93,8 @@ void rewrite(ModuleOp module, const Rules &rules) {
   patterns.add<ApplyRules>(context, rules, failure);
   const mlir::FrozenRewritePatternSet frozen(std::move(patterns));
   mlir::GreedyRewriteConfig config;
+  // A rule that waits for another user to go is only tried again in the next sweep.
+  config.setMaxIterations(1000);
   config.setUseTopDownTraversal().setRegionSimplificationLevel(
       mlir::GreedySimplifyRegionLevel::Disabled);
   for (FuncOp function : module.getOps<FuncOp>()) {

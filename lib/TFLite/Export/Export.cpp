@@ -53,6 +53,7 @@ public:
     module.walk([&](FindOp find) { exportFind(find); });
     FuncOp initializer = initializerOf(module);
     for (FuncOp function : signaturesOf(module)) {
+      computeEmptyOutputs(function);
       auto ops = mlir::OpBuilder::atBlockBegin(&function.front());
       if (Builder b(ops, function.getLoc()); initializer)
         create(b, "call_once", {}, {}, subgraphOption("init_subgraph_index", initializer));
@@ -63,6 +64,15 @@ public:
   }
 
 private:
+  /// LiteRT gives an empty constant no address, and then cannot return it.
+  static void computeEmptyOutputs(FuncOp function) {
+    mlir::OpBuilder ops(function.front().getTerminator());
+    Builder b(ops, function.getLoc());
+    for (mlir::OpOperand &output : function.front().back().getOpOperands())
+      if (const Value x = output.get(); isConstant(x) && elementCount(shapeOf(x)) == 0)
+        output.set(create(b, "reshape", {x, b.ints(shapeOf(x))}, x.getType())->getResult(0));
+  }
+
   static mlir::NamedAttribute subgraphOption(StringRef name, FuncOp function) {
     return {name, mlir::FlatSymbolRefAttr::get(function.getNameAttr())};
   }

@@ -1,0 +1,153 @@
+#include "NN/Transforms/Layer.h"
+#include "NN/Transforms/Match.h"
+#include "NN/Transforms/RuleSets.h"
+
+namespace lathe::nn {
+namespace {
+
+/// XNNPACK splits into at most this many parts.
+constexpr size_t kMaxParts = 4;
+
+bool isProjection(MatmulOp op) {
+  return op && !op.getTransposeInput() && isRealFloat(op) && rankOf(op.getWeights()) == 2 &&
+         isConstant(op.getWeights()) && op.getWeights().hasOneUse() &&
+         (!op.getBias() || isConstant(op.getBias())) && op->hasOneUse() &&
+         isa<ReshapeOp>(*op->user_begin());
+}
+
+/// Products of one input with weights of one shape, each then cut into heads -> one product, split.
+Values mergeProjections(Builder &b, MatmulOp op) {
+  if (!isProjection(op))
+    return {};
+  SmallVector<MatmulOp> group;
+  for (Operation *user : op.getInput().getUsers())
+    if (auto other = dyn_cast<MatmulOp>(user);
+        isProjection(other) && other->getBlock() == op->getBlock() &&
+        other.getInput() == op.getInput() && other.getActivation() == op.getActivation() &&
+        other.getTransposeWeights() == op.getTransposeWeights() &&
+        other.getWeights().getType() == op.getWeights().getType())
+      group.push_back(other);
+  llvm::sort(group, [](MatmulOp x, MatmulOp y) { return x->isBeforeInBlock(y); });
+  if (group.size() < 2 || group.size() > kMaxParts || group[0] != op)
+    return {};
+
+  const Layer first(op);
+  Values weights;
+  Values biases;
+  for (MatmulOp member : group) {
+    weights.push_back(hoistConstant(b, member.getWeights()));
+    biases.push_back(member.getBias() ? hoistConstant(b, member.getBias())
+                                      : b.fill(b.ints(first.channels()), dtypeOf(op), 0));
+  }
+  const bool hasBias = llvm::any_of(group, [](MatmulOp m) { return m.getBias() != nullptr; });
+  const Value merged = first.rebuild(b, b.concat(weights, first.channelAxis()),
+                                     hasBias ? b.concat(biases, 0) : Value(), op.getActivation());
+  const Values parts = b.makeSeveral<SplitOp>(group.size(), merged, Value(), -1);
+  mlir::IRRewriter rewriter(b.ops);
+  for (auto [member, part] : llvm::drop_begin(llvm::zip(group, parts)))
+    rewriter.replaceOp(member, part);
+  return parts[0];
+}
+
+/// The users of an equal split's parts, if all do the same as `op`, and `op` is the first of them.
+SmallVector<Operation *> alikeOnEachPart(Operation *op, SplitOp split) {
+  if (!split || split.getSizes() || split->getNumResults() < 2 || !hasRank(split.getInput()))
+    return {};
+  SmallVector<Operation *> users;
+  for (const Value part : split.getParts()) {
+    Operation *user = part.hasOneUse() ? *part.user_begin() : nullptr;
+    if (!user || user->getName() != op->getName() || user->getOperand(1) != op->getOperand(1) ||
+        user->getBlock() != op->getBlock() || user->isBeforeInBlock(op))
+      return {};
+    users.push_back(user);
+  }
+  return users;
+}
+
+Values splitInstead(Builder &b, Operation *op, ArrayRef<Operation *> users, Value whole,
+                    int64_t axis) {
+  const Values parts = b.makeSeveral<SplitOp>(users.size(), whole, Value(), axis);
+  mlir::IRRewriter rewriter(b.ops);
+  for (auto [user, part] : llvm::zip(users, parts))
+    if (user != op)
+      rewriter.replaceOp(user, part);
+  return parts[llvm::find(users, op) - users.begin()];
+}
+
+/// split, then the same reshape of the last axis on each part -> reshape, then split.
+Values reshapeBeforeSplit(Builder &b, ReshapeOp op) {
+  auto split = op.getInput().getDefiningOp<SplitOp>();
+  const SmallVector<Operation *> users = alikeOnEachPart(op, split);
+  if (users.empty() || !hasRank(op) || dimOf(op.getInput(), -1) <= 0 ||
+      resolveAxis(split.getAxis(), rankOf(split.getInput())) != rankOf(split.getInput()) - 1)
+    return {};
+  const Shape shape = shapeOf(op);
+  for (int64_t axis = rankOf(op) - 1; axis >= 0; --axis) {
+    Shape tail(Dims(shape).drop_front(axis));
+    if (elementCount(tail) != dimOf(op.getInput(), -1))
+      continue;
+    tail[0] *= static_cast<int64_t>(users.size());
+    const Value whole = b.reshape(split.getInput(),
+                                  b.concat({b.slice(op.getShape(), 0, 0, axis), b.ints(tail)}, 0));
+    return splitInstead(b, op, users, whole, axis);
+  }
+  return {};
+}
+
+/// split, then the same transpose on each part -> transpose, then split.
+Values transposeBeforeSplit(Builder &b, TransposeOp op) {
+  auto split = op.getInput().getDefiningOp<SplitOp>();
+  const SmallVector<Operation *> users = alikeOnEachPart(op, split);
+  const std::optional<Shape> order = constantInts(op.getOrder());
+  if (users.empty() || !order)
+    return {};
+  const int64_t axis = resolveAxis(split.getAxis(), rankOf(op));
+  return splitInstead(b, op, users, b.transpose(split.getInput(), *order),
+                      inversePermutation(*order)[axis]);
+}
+
+/// Whether `value` is a matrix product, perhaps scaled: finite where its operands are.
+bool isScores(Value value) {
+  const Affine scaled(value);
+  return std::isfinite(scaled.scale) && std::isfinite(scaled.offset) &&
+         scaled.base.getDefiningOp<MatmulOp>();
+}
+
+/// softmax(select(mask, scores, c)) -> softmax(scores + select(mask, 0, c)). The select is then as
+/// small as the mask and shared by all layers, and the layers stay on XNNPACK, which has no select.
+Values addMask(Builder &b, SoftmaxOp op) {
+  // Any ordinary score vanishes in the rounding of a sum with a filler this large.
+  constexpr double kSwamping = 1e30;
+  // Below this many scores, the select costs less than the two ops that replace it.
+  constexpr int64_t kMany = 4096;
+  auto select = matchSole<SelectOp>(op.getInput());
+  if (!select || dtypeOf(op) != DType::F32)
+    return {};
+  const bool keepsTrue = isScores(select.getOnTrue());
+  const Value scores = select->getOperand(keepsTrue ? 1 : 2);
+  const Value filler = select->getOperand(keepsTrue ? 2 : 1);
+  const std::optional<double> number = uniformValue(filler);
+  if (!number || !isScores(scores) || !broadcastsInto(filler, scores) ||
+      (!isConstant(select.getCondition()) &&
+       specOf(select.getCondition()) == Spec{DType::Bool, specOf(scores).shape}))
+    return {};
+  const bool swamps = *number <= -kSwamping;
+  if (!swamps && specOf(scores).isStatic() && elementCount(shapeOf(scores)) < kMany)
+    return {};
+  auto choose = [&](double kept, double masked) {
+    return b.select(select.getCondition(), b.scalar(DType::F32, keepsTrue ? kept : masked),
+                    keepsTrue ? masked : kept);
+  };
+  return b.remake(op, b.add(swamps ? scores : b.mul(scores, choose(1, 0)), choose(0, *number)));
+}
+
+} // namespace
+
+void addAttentionRules(Rules &rules) {
+  rules.add(mergeProjections);
+  rules.add(reshapeBeforeSplit);
+  rules.add(transposeBeforeSplit);
+  rules.add(addMask);
+}
+
+} // namespace lathe::nn

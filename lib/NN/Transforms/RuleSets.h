@@ -1,0 +1,16 @@
+// The rules that only `optimize` applies.
+#pragma once
+
+#include "NN/Transforms/Rules.h"
+
+namespace lathe::nn {
+
+/// Constant factors and offsets move into the weights and biases of layers.
+void addScaleRules(Rules &rules);
+/// Transposes, broadcasts and dequantization move later, where they cancel or cost less.
+void addSinkRules(Rules &rules);
+void addSliceRules(Rules &rules);
+/// These want each projection whole, so they run after its bias and scale are folded in.
+void addAttentionRules(Rules &rules);
+
+} // namespace lathe::nn

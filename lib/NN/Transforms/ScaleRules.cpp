@@ -1,0 +1,235 @@
+#include "NN/Transforms/Layer.h"
+#include "NN/Transforms/Match.h"
+#include "NN/Transforms/RuleSets.h"
+
+namespace lathe::nn {
+namespace {
+
+constexpr int kMaxSteps = 6;
+/// Factors within this ratio of 1 cannot make ordinary weights overflow or vanish.
+constexpr double kMaxFactor = 1e9;
+/// A large offset may cancel against its operand, and regrouping would lose what is left.
+constexpr double kMaxOffset = 8;
+
+/// x * c, x / c, x + c or x - c in float32, where the constant is moderate and keeps x's shape.
+struct Step {
+  static std::optional<Step> match(Value value) {
+    auto op = value.getDefiningOp<BinaryOp>();
+    if (!op || op.getKind() > Binary::Div || dtypeOf(op) != DType::F32 ||
+        !isConstant(op.getRhs()) || !broadcastsInto(op.getRhs(), op.getLhs()) ||
+        isConstant(op.getLhs()) || elementCount(shapeOf(op.getRhs())) > 1 << 16)
+      return std::nullopt;
+    const Step step{op, op.getKind() >= Binary::Mul};
+    const bool moderate = llvm::all_of(constantValue(op.getRhs()).toDoubles(), [&](double c) {
+      return step.scales ? std::abs(c) < kMaxFactor && std::abs(c) > 1 / kMaxFactor
+                         : std::abs(c) <= kMaxOffset;
+    });
+    return moderate ? std::optional(step) : std::nullopt;
+  }
+
+  static std::optional<Step> matchPlain(Value value) {
+    std::optional<Step> step = match(value);
+    return step && step->op.getActivation() == Activation::None ? step : std::nullopt;
+  }
+
+  /// The constant as a factor or an addend.
+  Value amount(Builder &b) {
+    hoistConstant(b, op.getRhs());
+    if (op.getKind() == Binary::Div)
+      return b.div(1.0, op.getRhs());
+    return op.getKind() == Binary::Sub ? b.unary(Unary::Neg, op.getRhs()) : op.getRhs();
+  }
+
+  bool isScalarFactor() { return scales && elementCount(shapeOf(op.getRhs())) == 1; }
+
+  BinaryOp op;
+  bool scales;
+};
+
+/// (x * a) * b -> x * (a * b) and (x + a) + b -> x + (a + b), also with / and -.
+Values mergeSteps(Builder &b, BinaryOp op) {
+  std::optional<Step> inner =
+      op.getLhs().hasOneUse() ? Step::matchPlain(op.getLhs()) : std::nullopt;
+  std::optional<Step> outer = inner ? Step::match(op) : std::nullopt;
+  if (!outer || inner->scales != outer->scales)
+    return {};
+  const Shape first = shapeOf(inner->op.getRhs());
+  const Shape second = shapeOf(op.getRhs());
+  if (elementCount(broadcastShapes(first, second)) >
+      std::max(elementCount(first), elementCount(second)))
+    return {};
+  const Binary kind = outer->scales ? Binary::Mul : Binary::Add;
+  return b.binary(kind, inner->op.getLhs(), b.binary(kind, inner->amount(b), outer->amount(b)),
+                  op.getActivation());
+}
+
+bool hasOwnWeights(const Layer &layer) {
+  return layer && isConstant(layer.weights()) && layer.weights().hasOneUse() &&
+         dtypeOf(layer.weights()) == DType::F32;
+}
+
+/// How many of the op's first operands it is linear in.
+unsigned linearOperands(Operation *op) {
+  if (auto matmul = dyn_cast<MatmulOp>(op))
+    return !matmul.getBias() && matmul.getActivation() == Activation::None ? 2 : 0;
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return reduce.getKind() == Reduction::Sum || reduce.getKind() == Reduction::Mean ? 1 : 0;
+  if (isa<BinaryOp>(op))
+    return matchBinary(op->getResult(0), Binary::Mul) ? 2 : 0;
+  return isa<ReshapeOp, ExpandDimsOp, SqueezeOp, TransposeOp>(op) ? 1 : 0;
+}
+
+/// Looks back from `value`, through linear ops that nothing else uses, for a value that `replace`
+/// has a replacement for. Gives `value` as made from that, or null.
+Value replaceUpstream(Builder &b, Value value, function_ref<Value(Value)> replace, int steps) {
+  Operation *op = value.getDefiningOp();
+  if (!op || steps == 0 || isConstant(op))
+    return {};
+  for (unsigned i = 0; i < linearOperands(op); ++i) {
+    const Value operand = op->getOperand(i);
+    if (!operand.hasOneUse())
+      continue;
+    Value changed = replace(operand);
+    if (!changed)
+      changed = replaceUpstream(b, operand, replace, steps - 1);
+    if (!changed)
+      continue;
+    Values operands(op->getOperands());
+    operands[i] = changed;
+    return Builder(b.ops, op->getLoc()).remake(op, operands)[0];
+  }
+  return {};
+}
+
+/// linear(layer(x)) * c -> linear(layer(x) * c), which then folds: the scale of attention.
+Values raiseFactor(Builder &b, BinaryOp op) {
+  std::optional<Step> step = op.getLhs().hasOneUse() ? Step::matchPlain(op) : std::nullopt;
+  if (!step || !step->isScalarFactor())
+    return {};
+  auto scaleLayer = [&](Value value) -> Value {
+    const Layer layer(value.getDefiningOp());
+    if (!hasOwnWeights(layer) || layer.activation() != Activation::None ||
+        (layer.bias() && !isConstant(layer.bias())))
+      return {};
+    return b.binary(op.getKind(), value, b.reshape(op.getRhs(), Dims()));
+  };
+  const Value raised = replaceUpstream(b, op.getLhs(), scaleLayer, kMaxSteps);
+  return raised ? raised : Values();
+}
+
+/// layer(linear(x * c)) -> layer(linear(x)) with scaled weights: the 1/6 of a hard sigmoid.
+Values absorbFactor(Builder &b, Operation *op) {
+  const Layer layer(op);
+  if (!hasOwnWeights(layer) || !layer.input().hasOneUse())
+    return {};
+  Value factor;
+  auto dropFactor = [&](Value value) -> Value {
+    std::optional<Step> step = Step::matchPlain(value);
+    if (!step || !step->isScalarFactor())
+      return {};
+    factor = b.reshape(step->amount(b), Dims());
+    return step->op.getLhs();
+  };
+  const Value input = replaceUpstream(b, layer.input(), dropFactor, kMaxSteps);
+  if (!input)
+    return {};
+  Values operands(op->getOperands());
+  operands[0] = input;
+  operands[1] = b.mul(layer.weights(), factor);
+  return b.remake(op, operands);
+}
+
+/// The axis of the weights that runs over all channels of the layer's input, if there is one.
+std::optional<int64_t> inputAxisOf(const Layer &layer) {
+  int64_t axis = rankOf(layer.weights()) - 1;
+  if (auto matmul = dyn_cast<MatmulOp>(layer.operation())) {
+    if (matmul.getTransposeInput() || axis != 1)
+      return std::nullopt;
+    axis = matmul.getTransposeWeights() ? 1 : 0;
+  }
+  return dimOf(layer.weights(), axis) == dimOf(layer.input(), -1) ? std::optional(axis)
+                                                                  : std::nullopt;
+}
+
+/// Padding would be shifted too, so only a layer without it can take an offset of its input.
+bool takesInputOffset(const Layer &layer) {
+  auto conv = dyn_cast<ConvOp>(layer.operation());
+  const bool unpadded =
+      conv && (conv.getPadding() == Padding::Valid ||
+               elementCount(Dims(shapeOf(layer.weights())).drop_front().drop_back()) == 1);
+  return (unpadded || isa<MatmulOp>(layer.operation())) &&
+         (!layer.bias() || isConstant(layer.bias()));
+}
+
+/// The layer that takes a step made on `use`: its user, or for an offset the other addend of its
+/// user, as in a residual connection.
+Layer absorberOf(mlir::OpOperand &use, bool scales) {
+  Operation *user = use.getOwner();
+  if (const Layer layer(user); layer) {
+    const bool takes = use.getOperandNumber() == 0 && isConstant(layer.weights()) &&
+                       inputAxisOf(layer) &&
+                       (scales ? hasOwnWeights(layer) : takesInputOffset(layer));
+    return Layer(takes ? user : nullptr);
+  }
+  auto sum = dyn_cast<BinaryOp>(user);
+  if (scales || !sum || sum.getKind() != Binary::Add)
+    return Layer(nullptr);
+  const Value other = user->getOperand(1 - use.getOperandNumber());
+  const Layer layer(other.hasOneUse() ? other.getDefiningOp() : nullptr);
+  const bool takes = layer && isConstant(layer.bias()) && layer.activation() == Activation::None &&
+                     layer.channels() == dimOf(use.get(), -1) &&
+                     layer.operation()->getBlock() == use.get().getParentBlock();
+  return Layer(takes ? layer.operation() : nullptr);
+}
+
+/// The layer's weights and bias once it has taken in `amount`, a vector along its input's channels.
+std::pair<Value, Value> absorbInputStep(Builder &b, const Layer &layer, Value amount, bool scales) {
+  const int64_t axis = inputAxisOf(layer).value_or(0);
+  const Value weights = layer.weights();
+  if (scales)
+    return {b.mul(weights, axis == 0 ? b.expandDims(amount, 1) : amount), layer.bias()};
+  const Value row = b.expandDims(amount, 0);
+  const Value products =
+      axis == 0 ? b.matmul(row, weights)
+                : b.matmul(row, b.reshape(weights, {-1, dimOf(amount, 0)}), false, true);
+  const Value shift = b.reduce(Reduction::Sum, b.reshape(products, {layer.channels(), -1}), 1);
+  return {weights, layer.bias() ? b.add(layer.bias(), shift) : shift};
+}
+
+/// A step per channel -> nothing, if each user can take it in: the gain and shift of a layer norm.
+Values absorbIntoUsers(Builder &b, BinaryOp op) {
+  const bool scales = op.getKind() >= Binary::Mul;
+  const int64_t channels = hasRank(op) && rankOf(op) > 0 ? dimOf(op, -1) : kDynamic;
+  if (channels <= 0 || !isConstant(op.getRhs()) ||
+      !llvm::all_of(op->getUses(), [&](mlir::OpOperand &use) { return absorberOf(use, scales); }))
+    return {};
+  std::optional<Step> step = Step::matchPlain(op);
+  const Shape varying = shapeOf(op.getRhs());
+  if (!step || (!varying.empty() && elementCount(varying) != varying.back()))
+    return {};
+
+  mlir::IRRewriter rewriter(b.ops);
+  Builder there(rewriter, b.location);
+  for (mlir::OpOperand *use : llvm::to_vector(llvm::make_pointer_range(op->getUses()))) {
+    const Layer layer = absorberOf(*use, scales);
+    rewriter.setInsertionPoint(layer.operation());
+    const Value amount =
+        there.broadcastTo(there.reshape(step->amount(there), -1), there.ints(channels));
+    const auto [weights, bias] = layer.operation() == use->getOwner()
+                                     ? absorbInputStep(there, layer, amount, scales)
+                                     : std::pair(layer.weights(), there.add(layer.bias(), amount));
+    layer.setParameters(rewriter, weights, bias);
+  }
+  return op.getLhs();
+}
+
+} // namespace
+
+void addScaleRules(Rules &rules) {
+  rules.add(mergeSteps);
+  rules.add(raiseFactor);
+  rules.add(absorbIntoUsers);
+  rules.addFor<MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(absorbFactor);
+}
+
+} // namespace lathe::nn

@@ -1,0 +1,111 @@
+#include "NN/IR/Idioms.h"
+#include "NN/Transforms/Match.h"
+#include "NN/Transforms/RuleSets.h"
+
+namespace lathe::nn {
+namespace {
+
+/// slice(slice(x)) -> slice(x)
+Values mergeSlices(Builder &b, SliceOp op) {
+  auto inner = op.getInput().getDefiningOp<SliceOp>();
+  std::optional<Shape> starts = inner ? constantInts(inner.getStarts()) : std::nullopt;
+  const std::optional<Shape> further = constantInts(op.getStarts());
+  if (!starts || !further || !specOf(inner).isStatic() || !specOf(op).isStatic())
+    return {};
+  for (auto [start, step] : llvm::zip(*starts, *further))
+    start += step;
+  return b.make<SliceOp>(inner.getInput(), b.ints(*starts), b.ints(shapeOf(op)));
+}
+
+/// slice(concat(x, y)) -> slice(y), if it lies within that part.
+Values sliceThePart(Builder &b, SliceOp op) {
+  auto concat = op.getInput().getDefiningOp<ConcatOp>();
+  std::optional<Shape> starts = concat ? constantInts(op.getStarts()) : std::nullopt;
+  if (!starts || !specOf(op).isStatic())
+    return {};
+  const int64_t axis = resolveAxis(concat.getAxis(), rankOf(op));
+  for (const Value part : concat.getParts()) {
+    const int64_t length = dimOf(part, axis);
+    if (length == kDynamic || (*starts)[axis] < 0)
+      return {};
+    if ((*starts)[axis] + dimOf(op, axis) <= length)
+      return b.make<SliceOp>(part, b.ints(*starts), b.ints(shapeOf(op)));
+    (*starts)[axis] -= length;
+  }
+  return {};
+}
+
+/// concat(split(x)) and stack(unstack(x)) -> x
+template <typename Join, typename Cut>
+Values dropRejoining(Builder &, Join op) {
+  auto cut = op.getParts()[0].template getDefiningOp<Cut>();
+  if (!cut || !hasRank(op) || !llvm::equal(cut.getParts(), op.getParts()) ||
+      resolveAxis(cut.getAxis(), rankOf(op)) != resolveAxis(op.getAxis(), rankOf(op)))
+    return {};
+  return cut.getInput();
+}
+
+/// A split by sizes that are all equal -> an equal split, which XNNPACK takes.
+Values splitEqually(Builder &b, SplitOp op) {
+  const auto lengths =
+      llvm::map_to_vector(op.getParts(), [&](Value part) { return dimOf(part, op.getAxis()); });
+  if (!isConstant(op.getSizes()) || lengths[0] <= 0 || !llvm::all_equal(lengths))
+    return {};
+  return b.makeSeveral<SplitOp>(lengths.size(), op.getInput(), Value(), op.getAxis());
+}
+
+/// A gather of constant neighbours -> a slice, which XNNPACK takes.
+Values sliceForGather(Builder &b, GatherOp op) {
+  const Value x = op.getInput();
+  const std::optional<Shape> places = constantInts(op.getIndices());
+  if (!places || places->empty() || rankOf(op.getIndices()) != 1 || op.getBatchRank() != 0 ||
+      !hasRank(x) || rankOf(x) > 4 || dtypeOf(x) != DType::F32)
+    return {};
+  const int64_t first = places->front();
+  const auto count = static_cast<int64_t>(places->size());
+  if (first < 0 || places->back() >= dimOf(x, op.getAxis()) ||
+      places->back() != first + count - 1 || *places != iota(first, first + count))
+    return {};
+  return b.slice(x, op.getAxis(), first, count);
+}
+
+/// A scatter of one slice -> update_slice. LiteRT's scatter only fills zeros, so the other
+/// spelling of a cache update passes over the whole cache several times.
+Values updateOneSlice(Builder &b, ScatterNdOp op) {
+  const Value x = op.getInput();
+  if (op.getCombine() || op.getOutOfRange() == OutOfRange::Zero || !hasRank(x) || rankOf(x) > 5 ||
+      !specOf(op.getIndices()).isStatic() || !hasRank(op.getUpdates()) || isConstant(x) ||
+      dtypeOf(x) != DType::F32)
+    return {};
+  const int64_t depth = dimOf(op.getIndices(), -1);
+  if (depth == 0 || elementCount(shapeOf(op.getIndices())) != depth)
+    return {};
+  const Value starts = b.concat(
+      {b.reshape(b.asInts(op.getIndices()), depth), b.ints(Shape(rankOf(x) - depth, 0))}, 0);
+  const Value box = b.concat({b.ints(Shape(depth, 1)), sizesOf(b, x, depth)}, 0);
+  return b.make<UpdateSliceOp>(x, b.reshape(op.getUpdates(), box), starts);
+}
+
+/// pad(pad(x, c), c) -> pad(x, c)
+Values mergePadding(Builder &b, PadOp op) {
+  auto inner = matchSole<PadOp>(op.getInput());
+  if (!inner || inner.getValue() != op.getValue() || !isConstant(inner.getAmounts()) ||
+      !isConstant(op.getAmounts()))
+    return {};
+  return b.make<PadOp>(inner.getInput(), b.add(inner.getAmounts(), op.getAmounts()), op.getValue());
+}
+
+} // namespace
+
+void addSliceRules(Rules &rules) {
+  rules.add(mergeSlices);
+  rules.add(sliceThePart);
+  rules.add(dropRejoining<ConcatOp, SplitOp>);
+  rules.add(dropRejoining<StackOp, UnstackOp>);
+  rules.add(splitEqually);
+  rules.add(sliceForGather);
+  rules.add(updateOneSlice);
+  rules.add(mergePadding);
+}
+
+} // namespace lathe::nn
