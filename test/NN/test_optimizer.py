@@ -61,6 +61,14 @@ def widened(x):
     return tf.broadcast_to(x[:, :1], (2, 6, 8))
 
 
+def blend(gate, old, new):
+    return gate * old + (1 - gate) * new
+
+
+def joined(x):
+    return tf.concat([flatten(x), flatten(tf.nn.softmax(x))], 1)
+
+
 def halves(x):
     return tf.split(x, 2, axis=1)
 
@@ -85,7 +93,7 @@ REWRITES = {
     ),
     "factor into the next layer": (
         IMAGE,
-        (lambda x: conv(x * (tf.nn.relu6(x + 3) / 6)[..., ::1] * x), {"DIV": 0}),
+        (lambda x: conv(x * (tf.nn.relu6(x + 3) / 6) * x), {"DIV": 0}),
         (lambda x: conv(x + tf.tanh(x) / 6), {"DIV": 1}),
     ),
     "gain into the next layers": (
@@ -176,6 +184,31 @@ REWRITES = {
         (lambda x: tf.gather(x, [2, 3, 4], axis=1), {"SLICE": 1}),
         (lambda x: tf.gather(x, [2, 2, 4], axis=1), {"GATHER": 1}),
     ),
+    "slices that cover an axis": (
+        X,
+        (lambda x: x[:, :2] * x[:, 4:] + x[:, 2:4], {"SPLIT": 1, "SLICE": 0}),
+        (lambda x: x[:, :2] * x[:, 4:] + x[:, 1:3], {"SPLIT": 0, "SLICE": 3}),
+    ),
+    "integer steps": (
+        np.int32([3, -7, 2**31 - 1]),
+        (lambda n: (n - 1) * 2 + 2, {"MUL": 1, "ADD": 0, "SUB": 0}),
+        (lambda n: (n - 1) // 2 + 2, {"SUB": 1, "ADD": 1}),
+    ),
+    "blend of a GRU": (
+        X,
+        (lambda x: blend(tf.sigmoid(x), -x * x, tf.tanh(x)), {"MUL": 2}),
+        (lambda x: blend(tf.sigmoid(x), -x * x, x * 1e9), {"MUL": 4}),
+    ),
+    "reshape that broadcasting does": (
+        X,
+        (lambda x: x + tf.sin(tf.reduce_sum(x, 0))[None], {"RESHAPE": 0}),
+        (lambda x: x + tf.sin(tf.reduce_sum(x, 1))[:, None], {"RESHAPE": 1}),
+    ),
+    "reshape of joined reshapes": (
+        X,
+        (lambda x: tf.reshape(joined(x), (-1,)), {"RESHAPE": 2}),
+        (lambda x: tf.reshape(joined(x), (2, -1)), {"RESHAPE": 3}),
+    ),
     "two pads": (
         X[0],
         (lambda x: tf.pad(tf.pad(x, [[1, 0], [0, 2]]), [[1, 1], [0, 0]]), {"PAD": 1}),
@@ -200,6 +233,15 @@ def costs(path="model.tflite"):
     return json.loads(lathe("inspect", path, "--json").stdout)["signatures"]["serving_default"]
 
 
+def test_layer_whose_shape_is_read_still_fuses():
+    def function(x):
+        y = conv(x, padding="VALID")
+        return tf.shape(y), tf.nn.relu(y * normal(4) + normal(4, seed=1))
+
+    found = check(function, IMAGE, also=[normal(2, 4, 7, 4)])
+    assert (found["MUL"], found["RELU"], found["CONV_2D"]) == (0, 0, 1)
+
+
 def test_projections_merge_with_dynamic_sizes():
     found = check(lambda x: [heads(x, seed) for seed in range(3)], X, also=[normal(3, 4, 8)])
     assert found["FULLY_CONNECTED"] == 1
@@ -217,8 +259,7 @@ def test_max_comes_before_a_rising_function(factor, moves):
 @pytest.mark.parametrize(("rows", "updates"), [(1, 1), (2, 0)])
 def test_cache_update_of_one_row(rows, updates):
     places = np.int32([[1], [0]][:rows])
-    runs = as_runs((X, places, normal(rows, 6, 8)))
-    found = check(tf.tensor_scatter_nd_update, *runs[0].values(), verified=True)
+    found = check(tf.tensor_scatter_nd_update, X, places, normal(rows, 6, 8))
     assert found["DYNAMIC_UPDATE_SLICE"] == updates
 
 

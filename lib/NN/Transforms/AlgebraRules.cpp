@@ -66,6 +66,21 @@ Values addNegated(Builder &b, BinaryOp op) {
   return {};
 }
 
+/// z * h + (1 - z) * n -> n + z * (h - n), for the bounded gate and candidate of a GRU.
+Values shortenBlend(Builder &b, BinaryOp op) {
+  BinaryOp kept = matchBinary(op, Binary::Add) ? matchBinary(op.getLhs(), Binary::Mul) : nullptr;
+  BinaryOp fresh = kept ? matchBinary(op.getRhs(), Binary::Mul) : nullptr;
+  if (!fresh || !kept->hasOneUse() || !fresh->hasOneUse() || !fresh.getLhs().hasOneUse())
+    return {};
+  const Value gate = kept.getLhs();
+  const Value candidate = fresh.getRhs();
+  const Affine rest(fresh.getLhs());
+  if (rest.base != gate || rest.scale != -1 || rest.offset != 1 ||
+      !matchUnary(gate, Unary::Logistic) || !matchUnary(candidate, Unary::Tanh))
+    return {};
+  return b.add(candidate, b.mul(gate, b.sub(kept.getRhs(), candidate)));
+}
+
 /// x ^ 2 -> square(x)
 Values squareForPower(Builder &b, BinaryOp op) {
   if (!matchBinary(op, Binary::Pow) || scalarValue(op.getRhs()) != 2 ||
@@ -140,6 +155,7 @@ void addAlgebraRules(Rules &rules) {
   rules.add(dropNeutralOperand);
   rules.addFor<BinaryOp, SelectOp>(absorbBroadcast);
   rules.add(addNegated);
+  rules.add(shortenBlend);
   rules.add(squareForPower);
   rules.addFor<UnaryOp, BinaryOp>(mergeClamps);
   rules.add(decideSelect);

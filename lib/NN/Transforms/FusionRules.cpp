@@ -6,9 +6,24 @@
 namespace lathe::nn {
 namespace {
 
-/// The float layer that makes `value` for one user, with no activation yet.
-Layer openLayer(Value value) {
-  const Layer layer(value.hasOneUse() && isRealFloat(value) ? value.getDefiningOp() : nullptr);
+/// The op in the block of `user` that makes `value`, if only one op reads its elements.
+Operation *soleProducer(Value value, Operation *user) {
+  const bool isSole =
+      llvm::count_if(value.getUsers(), [](Operation *op) { return !isa<ShapeOp>(op); }) == 1;
+  return isSole && value.getParentBlock() == user->getBlock() ? value.getDefiningOp() : nullptr;
+}
+
+/// Builds in the place of `producer`, and gives all its users the result, which has its shape.
+void replaceProducer(Builder &b, Operation *producer, function_ref<Value(Builder &)> build) {
+  mlir::IRRewriter rewriter(b.ops);
+  rewriter.setInsertionPoint(producer);
+  Builder there(rewriter, b.location);
+  rewriter.replaceOp(producer, build(there));
+}
+
+/// The float layer that makes `value` for `user` alone, with no activation yet.
+Layer openLayer(Value value, Operation *user) {
+  const Layer layer(isRealFloat(value) ? soleProducer(value, user) : nullptr);
   const bool open = layer && layer.activation() == Activation::None && layer.channels() != kDynamic;
   return open ? layer : Layer(nullptr);
 }
@@ -47,7 +62,7 @@ Value perChannel(Builder &b, Value constant, Dims channelShape) {
 /// layer(x) + c -> a bias; layer(x) * c -> scaled weights. A reshape may lie between.
 Values foldIntoLayer(Builder &b, BinaryOp op) {
   auto reshape = matchSole<ReshapeOp>(op.getLhs());
-  const Layer layer = openLayer(reshape ? reshape.getInput() : op.getLhs());
+  const Layer layer = openLayer(reshape ? reshape.getInput() : op.getLhs(), op);
   const Binary kind = op.getKind();
   if (!layer || !absorbs(layer, kind))
     return {};
@@ -61,18 +76,21 @@ Values foldIntoLayer(Builder &b, BinaryOp op) {
       }))
     return {};
 
-  const Value vector = perChannel(b, op.getRhs(), Dims(shapeOf(op.getLhs())).take_back(*rank));
-  Value weights = layer.weights();
-  Value bias = layer.bias();
-  if (scales) {
-    Shape along(rankOf(weights) - layer.channelAxis(), 1);
-    along[0] = layer.channels();
-    weights = b.binary(kind, weights, b.reshape(vector, along));
-  }
-  if (bias || !scales)
-    bias = b.binary(kind, bias ? Term(bias) : Term(0.0), vector);
-  const Value fused = layer.rebuild(b, weights, bias, op.getActivation());
-  return reshape ? b.reshape(fused, reshape.getShape()) : fused;
+  replaceProducer(b, layer.operation(), [&](Builder &there) {
+    const Value vector = perChannel(there, hoistConstant(there, op.getRhs()),
+                                    Dims(shapeOf(op.getLhs())).take_back(*rank));
+    Value weights = layer.weights();
+    Value bias = layer.bias();
+    if (scales) {
+      Shape along(rankOf(weights) - layer.channelAxis(), 1);
+      along[0] = layer.channels();
+      weights = there.binary(kind, weights, there.reshape(vector, along));
+    }
+    if (bias || !scales)
+      bias = there.binary(kind, bias ? Term(bias) : Term(0.0), vector);
+    return layer.rebuild(there, weights, bias, op.getActivation());
+  });
+  return op.getLhs();
 }
 
 bool takesActivation(Operation *op) {
@@ -88,13 +106,14 @@ Values fuseActivation(Builder &b, UnaryOp op) {
   const std::optional<Activation> activation = asActivation(op.getKind());
   auto reshape = matchSole<ReshapeOp>(op.getInput());
   const Value source = reshape ? reshape.getInput() : op.getInput();
-  Operation *producer = source.getDefiningOp();
-  if (!activation || !isRealFloat(op) || !source.hasOneUse() || !takesActivation(producer) ||
+  Operation *producer = soleProducer(source, op);
+  if (!activation || !isRealFloat(op) || !takesActivation(producer) ||
       activationOf(producer) != Activation::None)
     return {};
-  const Value fused =
-      b.remake(producer, producer->getOperands(), b.kind("activation", *activation))[0];
-  return reshape ? b.reshape(fused, reshape.getShape()) : fused;
+  replaceProducer(b, producer, [&](Builder &there) {
+    return there.remake(producer, producer->getOperands(), b.kind("activation", *activation))[0];
+  });
+  return op.getInput();
 }
 
 /// conv(pad(x), valid) -> conv(x, same), where that pads exactly as much on every side.

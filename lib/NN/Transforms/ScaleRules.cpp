@@ -63,6 +63,34 @@ Values mergeSteps(Builder &b, BinaryOp op) {
                   op.getActivation());
 }
 
+/// The op, if it adds, subtracts or multiplies by an integer scalar.
+BinaryOp matchIntegerStep(Value value) {
+  auto op = value.getDefiningOp<BinaryOp>();
+  const bool matches = op && op.getKind() <= Binary::Mul && isInteger(dtypeOf(op)) &&
+                       op.getActivation() == Activation::None && isConstant(op.getRhs()) &&
+                       rankOf(op.getRhs()) == 0;
+  return matches ? op : nullptr;
+}
+
+/// Any chain of integer steps -> x * a + b, which is exact since integers wrap around: the size
+/// (n - 1) * 2 + 2 of a transposed convolution.
+Values mergeIntegerSteps(Builder &b, BinaryOp op) {
+  SmallVector<BinaryOp> chain;
+  for (BinaryOp step = matchIntegerStep(op); step && chain.size() < kMaxSteps;
+       step = step.getLhs().hasOneUse() ? matchIntegerStep(step.getLhs()) : nullptr)
+    chain.push_back(step);
+  auto multiplies = [](BinaryOp step) { return step.getKind() == Binary::Mul; };
+  if (chain.size() < 2 || (chain.size() == 2 && multiplies(chain[0]) != multiplies(chain[1])))
+    return {};
+  Value factor = b.scalar(dtypeOf(op), 1);
+  Value offset = b.scalar(dtypeOf(op), 0);
+  for (BinaryOp step : llvm::reverse(chain)) {
+    offset = b.binary(step.getKind(), offset, step.getRhs());
+    factor = multiplies(step) ? b.mul(factor, step.getRhs()) : factor;
+  }
+  return b.add(b.mul(chain.back().getLhs(), factor), offset);
+}
+
 bool hasOwnWeights(const Layer &layer) {
   return layer && isConstant(layer.weights()) && layer.weights().hasOneUse() &&
          dtypeOf(layer.weights()) == DType::F32;
@@ -227,6 +255,7 @@ Values absorbIntoUsers(Builder &b, BinaryOp op) {
 
 void addScaleRules(Rules &rules) {
   rules.add(mergeSteps);
+  rules.add(mergeIntegerSteps);
   rules.add(raiseFactor);
   rules.add(absorbIntoUsers);
   rules.addFor<MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(absorbFactor);

@@ -145,6 +145,52 @@ Values cancelReshapesAround(Builder &b, ReshapeOp op) {
   return b.reshape(remakeOn(b, function, inner.getInput()), op.getShape());
 }
 
+Dims withoutLeadingOnes(const Shape &shape) {
+  return Dims(shape).drop_while([](int64_t size) { return size == 1; });
+}
+
+/// Whether `value` comes from a reshape that only adds or drops leading axes of size 1.
+bool changesLeadingOnes(Value value) {
+  auto op = value.getDefiningOp<ReshapeOp>();
+  return op && !isConstant(value) && specOf(op).isStatic() && specOf(op.getInput()).isStatic() &&
+         withoutLeadingOnes(shapeOf(op)) == withoutLeadingOnes(shapeOf(op.getInput()));
+}
+
+/// x + reshape(y) -> x + y, where broadcasting does what the reshape did.
+Values broadcastForReshape(Builder &b, BinaryOp op) {
+  for (const unsigned side : {0, 1}) {
+    const Value other = op->getOperand(1 - side);
+    if (!changesLeadingOnes(op->getOperand(side)) || !hasRank(other))
+      continue;
+    Values operands(op->getOperands());
+    operands[side] = operands[side].getDefiningOp()->getOperand(0);
+    if (std::max(rankOf(other), rankOf(operands[side])) == rankOf(op))
+      return b.remake(op, operands);
+  }
+  return {};
+}
+
+/// reshape(concat(reshape(x), reshape(y))) -> concat(reshape(x), reshape(y)), if the outer one only
+/// changes leading axes of size 1.
+Values reshapeTheParts(Builder &b, ReshapeOp op) {
+  auto concat = matchSole<ConcatOp>(op.getInput());
+  if (!concat || !changesLeadingOnes(op) || !llvm::all_of(concat.getParts(), [](Value part) {
+        return specOf(part).isStatic() && (isConstant(part) || matchSole<ReshapeOp>(part));
+      }))
+    return {};
+  const int64_t before = resolveAxis(concat.getAxis(), rankOf(concat));
+  const int64_t axis = before + rankOf(op) - rankOf(concat);
+  if (dimOf(concat, before) <= 1)
+    return {};
+  Values parts;
+  Shape shape = shapeOf(op);
+  for (const Value part : concat.getParts()) {
+    shape[axis] = dimOf(part, before);
+    parts.push_back(b.reshape(part, shape));
+  }
+  return b.concat(parts, axis);
+}
+
 /// f(broadcast_to(x), c) -> broadcast_to(f(x, c)): an expanded mask is worked on while it is small.
 Values sinkBroadcast(Builder &b, Operation *op) {
   for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
@@ -253,6 +299,8 @@ void addSinkRules(Rules &rules) {
   rules.add(reduceBeforeTranspose);
   rules.add(transposeWeightsInstead);
   rules.add(cancelReshapesAround);
+  rules.add(broadcastForReshape);
+  rules.add(reshapeTheParts);
   rules.addFor<UnaryOp, BinaryOp, CastOp>(sinkBroadcast);
   rules.add(reshapeBeforeBroadcast);
   rules.addFor<ReduceOp, PoolOp>(takeExtremeFirst);

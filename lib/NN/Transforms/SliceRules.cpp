@@ -54,6 +54,43 @@ Values splitEqually(Builder &b, SplitOp op) {
   return b.makeSeveral<SplitOp>(lengths.size(), op.getInput(), Value(), op.getAxis());
 }
 
+/// The axis that `op` cuts, if it takes all of every other one.
+std::optional<int64_t> cutAxisOf(SliceOp op) {
+  if (!op || !isConstant(op.getStarts()) || !isConstant(op.getSizes()) ||
+      !specOf(op.getInput()).isStatic() || !specOf(op).isStatic())
+    return std::nullopt;
+  const auto cut = llvm::filter_to_vector(iota(0, rankOf(op)), [&](int64_t axis) {
+    return dimOf(op, axis) != dimOf(op.getInput(), axis);
+  });
+  return cut.size() == 1 ? std::optional(cut[0]) : std::nullopt;
+}
+
+/// Two to four equal slices that cover an axis -> one split: the gates of a recurrent cell.
+Values splitForSlices(Builder &b, SliceOp op) {
+  const std::optional<int64_t> axis = dtypeOf(op) == DType::F32 ? cutAxisOf(op) : std::nullopt;
+  const int64_t length = axis ? dimOf(op, *axis) : 0;
+  const int64_t whole = axis ? dimOf(op.getInput(), *axis) : 0;
+  if (length == 0 || whole % length != 0 || whole / length > 4)
+    return {};
+  SmallVector<SliceOp> slices(whole / length);
+  for (Operation *user : op.getInput().getUsers()) {
+    auto other = dyn_cast<SliceOp>(user);
+    if (!other || other->getBlock() != op->getBlock() || other.getType() != op.getType() ||
+        other->isBeforeInBlock(op) || cutAxisOf(other) != axis)
+      continue;
+    if (const int64_t start = constantValue(other.getStarts()).toInts()[*axis]; start % length == 0)
+      slices[start / length] = other;
+  }
+  if (llvm::is_contained(slices, SliceOp()) || !llvm::is_contained(slices, op))
+    return {};
+  const Values parts = b.makeSeveral<SplitOp>(slices.size(), op.getInput(), Value(), *axis);
+  mlir::IRRewriter rewriter(b.ops);
+  for (auto [slice, part] : llvm::zip(slices, parts))
+    if (slice != op)
+      rewriter.replaceOp(slice, part);
+  return parts[llvm::find(slices, op) - slices.begin()];
+}
+
 /// A gather of constant neighbours -> a slice, which XNNPACK takes.
 Values sliceForGather(Builder &b, GatherOp op) {
   const Value x = op.getInput();
@@ -103,6 +140,7 @@ void addSliceRules(Rules &rules) {
   rules.add(dropRejoining<ConcatOp, SplitOp>);
   rules.add(dropRejoining<StackOp, UnstackOp>);
   rules.add(splitEqually);
+  rules.add(splitForSlices);
   rules.add(sliceForGather);
   rules.add(updateOneSlice);
   rules.add(mergePadding);
