@@ -32,7 +32,7 @@ add_custom_command(OUTPUT ${tf_proto}.cc ${tf_proto}.h
     TensorFlow/Files/Wire.proto
   DEPENDS TensorFlow/Files/Wire.proto)
 lathe_library(TensorFlow USES Support Tensor Kernels NN GENERATED ${tf_proto}.cc
-  LINKS protobuf::libprotobuf ${SNAPPY_LIBRARY})
+  LINKS MLIRAsmParser protobuf::libprotobuf ${SNAPPY_LIBRARY})
 
 set(tflite_schema ${CMAKE_CURRENT_BINARY_DIR}/TFLite/Files/Wire_generated.h)
 add_custom_command(OUTPUT ${tflite_schema}

@@ -1,5 +1,7 @@
 #include "Driver/Convert.h"
 
+#include "Driver/Mlir.h"
+#include "NN/IR/Constants.h"
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
 #include "NN/Transforms/ControlFlow.h"
@@ -26,12 +28,17 @@ std::map<std::string, int64_t> write(ModuleOp reference, const ConvertOptions &o
   nn::freezeVariables(*module);
   nn::lowerLists(*module);
   nn::lowerTables(*module);
-  nn::simplify(*module);
   nn::simplifySizes(*module);
+  nn::simplify(*module);
   nn::optimizeLoops(*module);
   nn::recognize(*module);
   nn::optimize(*module);
   notify(options.hooks.afterOptimize, *module);
+  if (options.format == Format::Mlir) {
+    nn::refuseIfBlocked(nn::opaqueBlockers(*module));
+    writeMlirText(*module, file);
+    return countOps(*module);
+  }
   if (options.format == Format::StableHlo) {
     hlo::legalize(*module);
     notify(options.progress, "writing");
@@ -50,6 +57,8 @@ std::map<std::string, int64_t> write(ModuleOp reference, const ConvertOptions &o
 
 mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context, const Bytes &written, Format format) {
   try {
+    if (format == Format::Mlir)
+      return importMlirText(context, written.view, {});
     auto module = format == Format::StableHlo
                       ? hlo::importText(context, written.view, {})
                       : nn::importModule(*tfl::readFile(context, written), tfl::findLowering, {});
@@ -92,6 +101,16 @@ ConvertReport convert(const ConvertOptions &options) {
   report.warnings = workspace.warnings;
   file.commit();
   return report;
+}
+
+std::map<std::string, int64_t> countOps(ModuleOp module) {
+  std::map<std::string, int64_t> counts;
+  for (FuncOp function : nn::signaturesOf(module))
+    function.getBody().walk([&](Operation *op) {
+      if (!nn::isConstant(op) && !op->hasTrait<mlir::OpTrait::IsTerminator>())
+        ++counts[nn::describe(op)];
+    });
+  return counts;
 }
 
 void registerPasses() {

@@ -12,7 +12,7 @@ struct ConvertHooks {
   std::function<void(const AtomicFile &)> afterWrite;
 };
 
-enum class Format : uint8_t { TFLite, StableHlo };
+enum class Format : uint8_t { TFLite, StableHlo, Mlir };
 
 struct ConvertOptions {
   std::string model;
@@ -38,6 +38,9 @@ struct ConvertReport {
 
 /// The output is replaced only once all else has succeeded.
 ConvertReport convert(const ConvertOptions &options);
+
+/// How often each op occurs in the signatures of an nn module.
+std::map<std::string, int64_t> countOps(ModuleOp module);
 
 /// Offers every step of a conversion to lathe-opt.
 void registerPasses();

@@ -1,5 +1,6 @@
 #include "Driver/Load.h"
 
+#include "Driver/Mlir.h"
 #include "NN/Import/Importer.h"
 #include "StableHLO/StableHLO.h"
 #include "TFLite/Operators.h"
@@ -84,6 +85,9 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path,
     if (tfl::isTFLite(file.view)) {
       model.format = "TFLite";
       readTFLite(&workspace.context, file, selection, model);
+    } else if (!isFolder && isMlirText(file.view)) {
+      model.format = "MLIR";
+      model.module = importMlirText(&workspace.context, file.view, selection);
     } else if (isFolder || tf::isSavedModelFile(file.view)) {
       model.format = "SavedModel";
       model.bytes += checkpointBytes(filePath);

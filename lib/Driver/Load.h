@@ -20,7 +20,7 @@ public:
 /// A model as it was read: the reference graph, in nn.
 struct LoadedModel {
   mlir::OwningOpRef<ModuleOp> module;
-  /// "SavedModel", "GraphDef" or "TFLite".
+  /// "SavedModel", "GraphDef", "TFLite" or "MLIR".
   std::string format;
   /// The size of its graph and weight files.
   uint64_t bytes = 0;

@@ -107,7 +107,7 @@ private:
 
   void analyze(Operation *op) {
     const StringRef kind = kindOf(op);
-    if (llvm::is_contained({"Switch", "Merge", "Enter", "Exit", "LoopCond", "NextIteration"}, kind))
+    if (isDataflow(op))
       require(op->getNumOperands() >= (kind == "Switch" ? 2 : 1) &&
                   op->getNumResults() == (kind == "Switch" || kind == "Merge" ? 2 : 1),
               op, "lacks an input or an output");
@@ -204,7 +204,7 @@ private:
       const auto operands =
           llvm::map_to_vector(op->getOperands(), [&](Value v) { return resolve(v); });
       ValueRange results = ValueRange(operands).take_front(1);
-      if (!llvm::is_contained({"Switch", "Enter", "LoopCond", "NextIteration"}, kind)) {
+      if (!isDataflow(op)) {
         Operation *copy = atEndOf(scope.block).clone(*op);
         copy->setOperands(operands);
         results = copy->getResults();
@@ -272,8 +272,9 @@ private:
       const ValueRange results = finish(state, frame.merges.size());
       for (Operation *leaving : frame.exits) {
         Operation *choice = leaving->getOperand(0).getDefiningOp();
-        const auto *merge = llvm::find(
-            frame.merges, isLoopSwitch(choice) ? choice->getOperand(0).getDefiningOp() : nullptr);
+        const auto *merge = llvm::find(frame.merges, choice && isLoopSwitch(choice)
+                                                         ? choice->getOperand(0).getDefiningOp()
+                                                         : nullptr);
         require(merge != frame.merges.end(), leaving, "does not follow a loop's Switch");
         outer.values[leaving->getResult(0)] = results[merge - frame.merges.begin()];
         outer.emitted[leaving] = true;
@@ -399,10 +400,15 @@ void readReferences(FuncOp function) {
 
 } // namespace
 
+bool isDataflow(Operation *op, StringRef kind) {
+  if (!kind.empty())
+    return kindOf(op) == kind;
+  return llvm::is_contained({"Switch", "Merge", "Enter", "Exit", "LoopCond", "NextIteration"},
+                            kindOf(op));
+}
+
 void structureDataflow(FuncOp function, const ExtraEdges &edges) {
-  if (llvm::any_of(function.front(), [](Operation &op) {
-        return kindOf(&op) == "Switch" || kindOf(&op) == "Merge" || kindOf(&op) == "Enter";
-      }))
+  if (llvm::any_of(function.front(), [](Operation &op) { return isDataflow(&op); }))
     Structurer(function, edges).run();
   readReferences(function);
 }

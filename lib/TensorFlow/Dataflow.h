@@ -14,6 +14,9 @@ struct ExtraEdges {
   llvm::DenseMap<Operation *, Operation *> backEdges;
 };
 
+/// Whether `op` is one of those six, or just the one called `kind`.
+bool isDataflow(Operation *op, StringRef kind = "");
+
 /// Rewrites a function, whose ops are in dependency order, with tf.IfRegion and tf.WhileRegion, and
 /// makes each read of a reference variable an op.
 void structureDataflow(FuncOp function, const ExtraEdges &edges);

@@ -5,7 +5,10 @@
 #include "TensorFlow/Files/Attributes.h"
 #include "TensorFlow/Files/Bundle.h"
 #include "TensorFlow/Lowering/Families.h"
+#include "TensorFlow/ObjectGraph.h"
 #include "llvm/ADT/SetVector.h"
+
+#include <filesystem>
 
 namespace lathe::tf {
 namespace {
@@ -33,6 +36,11 @@ public:
         if (const GraphNode *input = graph.nodes.find(edge.node))
           reached.insert(input);
     }
+  }
+
+  /// For a variable that the restore op did not lead to.
+  void addSource(const GraphNode &handle, const std::string &key) {
+    sources.try_emplace(variableAt({graph.nodes, {}}, Edge(handle.name)), Source{key});
   }
 
 private:
@@ -117,7 +125,7 @@ Value takeSlice(nn::Builder &b, Value whole, StringRef slice) {
 
 } // namespace
 
-void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp,
+void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp, StringRef objects,
                       const std::string &prefix) {
   llvm::MapVector<StringRef, Type> variables;
   module.walk([&](nn::ReadVariableOp read) {
@@ -130,15 +138,22 @@ void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp,
     return;
   Tracer tracer(graph, module.getContext());
   tracer.traceFrom(restoreOp);
-  variables.remove_if(
-      [&](const auto &variable) { return !tracer.sources.contains(variable.first); });
+  auto lacksSource = [&](const auto &variable) { return !tracer.sources.contains(variable.first); };
+  std::optional<Bundle> checkpoint;
+  if (std::error_code ignored; !objects.empty() && llvm::any_of(variables, lacksSource) &&
+                               std::filesystem::exists(prefix + ".index", ignored))
+    for (const auto &[handle, key] :
+         checkpointKeysByObject(graph, objects, checkpoint.emplace(prefix)))
+      tracer.addSource(*handle, key);
+  variables.remove_if(lacksSource);
   if (variables.empty())
     return;
 
   std::vector<std::string> keys;
   for (const auto &[name, type] : variables)
     keys.push_back(tracer.sources[name].key);
-  const std::vector<Bundle::Entry> entries = Bundle(prefix).read(keys);
+  const std::vector<Bundle::Entry> entries =
+      (checkpoint ? *checkpoint : checkpoint.emplace(prefix)).read(keys);
   auto ops = mlir::OpBuilder::atBlockBegin(&nn::ensureInitializer(module).front());
   for (auto [variable, entry] : llvm::zip(variables, entries)) {
     const auto &[name, declared] = variable;

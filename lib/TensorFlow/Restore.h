@@ -9,8 +9,9 @@ namespace lathe::tf {
 /// reads its value from the checkpoint at `prefix`.
 ///
 /// Which entry belongs to which variable is read from the graph's own restore op, as TensorFlow's
-/// C++ loader does. That holds for TF1 and TF2 alike, where the object graph exists only in TF2.
-void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp,
+/// C++ loader does. That holds for TF1 and TF2 alike. What that op misses, as
+/// it does for Keras 3 models, is looked up in `objects`, the object graph of TF2.
+void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp, StringRef objects,
                       const std::string &prefix);
 
 } // namespace lathe::tf

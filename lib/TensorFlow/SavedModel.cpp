@@ -125,6 +125,7 @@ mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const std::st
   mlir::OwningOpRef<ModuleOp> module = nn::importModule(*reader.finish(), findLowering, selection);
   const StringRef saver = fieldOf(metaGraph, MetaGraph::kSaverDefFieldNumber);
   restoreVariables(*module, graph, fieldOf(saver, wire::SaverDef::kRestoreOpNameFieldNumber),
+                   fieldOf(metaGraph, MetaGraph::kObjectGraphDefFieldNumber),
                    std::filesystem::path(path).replace_filename("variables") / "variables");
   trackInitialization(*module);
   return module;

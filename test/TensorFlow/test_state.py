@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -176,3 +177,20 @@ def test_a_tf1_saved_model_with_references_tags_and_a_legacy_init_op():
         wanted = [{"y": session.run(y, {x: run["x"]})} for run in runs]
     Path("words.txt").unlink()
     check_model("saved_model", runs, wanted, "--tags", "cpu,serve")
+
+
+def test_weights_that_only_the_object_graph_finds():
+    model = keras.Sequential([keras.Input((3,), name="x"), keras.layers.Dense(2)])
+    tf.saved_model.save(model, "saved_model")
+    name = next(
+        iter(tf.saved_model.load("saved_model").signatures["serving_default"]._arg_keywords)
+    )
+    assert "READ_VARIABLE" not in check_saved_model("saved_model", [{name: normal(2, 3)}])
+
+
+def test_a_variable_without_a_value_is_refused():
+    with tf.Graph().as_default() as graph:
+        tf.identity(v1.placeholder(tf.float32, [2]) * v1.Variable([1.0, 2.0], name="w"), "y")
+    Path("graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    done = lathe("convert", "graph.pb", "--outputs", "y", "-o", "m.tflite", status=1)
+    assert "nothing gives 'w' a value" in done.stderr

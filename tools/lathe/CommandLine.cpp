@@ -36,7 +36,7 @@ public:
     convert.add_option("-o,--output", job.output, "The file to write")->required();
     convert.add_option("--to", format, "The format to write (default: tflite)")
         ->type_name("FORMAT")
-        ->check(CLI::IsMember({"tflite", "stablehlo"}));
+        ->check(CLI::IsMember({"tflite", "stablehlo", "mlir"}));
     convert.add_flag_callback(
         "--no-verify", [this] { job.verify = false; }, "Do not run the result");
     addVerification(convert);
@@ -67,6 +67,8 @@ public:
       addInputShape(job.selection, text);
     if (format == "stablehlo")
       job.format = Format::StableHlo;
+    else if (format == "mlir")
+      job.format = Format::Mlir;
     else if (format.empty() && job.output.ends_with(".mlir"))
       throw Error("say with --to what kind of .mlir file to write", Error::Kind::Usage);
     setThreadCount(threads);

@@ -154,10 +154,8 @@ Formula SizeAnalysis::dim(Value x, int64_t axis) {
     return dimOf(x, axis);
   if (const auto *known = knownDims.find({x, axis}); known != knownDims.end())
     return known->second;
-  // A size that depends on itself meets its own symbol.
-  const Formula own = knownDims[{x, axis}] = symbolFor({x, axis, false});
   const std::optional<Formula> traced = attempt(depth, [&] { return traceDim(x, axis); });
-  return knownDims[{x, axis}] = traced && isSmall(*traced) ? *traced : own;
+  return knownDims[{x, axis}] = traced && isSmall(*traced) ? *traced : symbolFor({x, axis, false});
 }
 
 Formulas SizeAnalysis::dims(Value x) {

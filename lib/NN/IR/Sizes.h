@@ -53,7 +53,7 @@ public:
   /// An int32 scalar. The origins must be in scope.
   Value build(Builder &b, const Formula &size) const;
 
-  /// Asked about the results of ops that the analysis does not know.
+  /// Asked about the results of ops that the analysis does not know. It must not ask in a circle.
   std::function<std::optional<Formula>(Value, int64_t)> otherDim;
 
 private:

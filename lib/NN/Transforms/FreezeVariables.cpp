@@ -161,12 +161,25 @@ Value copyConstant(mlir::OpBuilder &ops, Value constant, mlir::IRMapping &copies
   return copies.lookup(constant);
 }
 
+void refuseRead(ReadVariableOp read) {
+  mlir::OpBuilder ops(read);
+  const std::string reason = cat("nothing gives ", quote(read.getVariable()),
+                                 " a value; freeze the graph, or save it with its variables");
+  read->replaceAllUsesWith(OpaqueOp::create(ops, read.getLoc(), read.getType(), ValueRange(),
+                                            "a variable", ops.getStringAttr(reason), false));
+  read.erase();
+}
+
 /// Returns whether a variable is left that only the initializer writes.
 bool freeze(ModuleOp module) {
   bool isAnyLeft = false;
   for (auto &[name, uses] : variablesIn(module)) {
     if (uses.escapes)
       continue;
+    if (uses.writes.empty()) {
+      llvm::for_each(uses.reads, refuseRead);
+      continue;
+    }
     if (!uses.reads.empty()) {
       if (uses.writes.size() != 1 || uses.writes[0]->getParentOp() != initializerOf(module))
         continue;

@@ -1,5 +1,8 @@
 // A list whose items are known to have one shape becomes a tensor [length, sizes...]. Any other is
 // ragged: its items are padded to the largest, and a table [length, rank] holds their own sizes.
+//
+// LiteRT's loops cannot carry an empty tensor, nor prepare a write to one. So a list that changes
+// and may be empty has a spare row of zeros at its end.
 #include "NN/IR/ListOps.h"
 #include "NN/IR/Lists.h"
 #include "NN/IR/Ops.h"
@@ -8,21 +11,26 @@
 #include "NN/Transforms/ControlFlow.h"
 #include "mlir/IR/Dominance.h"
 #include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/ADT/ScopeExit.h"
 
 namespace lathe::nn {
 namespace {
 
-// How the planner tells the lowering what to make, on the ops that make lists.
+// How the planner tells the lowering what to make, as attributes of the list ops.
+constexpr llvm::StringLiteral kSpareRow = "nn.spare_row";
 constexpr llvm::StringLiteral kRagged = "nn.ragged";
 constexpr llvm::StringLiteral kProblem = "nn.problem";
 
 /// Lists that flow into each other, and so are held alike.
 struct Family {
+  SmallVector<Operation *> ops;
   SmallVector<Operation *> makers;
   /// Each tensor that supplies items, with the number of axes before those of an item.
   SmallVector<std::pair<Value, int64_t>> sources;
   std::set<int64_t> ranks;
   bool hasUnrankedItem = false;
+  bool changes = false;
+  bool mayBeEmpty = false;
 };
 
 class Planner {
@@ -32,8 +40,9 @@ public:
     function.walk([&](Operation *op) { enroll(op); });
     sizes.otherDim = [&](Value x, int64_t axis) -> std::optional<Formula> {
       auto read = x.getDefiningOp<ListReadOp>();
-      if (!read || axis < outerRank(read))
+      if (!read || axis < outerRank(read) || !tracing.insert(x).second)
         return std::nullopt;
+      const llvm::scope_exit done([&] { tracing.erase(x); });
       return commonSize(familyOf(read.getList()), axis - outerRank(read));
     };
   }
@@ -70,9 +79,13 @@ private:
   }
 
   void enroll(Operation *op) {
-    if (!isa<ListMakeOp, ListFromOp, ListWriteOp, ListReadOp>(op))
+    if (!isa<ListMakeOp, ListFromOp, ListWriteOp, ListReadOp, ListResizeOp, ListLengthOp>(op))
       return;
-    Family &family = familyOf(isa<ListReadOp>(op) ? op->getOperand(0) : op->getResult(0));
+    const Value list = isa<ListReadOp, ListLengthOp>(op) ? op->getOperand(0) : op->getResult(0);
+    Family &family = familyOf(list);
+    family.ops.push_back(op);
+    family.changes |= isa<ListWriteOp, ListResizeOp>(op);
+    family.mayBeEmpty |= ListSpec::of(list).length <= 0;
     auto addSource = [&](Value tensor, int64_t outer) {
       family.sources.emplace_back(tensor, outer);
       family.hasUnrankedItem |= !hasRank(tensor);
@@ -117,6 +130,9 @@ private:
     SmallVector<std::optional<Formula>> common;
     for (int64_t axis = 0; axis < rank; ++axis)
       common.push_back(commonSize(family, axis));
+    if (family.changes && family.mayBeEmpty)
+      for (Operation *op : family.ops)
+        op->setAttr(kSpareRow, mlir::UnitAttr::get(op->getContext()));
     for (Operation *maker : family.makers) {
       mlir::OpBuilder ops(maker);
       Builder b(ops, maker->getLoc());
@@ -130,16 +146,16 @@ private:
     }
   }
 
-  /// The sizes of an item in a list to which nothing was written yet.
+  /// The sizes of an item in a list to which nothing was written yet, with -1 where unknown.
   Value firstShape(Builder &b, Value declared, ArrayRef<std::optional<Formula>> common) {
     Values parts;
     for (auto [axis, size] : llvm::enumerate(common)) {
       if (size)
         parts.push_back(sizes.build(b, *size));
       else if (elementShapeOf(declared))
-        parts.push_back(b.max(b.gather(declared, b.index(static_cast<int64_t>(axis))), 0.0));
+        parts.push_back(b.gather(declared, b.index(static_cast<int64_t>(axis))));
       else
-        parts.push_back(b.index(0));
+        parts.push_back(b.index(-1));
     }
     return parts.empty() ? b.ints({}) : b.stack(parts, 0);
   }
@@ -147,6 +163,8 @@ private:
   llvm::EquivalenceClasses<void *> classes;
   llvm::MapVector<void *, Family> families;
   SizeAnalysis sizes;
+  /// The reads whose sizes are being traced.
+  llvm::DenseSet<Value> tracing;
   mlir::DominanceInfo dominance;
 };
 
@@ -189,15 +207,19 @@ Value writeRow(Builder &b, Value rows, Value index, Value row) {
   return b.make<UpdateSliceOp>(rows, row, b.mul(index, b.ints(first)));
 }
 
-Value resizeRows(Builder &b, Value rows, Value length, bool onlyGrows, double filler) {
-  const Value before = b.dim(rows, 0);
-  const Value added = b.max(b.sub(length, before), 0.0);
-  if (uniformValue(added) != 0)
-    rows = b.concat({rows, filledRows(b, added, rowShape(b, rows), dtypeOf(rows), filler)}, 0);
-  if (onlyGrows)
-    return rows;
+Value firstRows(Builder &b, Value rows, Value count) {
   return b.make<SliceOp>(rows, b.ints(Shape(rankOf(rows), 0)),
-                         prepend(b, length, b.ints(Shape(rankOf(rows) - 1, -1))));
+                         prepend(b, count, b.ints(Shape(rankOf(rows) - 1, -1))));
+}
+
+Value withMoreRows(Builder &b, Value rows, int64_t count, double filler) {
+  return b.concat({rows, filledRows(b, b.index(count), rowShape(b, rows), dtypeOf(rows), filler)},
+                  0);
+}
+
+Value lengthOf(Builder &b, const Node &n) {
+  const Value rows = b.dim(Stored(n[0]).items, 0);
+  return n.op->hasAttr(kSpareRow) ? b.sub(rows, 1) : rows;
 }
 
 /// Pads the last axes of `x` with zeros until they are at least `sizes`.
@@ -213,20 +235,45 @@ Value padUpTo(Builder &b, Value x, Value sizes) {
 Values lowerMaker(Builder &b, Node &n) {
   LATHE_REQUIRE(!n.op->hasAttr(kProblem), n.text(kProblem));
   const DType dtype = ListSpec::of(n.op->getResult(0)).declared.dtype;
-  const bool isBlank = isa<ListMakeOp>(n.op);
-  const Value items = isBlank ? filledRows(b, n[0], n[1], dtype, 0) : n[0];
-  if (!n.op->hasAttr(kRagged))
+  const bool hasSpare = n.op->hasAttr(kSpareRow);
+  const bool isRagged = n.op->hasAttr(kRagged);
+  auto table = [&](Value count, Value sizes) {
+    return b.broadcastTo(sizes, prepend(b, count, b.dims(sizes, 0)));
+  };
+  if (isa<ListMakeOp>(n.op)) {
+    const Value count = hasSpare ? b.add(n[0], 1) : n[0];
+    if (!isRagged)
+      return filledRows(b, count, n[1], dtype, 0);
+    return bundle(b, {filledRows(b, count, b.max(n[1], 1), dtype, 0), table(count, n[1])});
+  }
+  const Value items = hasSpare ? withMoreRows(b, n[0], 1, 0) : n[0];
+  if (!isRagged)
     return items;
-  const Value table = prepend(b, b.dim(items, 0), b.ints(rankOf(items) - 1));
-  return bundle(b, {items, b.broadcastTo(isBlank ? b.index(-1) : rowShape(b, items), table)});
+  const Value sizes = table(b.dim(n[0], 0), rowShape(b, items));
+  return bundle(b, {items, hasSpare ? withMoreRows(b, sizes, 1, -1) : sizes});
 }
 
 Values lowerResize(Builder &b, Node &n) {
   const Stored list(n[0]);
   const bool onlyGrows = cast<ListResizeOp>(n.op).getOnlyGrows();
-  return Stored(resizeRows(b, list.items, n[1], onlyGrows, 0),
-                list.sizes ? resizeRows(b, list.sizes, n[1], onlyGrows, -1) : Value())
-      .pack(b);
+  const Value before = lengthOf(b, n);
+  const Value after = onlyGrows ? b.max(n[1], before) : n[1];
+  Value sources;
+  if (n.op->hasAttr(kSpareRow)) {
+    // Each new row is a copy of the spare one.
+    const Value places = b.make<RangeOp>(b.index(0), b.add(after, 1), b.index(1));
+    sources = b.min(places, before);
+    if (!onlyGrows)
+      sources = b.select(b.less(places, after), sources, before);
+  }
+  auto resize = [&](Value rows, double filler) -> Value {
+    if (!rows || sources)
+      return rows ? b.gather(rows, sources) : rows;
+    const int64_t added =
+        ListSpec::of(n.op->getResult(0)).length - ListSpec::of(n.op->getOperand(0)).length;
+    return added > 0 ? withMoreRows(b, rows, added, filler) : firstRows(b, rows, after);
+  };
+  return Stored(resize(list.items, 0), resize(list.sizes, -1)).pack(b);
 }
 
 Values lowerWrite(Builder &b, Node &n) {
@@ -240,7 +287,11 @@ Values lowerWrite(Builder &b, Node &n) {
 
 Values lowerRead(Builder &b, Node &n) {
   const Stored list(n[0]);
-  auto select = [&](Value rows) { return n.optional(2) ? b.gather(rows, n[2]) : rows; };
+  auto select = [&](Value rows) {
+    if (n.optional(2))
+      return b.gather(rows, n[2]);
+    return n.op->hasAttr(kSpareRow) ? firstRows(b, rows, lengthOf(b, n)) : rows;
+  };
   const Value items = select(list.items);
   if (!list.sizes)
     return items;
@@ -267,7 +318,7 @@ Lowering findListLowering(Operation *op) {
       .Case([](ListWriteOp) { return lowerWrite; })
       .Case([](ListReadOp) { return lowerRead; })
       .Case([](ListLengthOp) -> Lowering {
-        return [](Builder &b, Node &n) -> Values { return b.dim(Stored(n[0]).items, 0); };
+        return [](Builder &b, Node &n) -> Values { return lengthOf(b, n); };
       })
       .Default([](Operation *) { return nullptr; });
 }

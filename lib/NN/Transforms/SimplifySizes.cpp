@@ -2,7 +2,6 @@
 #include "NN/IR/Ops.h"
 #include "NN/IR/Sizes.h"
 #include "NN/Transforms/ControlFlow.h"
-#include "NN/Transforms/Passes.h"
 #include "mlir/IR/Dominance.h"
 
 namespace lathe::nn {
@@ -13,8 +12,7 @@ class Simplifier {
 public:
   explicit Simplifier(FuncOp function) : function(function), dominance(function) {}
 
-  /// Returns whether anything changed.
-  bool run() {
+  void run() {
     SmallVector<Value> results;
     function.walk([&](Operation *op) {
       if (isa<Computation>(op) && !isConstant(op))
@@ -28,7 +26,6 @@ public:
     // Backward, so that a replacement that is itself replaced passes its new users on.
     for (auto &[value, replacement] : llvm::reverse(replacements))
       value.replaceAllUsesWith(replacement);
-    return !refinements.empty() || !replacements.empty();
   }
 
 private:
@@ -111,11 +108,13 @@ bool hasDynamicSize(FuncOp function) {
 } // namespace
 
 void simplifySizes(ModuleOp module) {
-  bool changed = false;
-  for (const FuncOp function : module.getOps<FuncOp>())
-    changed |= hasDynamicSize(function) && Simplifier(function).run();
-  if (changed)
-    simplify(module);
+  for (const FuncOp function : module.getOps<FuncOp>()) {
+    if (!hasDynamicSize(function))
+      continue;
+    Simplifier(function).run();
+    eraseDeadOps(function);
+    updateFunctionType(function);
+  }
 }
 
 } // namespace lathe::nn

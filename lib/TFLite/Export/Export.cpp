@@ -175,9 +175,25 @@ private:
     Values results(block.back().getOperands());
     if (returnsCaptured)
       llvm::append_range(results, block.getArguments().take_back(captured.size()));
+    copySharedResults(block, results, returnsCaptured);
     block.back().erase();
     setOutputs(function, results);
     return function;
+  }
+
+  /// LiteRT lets a subgraph's outputs share memory with the next trip's inputs. So each must be a
+  /// tensor of its own, or the input in its own place.
+  static void copySharedResults(mlir::Block &block, Values &results, bool isLoopBody) {
+    llvm::DenseSet<Value> seen;
+    for (auto [place, result] : llvm::enumerate(results)) {
+      auto argument = dyn_cast<mlir::BlockArgument>(result);
+      const bool isMoved = isLoopBody && argument && argument.getArgNumber() != place;
+      if (!isMoved && (seen.insert(result).second && !(isLoopBody && isConstant(result))))
+        continue;
+      mlir::OpBuilder ops(&block.back());
+      Builder b(ops, result.getLoc());
+      result = create(b, "reshape", {result, b.shape(result)}, result.getType())->getResult(0);
+    }
   }
 
   Value handleOf(Operation *user, StringRef variable) {

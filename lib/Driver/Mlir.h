@@ -1,0 +1,16 @@
+// Models as MLIR text: our own, in nn, and what TensorFlow prints.
+#pragma once
+
+#include "NN/IR/Dialect.h"
+#include "NN/Import/Selection.h"
+
+namespace lathe {
+
+/// False for StableHLO, which has a reader of its own.
+bool isMlirText(StringRef file);
+mlir::OwningOpRef<ModuleOp> importMlirText(MLIRContext *context, StringRef file,
+                                           const nn::Selection &selection);
+/// Writes an nn module, with its weights, its layers' names and the version of the format.
+void writeMlirText(ModuleOp module, const AtomicFile &file);
+
+} // namespace lathe

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "NN/IR/Dialect.h"
+#include "NN/Import/Selection.h"
+
+namespace lathe::tf {
+
+/// Imports a module that was parsed from TensorFlow's MLIR text. The module is changed on the way.
+mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, const nn::Selection &selection);
+
+} // namespace lathe::tf

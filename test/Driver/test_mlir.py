@@ -1,0 +1,79 @@
+"""Models as MLIR text."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from harness import as_runs, check_model, convert, freeze, lathe, normal, run_tensorflow, save
+
+v1 = tf.compat.v1
+printer = tf.mlir.experimental
+
+
+def sequence(x, count):
+    def step(i, y, rows):
+        y = tf.cond(i > 1, lambda: y * 2, lambda: y + tf.cast(count, tf.float32))
+        return i + 1, y, rows.write(i, y)
+
+    start = (0, x, tf.TensorArray(tf.float32, count))
+    return tf.while_loop(lambda i, *_: i < count, step, start)[2].stack()
+
+
+RUNS = as_runs([normal(2, 3), np.int32(4)], [normal(1, 3), np.int32(1)])
+
+
+def test_our_own_text_keeps_weights_state_and_names():
+    weights, total = tf.Variable(normal(3, 3000)), tf.Variable(0.0)
+
+    def model(x, count):
+        return {"große Summe": sequence(x, count) @ weights + total.assign_add(1)}
+
+    save(model, RUNS, [weights, total])
+    report = convert("saved_model", "--to", "mlir", output="model.mlir")
+    assert report["verified"]
+    assert report["operators"]["while"] == 1
+    check_model("model.mlir", RUNS, run_tensorflow("saved_model", RUNS))
+
+    Path("newer.mlir").write_text(
+        Path("model.mlir").read_text().replace("version = 1", "version = 2")
+    )
+    assert "version 2" in lathe("inspect", "newer.mlir", status=1).stderr
+
+
+@pytest.mark.parametrize("pipeline", ["tf-standard-pipeline", ""])
+def test_a_printed_function(pipeline):
+    specs = [tf.TensorSpec([None, 3], name="x0"), tf.TensorSpec([], tf.int32, name="x1")]
+    function = tf.function(sequence).get_concrete_function(*specs)
+    Path("model.mlir").write_text(printer.convert_function(function, pipeline))
+    wanted = [{"identity_RetVal": function(*run.values())} for run in RUNS]
+    check_model("model.mlir", RUNS, wanted)
+
+
+def test_a_printed_tf1_graph():
+    v1.disable_control_flow_v2()
+    try:
+        flags, wanted = freeze(sequence, RUNS)
+    finally:
+        v1.enable_control_flow_v2()
+    graph = v1.GraphDef.FromString(Path("graph.pb").read_bytes())
+    text = printer.convert_graph_def(graph, "", show_debug_info=True)
+    assert "tf_executor.NextIteration" in text
+    Path("model.mlir").write_text(text)
+    check_model("model.mlir", RUNS, wanted, *flags)
+
+
+def test_a_printed_saved_model():
+    total = tf.Variable(normal(3))
+    runs = as_runs([normal(3)], [normal(3, seed=1)])
+    save(lambda x: total.assign_add(x) * x, runs, [total])
+    Path("model.mlir").write_text(
+        printer.convert_saved_model_v1("saved_model", "", "serve", True, True)
+    )
+    check_model("model.mlir", runs, run_tensorflow("saved_model", runs))
+
+
+def test_a_syntax_error_names_its_line():
+    Path("model.mlir").write_text("module {\n  func.func @main() {\n    oops\n  }\n}\n")
+    assert "line 3" in lathe("inspect", "model.mlir", status=1).stderr
