@@ -34,6 +34,9 @@ constexpr auto kReductionBuiltins = std::to_array<std::pair<Reduction, llvm::Str
 });
 // clang-format on
 
+/// The function that the reader makes of a subgraph.
+inline std::string subgraphName(int64_t index) { return cat("__subgraph", index); }
+
 /// Empty if the kind has no builtin.
 template <typename Table, typename Kind>
 StringRef builtinOf(const Table &table, Kind kind) {

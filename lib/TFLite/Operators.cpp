@@ -179,6 +179,7 @@ constexpr auto kRows = std::to_array<Row>({
   {"squeeze", 43, "string:2 any", 8, 0, 30, "squeeze_dims:ints"},
   {"stablehlo_add", 163, "any", kAny, 0},
   {"stablehlo_and", 176, "any", kAny, 0},
+  {"stablehlo_case", 209, "any", kAny, 0, kSecondUnion + 23, "branch_subgraph_indices:ints"},
   {"stablehlo_composite", 206, "any", kAny, 0, kSecondUnion + 21, "name:text decomposition_subgraph_index:subgraph composite_attributes:text composite_attributes_format:byte version"},
   {"stablehlo_gather", 201, "any", kAny, 0, kSecondUnion + 16, "offset_dims:longs collapsed_slice_dims:longs start_index_map:longs index_vector_dim:long slice_sizes:longs indices_are_sorted:byte"},
   {"stablehlo_maximum", 166, "any", kAny, 0},

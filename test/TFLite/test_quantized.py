@@ -1,12 +1,25 @@
 """Quantized operators, against LiteRT's reference kernels: bit for bit unless `steps` is given."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import OpResolverType
 
-from harness import lathe, read_tflite
-from tflite_builder import Graph, check_graph, draw, filled
+from harness import (
+    as_runs,
+    assert_same,
+    convert,
+    lathe,
+    normal,
+    operators,
+    read_tflite,
+    run_lathe,
+    trace,
+)
+from tflite_builder import Graph, check_graph, draw, filled, run_kernels
 
 DTYPES = ["uint8", "int8", "int16"]
 RELU6 = 3
@@ -245,6 +258,41 @@ def test_float16_weights_stay_small():
     g.op("DEQUANTIZE", [g.constant(np.random.default_rng(0).random((32, 64)), "float16")], weights)
     g.op("FULLY_CONNECTED", [x, weights, None], y, "FullyConnected")
     assert check_graph(g) == {"DEQUANTIZE": 1, "FULLY_CONNECTED": 1}
+
+
+@pytest.mark.parametrize("mode", ["int8", "16x8", "hybrid", "float16"])
+def test_what_tensorflows_quantizer_writes(mode):
+    def model(x):
+        x = tf.nn.relu6(tf.nn.conv2d(x, normal(3, 3, 3, 48) / 5, 2, "SAME") + normal(48))
+        x += tf.nn.depthwise_conv2d(x, normal(5, 5, 48, 1) / 9, [1, 1, 1, 1], "SAME")
+        x = tf.concat([tf.nn.max_pool2d(x, 2, 2, "VALID"), x[:, :2, 1:3]], 3)
+        return tf.reduce_mean(x, (1, 2)) @ (normal(96, 16) / 9)
+
+    runs = as_runs(*([normal(1, 8, 8, 3, seed=seed)] for seed in range(4)))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([trace(model, runs)], tf.Module())
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if mode in ("int8", "16x8"):
+        converter.representative_dataset = lambda: ([run["x0"]] for run in runs)
+    if mode == "16x8":
+        wide = tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
+        converter.target_spec.supported_ops = [wide]
+    if mode == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    Path("source.tflite").write_bytes(converter.convert())
+
+    def values(results):
+        return [{"y": next(iter(result.values()))} for result in results]
+
+    def litert(path):
+        graph = read_tflite(path).subgraphs[0]
+        name = graph.tensors[graph.inputs[0]].name.decode()
+        return values(run_kernels(path, [{name: run["x0"]} for run in runs]))
+
+    assert_same(values(run_lathe("source.tflite", runs)), litert("source.tflite"))
+    report = convert("source.tflite")
+    assert report["verified"] and report["bytes"] <= report["source_bytes"]
+    assert_same(litert("model.tflite"), litert("source.tflite"))
+    assert operators().total() <= operators("source.tflite").total()
 
 
 def test_scales_that_do_not_suit_the_shape_are_refused():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from harness import convert, lathe, normal, operators, read_tflite
-from tflite_builder import Graph, check_graph, filled
+from harness import check_model, convert, lathe, normal, operators, read_tflite
+from tflite_builder import Graph, check_graph, filled, run_kernels
 
 TANH = 4
 BATCH, TIME, WIDTH, UNITS = 2, 5, 6, 4
@@ -140,6 +140,32 @@ def test_svdf():
     check_graph(g, g.samples(5))
 
 
+def test_integer_svdf():
+    g = Graph()
+    rng = np.random.default_rng(0)
+    inputs = [
+        g.input((BATCH, WIDTH), "int8", 0.01, 5),
+        g.constant(rng.integers(-127, 128, (UNITS, WIDTH)), "int8", scale=0.005),
+        g.constant(rng.integers(-9000, 9000, (UNITS, 3)), "int16", scale=1e-4),
+        g.constant(rng.integers(-9e6, 9e6, UNITS), "int32", scale=2e-8),
+        g.state((BATCH, 3 * UNITS), "int16", 2e-4),
+    ]
+    y = g.output((BATCH, UNITS), "int8", 0.02, -20)
+    g.op("SVDF", inputs, y, "SVDF", rank=1, fusedActivationFunction=1)
+    check_graph(g, g.samples(5), steps=1)
+
+
+def test_case_takes_the_last_branch_for_any_other_index():
+    g = Graph()
+    for name in ("NEG", "SQUARE", "SIN"):
+        branch = Graph(g)
+        branch.op(name, [branch.input((3,))], branch.output((3,)))
+    inputs = [g.input((), "int32"), g.input((3,))]
+    g.op("STABLEHLO_CASE", inputs, g.output((3,)), "StablehloCase", branchSubgraphIndices=[1, 2, 3])
+    runs = [{"t0": np.array(i, np.int32), "t1": normal(3)} for i in (0, 1, 2, 7, -1)]
+    check_model(g.save(), runs, run_kernels("source.tflite", runs))
+
+
 POOL = {"strideH": 1, "strideW": 2, "filterHeight": 2, "filterWidth": 2}
 PADDING = {"edgePaddingLow": [1, -1], "edgePaddingHigh": [0, 2], "interiorPadding": [2, 1]}
 SCALAR = np.float32(0.5)
@@ -181,6 +207,21 @@ def test_compound_operator(name):
     y = g.output(*result) if isinstance(result[0], tuple) else g.output(result)
     g.op(name, inputs, y, table, **options)
     assert check_graph(g) == {name: 1}
+
+
+def test_forms_of_newer_runtimes_stay_as_they_are():
+    g = Graph()
+    x, turned = g.input((5, 3), "int16"), g.tensor((3, 5), "int16")
+    g.op("TRANSPOSE", [x, g.ints([-1, -2])], turned)
+    g.op("TOPK_V2", [turned, g.ints(2)], [g.output((3, 2), "int16"), g.output((3, 2), "int16")])
+    g.op("LESS", [x, g.constant([5], "int16")], g.output((5, 3), "bool"))
+    assert check_graph(g) == {"TRANSPOSE": 1, "TOPK_V2": 1, "LESS": 1}
+
+
+def test_empty_result_can_be_fetched():
+    g = Graph()
+    g.op("ADD", [g.input((0,)), g.input((1,))], g.output((0,)), "Add")
+    check_graph(g)
 
 
 def test_composite_keeps_its_name_and_attributes():

@@ -1,5 +1,6 @@
 #include "NN/IR/Constants.h"
 #include "NN/IR/Quantization.h"
+#include "NN/IR/ShapeOps.h"
 #include "NN/IR/ShapeValues.h"
 
 namespace lathe::nn {
@@ -38,7 +39,7 @@ DType commonDType(Facts operands) {
 Specs inferResults(Operation *op) {
   SmallVector<Fact, 4> facts;
   for (const Value operand : op->getOperands()) {
-    LATHE_REQUIRE(!isQuantized(operand) || isQuantizedFamily(op),
+    LATHE_REQUIRE(!isQuantized(operand) || isQuantizedFamily(op) || isa<ShapeOp>(op),
                   "it does not take quantized numbers");
     facts.emplace_back(operand);
   }

@@ -68,9 +68,17 @@ private:
   static void computeEmptyOutputs(FuncOp function) {
     mlir::OpBuilder ops(function.front().getTerminator());
     Builder b(ops, function.getLoc());
-    for (mlir::OpOperand &output : function.front().back().getOpOperands())
-      if (const Value x = output.get(); isConstant(x) && elementCount(shapeOf(x)) == 0)
-        output.set(create(b, "reshape", {x, b.ints(shapeOf(x))}, x.getType())->getResult(0));
+    for (mlir::OpOperand &output : function.front().back().getOpOperands()) {
+      const Value x = output.get();
+      if (!isConstant(x) || elementCount(shapeOf(x)) != 0)
+        continue;
+      const Value zero = b.scalar(dtypeOf(x), 0);
+      const Value shape = b.ints(shapeOf(x));
+      if (findOperator("fill")->dtypes.has(dtypeOf(x)))
+        output.set(create(b, "fill", {shape, zero}, x.getType())->getResult(0));
+      else if (findOperator("broadcast_to")->dtypes.has(dtypeOf(x)))
+        output.set(create(b, "broadcast_to", {zero, shape}, x.getType())->getResult(0));
+    }
   }
 
   static mlir::NamedAttribute subgraphOption(StringRef name, FuncOp function) {

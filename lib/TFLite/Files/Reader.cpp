@@ -5,6 +5,7 @@
 #include "TFLite/Files/Metadata.h"
 #include "TFLite/Files/Options.h"
 #include "TFLite/Files/Tensors.h"
+#include "TFLite/Names.h"
 #include "TFLite/TFLite.h"
 
 namespace lathe::tfl {
@@ -35,7 +36,7 @@ public:
     LATHE_REQUIRE(model->version() == 3, "its format version is ", model->version(), ", not 3");
     LATHE_REQUIRE(countOf(model->subgraphs()) > 0, "it holds no graph");
     for (size_t i = 0; i < countOf(model->subgraphs()); ++i) {
-      subgraphs.push_back(nn::addFunction(*module, cat("__subgraph", i)));
+      subgraphs.push_back(nn::addFunction(*module, subgraphName(static_cast<int64_t>(i))));
       subgraphs.back().setPrivate();
     }
     for (auto [function, source] : llvm::zip(subgraphs, *model->subgraphs()))

@@ -149,6 +149,9 @@ void addCompoundMeanings(Lowerings &rows) {
   rows["stablehlo_multiply"] = lowerBinary<Binary::Mul>;
   rows["stablehlo_pad"] = lowerInteriorPad;
   rows["stablehlo_shift_left"] = lowerBinary<Binary::ShiftLeft>;
+  rows["broadcast_args"] = [](Builder &b, Node &n) -> Values {
+    return broadcastSizes(b, {n[0], n[1]});
+  };
   rows["embedding_lookup"] = [](Builder &b, Node &n) -> Values { return b.gather(n[1], n[0]); };
   rows["rank"] = [](Builder &b, Node &n) -> Values { return b.index(rankOf(n[0])); };
   rows["zeros_like"] = [](Builder &b, Node &n) -> Values { return b.fillLike(n[0], 0); };

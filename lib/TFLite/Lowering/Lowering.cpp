@@ -1,3 +1,4 @@
+#include "NN/Import/Importer.h"
 #include "NN/Import/Lowerings.h"
 #include "NN/Import/Tables.h"
 #include "TFLite/Lowering/Regrouping.h"
@@ -71,6 +72,16 @@ Values lowerReshape(Builder &b, Node &n) {
   return b.reshape(n[0], b.ints(n.ints("new_shape")));
 }
 
+/// Negative axes count from the end.
+Values lowerTranspose(Builder &b, Node &n) {
+  std::optional<Shape> order = constantInts(n[1]);
+  if (!order)
+    return lowerWithInts<TransposeOp>(b, n);
+  for (int64_t &axis : *order)
+    axis = resolveAxis(axis, std::ssize(*order));
+  return b.make<TransposeOp>(n[0], b.ints(*order));
+}
+
 Values lowerSoftmax(Builder &b, Node &n) {
   return b.make<SoftmaxOp>(n.real("beta") == 1 ? n[0] : b.mul(n[0], n.real("beta")), false);
 }
@@ -87,6 +98,23 @@ Values lowerIf(Builder &b, Node &n) {
   return b.branch(
       asCondition(b, n[0]), [&] { return call(b, n, "then_subgraph_index", n.range(1)); },
       [&] { return call(b, n, "else_subgraph_index", n.range(1)); });
+}
+
+/// The branches from `first` on. An index that names none takes the last.
+Values lowerCases(Builder &b, Node &n, Dims subgraphs, size_t first) {
+  auto take = [&] { return n.importer.call(b, subgraphName(subgraphs[first]), n.range(1)); };
+  if (first + 1 == subgraphs.size())
+    return take();
+  return b.branch(asCondition(b, b.equal(n[0], static_cast<double>(first))), take,
+                  [&] { return lowerCases(b, n, subgraphs, first + 1); });
+}
+
+Values lowerCase(Builder &b, Node &n) {
+  constexpr size_t kMaxBranches = 100;
+  const Shape subgraphs = n.ints("branch_subgraph_indices");
+  LATHE_REQUIRE(!subgraphs.empty() && subgraphs.size() <= kMaxBranches, "it has ", subgraphs.size(),
+                " branches");
+  return lowerCases(b, n, subgraphs, 0);
 }
 
 Values lowerWhile(Builder &b, Node &n) {
@@ -128,8 +156,9 @@ llvm::StringMap<Lowering> makeLowerings() {
       {"split", lowerSplit},
       {"split_v", lowerSplitBySizes},
       {"squeeze", lowerSqueeze},
+      {"stablehlo_case", lowerCase},
       {"tile", lowerWithInts<TileOp>},
-      {"transpose", lowerWithInts<TransposeOp>},
+      {"transpose", lowerTranspose},
       {"transpose_conv", lowerTransposeConv},
       {"var_handle", lowerHandle},
       {"while", lowerWhile},
@@ -210,7 +239,10 @@ llvm::StringMap<Lowering> makeLowerings() {
     return lowerStridedSlice(b, n);
   };
   rows["topk_v2"] = [](Builder &b, Node &n) {
-    return b.makeSeveral<TopKOp>(2, n[0], b.asInts(n[1]));
+    Values found = b.makeSeveral<TopKOp>(2, n[0], b.asInts(n[1]));
+    LATHE_REQUIRE(n.op->getNumResults() == 2, "it must have two results");
+    found[1] = b.cast(found[1], dtypeOf(n.op->getResult(1)));
+    return found;
   };
   rows["unpack"] = [](Builder &b, Node &n) {
     return b.makeSeveral<UnstackOp>(n.op->getNumResults(), n[0], n.integer("axis"));

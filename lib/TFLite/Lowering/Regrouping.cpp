@@ -66,9 +66,6 @@ void addRegroupingLowerings(llvm::StringMap<Lowering> &rows) {
   rows["bitcast"] = [](Builder &b, Node &n) -> Values {
     return bitcast(b, n[0], resultDType(n, 0));
   };
-  rows["broadcast_args"] = [](Builder &b, Node &n) -> Values {
-    return broadcastSizes(b, {n[0], n[1]});
-  };
   rows["local_response_normalization"] = [](Builder &b, Node &n) -> Values {
     return b.make<LocalResponseNormOp>(n[0], n.integer("radius"), n.real("bias"), n.real("alpha"),
                                        n.real("beta"));

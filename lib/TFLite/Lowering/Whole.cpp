@@ -71,6 +71,17 @@ bool hasSparseOperand(Operation *op) {
   });
 }
 
+/// Whether the op has a dtype or a rank that only newer runtimes take, and that we would avoid.
+bool exceedsLimits(Operation *op) {
+  const Operator *row = findOperator(op);
+  if (!row || row->dataOperand >= op->getNumOperands() || hasQuantizedTypes(op))
+    return false;
+  const Value data = op->getOperand(row->dataOperand);
+  const std::optional<DType> dtype = findDType(data.getType());
+  return dtype && isNumeric(*dtype) &&
+         (!row->dtypes.has(*dtype) || (hasRank(data) && rankOf(data) > row->maxRank));
+}
+
 /// Whether an ordinary builtin has a form here that would be written as something worse.
 bool hasRareForm(Operation *op) {
   const StringRef name = builtinName(op);
@@ -79,6 +90,9 @@ bool hasRareForm(Operation *op) {
   if (auto activation = op->getAttrOfType<mlir::IntegerAttr>("fused_activation_function");
       activation && name == "concatenation")
     return activation.getInt() != 0;
+  if (name == "topk_v2" && op->getNumResults() == 2 &&
+      findDType(op->getResult(1).getType()) != DType::I32)
+    return true;
   // Weights that LiteRT expands on loading are constant to it, but not to the rewrites.
   Operation *weights = name == "fully_connected" && op->getNumOperands() > 1
                            ? op->getOperand(1).getDefiningOp()
@@ -154,7 +168,7 @@ Lowering findWholeLowering(Operation *op) {
     return lowerWhole;
   if (!findPlainLowering(op) || llvm::is_contained(kTakesAnyType, builtinName(op)))
     return nullptr;
-  return hasQuantizedTypes(op) || hasRareForm(op) ? lowerWhole : nullptr;
+  return hasQuantizedTypes(op) || hasRareForm(op) || exceedsLimits(op) ? lowerWhole : nullptr;
 }
 
 } // namespace lathe::tfl
