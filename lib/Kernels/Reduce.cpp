@@ -90,7 +90,8 @@ Tensor argReduce(Reduction kind, const Tensor &x, int64_t axis) {
       for (int64_t at = 1; at < around.length; ++at) {
         const auto value = line[at * around.inner];
         const auto record = line[best * around.inner];
-        best = (kind == Reduction::Max ? value > record : value < record) ? at : best;
+        const bool better = kind == Reduction::Max ? value > record : value < record;
+        best = better || (std::isnan(value) && !std::isnan(record)) ? at : best;
       }
       result.mutableData<int64_t>()[i] = best;
     }
@@ -128,9 +129,10 @@ Tensors topK(const Tensor &x, int64_t k) {
   visitOrdered(x, [&](const auto *elements) {
     for (int64_t row = 0; row < around.outer; ++row) {
       const auto *line = elements + row * around.length;
-      // NaN ranks highest, which keeps the order total.
+      // NaN ranks beyond the infinity of its sign, which keeps the order total.
       auto rank = [&](int32_t at) {
-        return std::tuple(std::isnan(line[at]), std::isnan(line[at]) ? 0 : line[at], -at);
+        const int beyond = std::isnan(line[at]) * (std::signbit(line[at]) ? -1 : 1);
+        return std::tuple(beyond, beyond ? 0 : line[at], -at);
       };
       std::iota(order.begin(), order.end(), 0);
       std::partial_sort(order.begin(), order.begin() + k, order.end(),

@@ -44,6 +44,9 @@ Values lowerFormula(Builder &b, Node &n) {
     return Formula(operand(0), operand(1), operand(2)).as(dtype);
 }
 
+/// x with a x = rhs, from one triangle of `a`.
+Expr solveTriangular(Expr a, Expr rhs, bool lower);
+
 /// `function` on [low, high] as a Chebyshev series, as long as the dtype of `x` needs.
 Expr approximate(Expr x, double low, double high, function_ref<double(double)> function);
 

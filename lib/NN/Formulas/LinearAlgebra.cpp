@@ -151,14 +151,12 @@ Values lowerEigh(Builder &b, Node &n) {
 }
 
 Values lowerTriangularSolve(Builder &b, Node &n) {
-  Expr a = matrices(b, n);
-  a = (n.flag("lower", true) ? rowNumbers(a) >= columnNumbers(a)
-                             : rowNumbers(a) <= columnNumbers(a))
-          .choose(a, 0.0);
+  const Expr a = matrices(b, n);
   const Expr rhs = matrices(b, n, 1);
   // The batch axes broadcast.
   auto batchOf = [&](Expr x) { return x.with(b.fillLike(x.at(0).at(0, -2), 0)); };
-  return solve((n.flag("adjoint") ? transposed(a) : a) + batchOf(rhs), rhs + batchOf(a), false);
+  return solveTriangular((n.flag("adjoint") ? transposed(a) : a) + batchOf(rhs), rhs + batchOf(a),
+                         n.flag("lower", true) != n.flag("adjoint"));
 }
 
 /// (matrix, rhs, regularizer), by the normal equations.
@@ -202,6 +200,15 @@ Values lowerCross(Builder &b, Node &n) {
 }
 
 } // namespace
+
+Expr solveTriangular(Expr a, Expr rhs, bool lower) {
+  // Elimination is plain substitution only on a lower triangle, so an upper one is turned over.
+  auto turned = [&](Expr x, Dims axes) {
+    return lower ? x : x.with(a.b->make<ReverseOp>(x.value, a.b->ints(axes)));
+  };
+  const Expr triangle = (rowNumbers(a) >= columnNumbers(a)).choose(turned(a, {-2, -1}), 0.0);
+  return turned(solve(triangle, turned(rhs, -2), false), -2);
+}
 
 void addLinearAlgebraFormulas(Formulas &rows) {
   rows.add("MatrixInverse", [](Builder &b, Node &n) -> Values {

@@ -85,9 +85,10 @@ struct Speller {
   const Names &in;
   Spec out;
 
-  Name compare(StringRef direction, const Name &a, const Name &b) const {
+  Name compare(StringRef direction, const Name &a, const Name &b, bool totally = false) const {
     return text.one("compare", {a, b}, {DType::Bool, a.spec.shape},
-                    cat("comparison_direction = #stablehlo<comparison_direction ", direction, ">"));
+                    cat("comparison_direction = #stablehlo<comparison_direction ", direction, ">",
+                        totally ? ", compare_type = #stablehlo<comparison_type TOTALORDER>" : ""));
   }
   Name filled(double value) const {
     return text.broadcast(text.scalar(out.dtype, value), out.dims());
@@ -265,7 +266,8 @@ struct Speller {
       const Name better = compare(op.getKind() == Reduction::Max ? "GT" : "LT", v[0], v[2]);
       const Name earlier =
           text.one("and", {compare("EQ", v[0], v[2]), compare("LT", v[1], v[3])}, flag);
-      const Name keeps = text.one("or", {better, earlier}, flag);
+      const Name keeps = text.one(
+          "or", {text.one("or", {better, compare("NE", v[0], v[0])}, flag), earlier}, flag);
       return Names{text.one("select", {keeps, v[0], v[2]}, value),
                    text.one("select", {keeps, v[1], v[3]}, place)};
     };
@@ -295,7 +297,13 @@ struct Speller {
         text.op("sort", {in[0], positions(x.dims(), last, DType::I32)}, {x, {DType::I32, x.shape}},
                 cat("dimension = ", last, " : i64, is_stable = true"),
                 Text::Region{{value, value, place, place},
-                             [&](const Names &v) { return Names{compare("GT", v[0], v[1])}; }});
+                             [&](const Names &v) { // In the total order, which places NaN, but with
+                                                   // the two zeros equal.
+                               return text.op("and",
+                                              {compare("GT", v[0], v[1], isFloat(x.dtype)),
+                                               compare("NE", v[0], v[1])},
+                                              Spec{DType::Bool, Shape()});
+                             }});
     for (Name &part : sorted)
       part = text.slice(part, Shape(x.rank(), 0), out.dims());
     return sorted;

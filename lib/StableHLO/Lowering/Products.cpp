@@ -1,4 +1,5 @@
 // Products, convolutions, transforms and solves.
+#include "NN/Formulas/Formula.h"
 #include "NN/Import/Einsum.h"
 #include "NN/Import/Fourier.h"
 #include "StableHLO/Lowering/Families.h"
@@ -90,15 +91,15 @@ Values lowerTriangularSolve(Builder &b, Node &n) {
   const DType dtype = isNarrowFloat(dtypeOf(n[0])) ? DType::F32 : dtypeOf(n[0]);
   const Expr row = upTo(b, b.dim(n[0], -2)).expand(-1);
   const Expr column = upTo(b, b.dim(n[0], -1));
-  Expr a = (n.flag("lower") ? row >= column : row <= column).choose(b.cast(n[0], dtype), 0.0);
+  Expr a = Expr(b, n[0]).as(dtype);
   if (n.flag("unit_diagonal"))
     a = equal(row, column).choose(1.0, a);
   const bool fromRight = !n.flag("left_side");
   const bool flips = (n.text("transpose_a", "NO_TRANSPOSE") != "NO_TRANSPOSE") != fromRight;
-  const Values solved =
-      formula(b, n, "MatrixSolve",
-              Values{transposedIf(b, flips, a), transposedIf(b, fromRight, b.cast(n[1], dtype))});
-  return b.cast(transposedIf(b, fromRight, solved[0]), dtypeOf(n[0]));
+  const Value solved = solveTriangular(a.with(transposedIf(b, flips, a)),
+                                       a.with(transposedIf(b, fromRight, b.cast(n[1], dtype))),
+                                       n.flag("lower") != flips);
+  return b.cast(transposedIf(b, fromRight, solved), dtypeOf(n[0]));
 }
 
 } // namespace

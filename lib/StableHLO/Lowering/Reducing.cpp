@@ -268,6 +268,10 @@ Value raiseSort(Builder &b, const Node &n, Value keys) {
   samples[1] = {1, 0, 1};
   const std::vector<double> found = probe(b, n, samples).at(0);
   const Value length = b.dim(keys, -1);
+  // JAX's comparator, known by its NaN constant, takes every NaN for the positive one.
+  if (isFloat(dtypeOf(keys)) &&
+      llvm::any_of(n.op->getRegion(0).front(), [](Operation &op) { return op.hasAttr("value"); }))
+    keys = b.select(b.equal(keys, keys), keys, NAN);
   if (found == std::vector<double>{0, 1, 0})
     return b.makeSeveral<TopKOp>(2, keys, length)[1];
   if (found != std::vector<double>{1, 0, 0})

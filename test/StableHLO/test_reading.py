@@ -1,0 +1,83 @@
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from harness import check_model, lathe, normal
+
+
+def check_jax(function, *inputs, generic=False):
+    module = jax.jit(function).lower(*inputs).compiler_ir()
+    text = module.operation.get_asm(print_generic_op_form=generic, enable_debug_info=True)
+    Path("model.mlir").write_text(text)
+    results = jax.tree.leaves(function(*map(jnp.asarray, inputs)))
+    runs = [{f"arg{i}": x for i, x in enumerate(inputs)}]
+    return check_model("model.mlir", runs, [{f"result{i}": y for i, y in enumerate(results)}])
+
+
+def cnn(x):
+    layout = ("NHWC", "HWIO", "NHWC")
+    x = lax.conv_general_dilated(x, normal(3, 3, 3, 8), (2, 2), "SAME", dimension_numbers=layout)
+    x = jax.nn.relu(x + normal(8))
+    x = lax.conv_general_dilated(x, normal(3, 3, 1, 8), (1, 1), "SAME", None, None, layout, 8)
+    x = lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+    return x.reshape(len(x), -1) @ normal(72, 5) + normal(5)
+
+
+def attention(ids):
+    x = jax.nn.standardize(jnp.asarray(normal(20, 8))[ids])
+    heads = (x @ normal(8, 8)).reshape(2, 6, 2, 4)
+    weights = jax.nn.softmax(jnp.einsum("bthd,bshd->bhts", heads, heads) / 2)
+    return jax.nn.gelu(jnp.einsum("bhts,bshd->bthd", weights, heads))
+
+
+@pytest.mark.parametrize("generic", [False, True])
+def test_a_cnn_becomes_its_layers(generic):
+    ops = check_jax(cnn, normal(2, 12, 12, 3), generic=generic)
+    assert ops == {"CONV_2D": 1, "DEPTHWISE_CONV_2D": 1, "MAX_POOL_2D": 1, "FULLY_CONNECTED": 1}
+
+
+def test_attention_keeps_its_softmax_and_gelu():
+    ops = check_jax(attention, np.arange(12, dtype=np.int32).reshape(2, 6))
+    assert ops["SOFTMAX"] == ops["GELU"] == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: (x[i], x[:, i], x[i, i], x[::-2, 1:4]),
+        lambda x, i: (x.at[i].add(1), x.at[1:3, i].max(0.5), x.at[2, 3].set(7)),
+        lambda x, i: jnp.take_along_axis(x, i[:, None] % 5, 1),
+        lambda x, i: lax.dynamic_update_slice(x, lax.dynamic_slice(x, i[:2], (2, 2)), i[2:]),
+        lambda x, i: (
+            jnp.argmax(jnp.round(x), 1),
+            jnp.argmin(x, 0),
+            jnp.cumsum(x, 1),
+            lax.cummax(x),
+        ),
+        lambda x, i: (
+            jnp.argsort(jnp.round(x)),
+            lax.sort((jnp.round(x), x), num_keys=2),
+            lax.top_k(x, 2),
+        ),
+        lambda x, i: lax.scan(lambda total, row: (total + row, total * 2), x[0], x),
+        lambda x, i: lax.switch(i[0], [jnp.sin, jnp.cos, jnp.tanh], x),
+        lambda x, i: lax.pad(x, 2.0, [(1, -1, 1), (-1, 2, 0)]),
+        lambda x, i: (i // (i - 1), i % 3, i << 33, lax.shift_right_logical(-i, 3)),
+        lambda x, i: jax.grad(
+            lambda y: lax.reduce_window(y, -jnp.inf, lax.max, (2, 2), (1, 2), "SAME").sum()
+        )(x),
+        lambda x, i: (lax.erf_inv(jnp.tanh(x)), lax.lgamma(x * x + 1), jnp.fft.rfft(x)),
+    ],
+)
+def test_ops_as_jax_writes_them(function):
+    check_jax(function, normal(4, 5), np.int32([1, 9, 0, 3]))
+
+
+def test_a_syntax_error_names_its_line():
+    Path("model.mlir").write_text("func.func @main() {\n  %0 = stablehlo.add %x, : tensor<f32>\n}")
+    message = lathe("inspect", "model.mlir", status=1).stderr
+    assert "'model.mlir'" in message and "line " in message
