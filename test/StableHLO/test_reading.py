@@ -10,7 +10,7 @@ from harness import check_model, lathe, normal
 
 
 def check_jax(function, *inputs, generic=False):
-    module = jax.jit(function).lower(*inputs).compiler_ir()
+    module = jax.jit(function, keep_unused=True).lower(*inputs).compiler_ir()
     text = module.operation.get_asm(print_generic_op_form=generic, enable_debug_info=True)
     Path("model.mlir").write_text(text)
     results = jax.tree.leaves(function(*map(jnp.asarray, inputs)))

@@ -21,7 +21,7 @@ def run_xla(path, inputs):
 
 def loop(x):
     def body(i, y):
-        return i + 1, tf.cond(i % 2 == 0, lambda: y + x, lambda: y * 2)
+        return i + 1, tf.cond(tf.equal(i % 2, 0), lambda: y + x, lambda: y * 2)
 
     return tf.while_loop(lambda i, y: i < 5, body, (0, x))
 

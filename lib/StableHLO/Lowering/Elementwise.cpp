@@ -1,6 +1,7 @@
 // Elementwise ops, CHLO's among them.
 #include "NN/Formulas/Formula.h"
 #include "NN/Import/Lowerings.h"
+#include "NN/Transforms/Match.h"
 #include "StableHLO/Lowering/Families.h"
 
 namespace lathe::hlo {
@@ -50,14 +51,31 @@ Values lowerCompare(Builder &b, Node &n) {
 }
 
 Expr extreme(Binary kind, Expr x, Expr y) {
+  if (kind == Binary::Max && scalarValue(x) == -kInfinity && broadcastsInto(x, y))
+    return y;
   return isComplexValue(x)
              ? compare(kind == Binary::Max ? Binary::Greater : Binary::Less, x, y).choose(x, y)
              : x.apply(kind, y);
 }
 
+/// A sum of floats divided by their number is their mean.
+Value raiseMean(Builder &b, Value total, Value divisor) {
+  auto sum = total.getDefiningOp<ReduceOp>();
+  if (!sum || sum.getKind() != Reduction::Sum || !isRealFloat(total) ||
+      !isConstant(sum.getAxes()) || !broadcastsInto(divisor, total))
+    return {};
+  const Shape axes = resolveAxes(constantValue(sum.getAxes()).toInts(), rankOf(sum.getInput()));
+  if (uniformValue(divisor) !=
+      static_cast<double>(elementCount(permute(shapeOf(sum.getInput()), axes))))
+    return {};
+  return b.reduce(Reduction::Mean, sum.getInput(), axes, sum.getKeepDims());
+}
+
 /// An integer divided by 0 is all ones, and leaves itself as the remainder.
 template <Binary Kind>
 Values lowerDivision(Builder &b, Node &n) {
+  if (const Value mean = Kind == Binary::Div ? raiseMean(b, n[0], n[1]) : Value())
+    return mean;
   const Expr x = operand(b, n);
   if (!isInteger(dtypeOf(n[0])) || uniformValue(n[1]).value_or(0) != 0)
     return x.apply(Kind, n[1]);

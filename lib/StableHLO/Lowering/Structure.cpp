@@ -8,7 +8,32 @@ namespace {
 
 using namespace nn;
 
-Value broadcastInDim(Builder &b, Value x, Dims dims, Value shape) {
+/// Whether each user of the op is elementwise, and has the full shape from another operand.
+bool usersBroadcast(Operation *op) {
+  return llvm::all_of(op->getUsers(), [](Operation *user) {
+    const StringRef name = user->getName().stripDialect();
+    return llvm::is_contained({"add", "subtract", "multiply", "divide", "maximum", "minimum",
+                               "power", "compare", "select"},
+                              name) &&
+           llvm::any_of(user->getOperands(), [&](Value other) {
+             Operation *source = other.getDefiningOp();
+             return hasRank(other) && rankOf(other) > 0 &&
+                    !(source && source->getName().stripDialect().ends_with("broadcast_in_dim"));
+           });
+  });
+}
+
+/// The reduction behind `x` with its axes kept, if those are where `counts` is 0.
+Value withKeptAxes(Builder &b, Value x, Dims counts) {
+  auto reduce = x.getDefiningOp<ReduceOp>();
+  const Shape added = llvm::filter_to_vector<6>(iota(0, static_cast<int64_t>(counts.size())),
+                                                [&](int64_t axis) { return counts[axis] == 0; });
+  if (!reduce || reduce.getKeepDims() || constantInts(reduce.getAxes()) != added)
+    return {};
+  return b.reduce(reduce.getKind(), reduce.getInput(), added, true);
+}
+
+Value broadcastInDim(Builder &b, const Node &n, Value x, Dims dims, Value shape) {
   const int64_t rank = dimOf(shape, 0);
   LATHE_REQUIRE(rank != kDynamic && dims.size() == rankOf(x) &&
                     resolveAxes(dims, rank).size() == dims.size(),
@@ -19,9 +44,14 @@ Value broadcastInDim(Builder &b, Value x, Dims dims, Value shape) {
   for (const int64_t axis : dims)
     counts[resolveAxis(axis, rank)] = 1;
   // Leading axes of size 1 need no reshape, since nn broadcasts.
-  x = b.mergeAxes(b.transpose(x, order),
-                  Dims(counts).drop_while([](int64_t count) { return count == 0; }));
-  return constantInts(shape) == shapeOf(x) ? x : b.broadcastTo(x, shape);
+  x = b.transpose(x, order);
+  const Value kept = withKeptAxes(b, x, counts);
+  x = kept ? kept
+           : b.mergeAxes(x, Dims(counts).drop_while([](int64_t count) { return count == 0; }));
+  const bool isIota = n.op->getName().stripDialect().ends_with("iota");
+  return constantInts(shape) == shapeOf(x) || (!isIota && usersBroadcast(n.op))
+             ? x
+             : b.broadcastTo(x, shape);
 }
 
 Value declaredShape(Builder &b, const Node &n) {
@@ -31,7 +61,7 @@ Value declaredShape(Builder &b, const Node &n) {
 
 Value iotaOf(Builder &b, const Node &n, Value shape) {
   const int64_t axis = resolveAxis(n.integer("dim"), dimOf(shape, 0));
-  return broadcastInDim(b, upTo(b, elementOf(b, shape, axis), declared(n).dtype), axis, shape);
+  return broadcastInDim(b, n, upTo(b, elementOf(b, shape, axis), declared(n).dtype), axis, shape);
 }
 
 Values lowerSlice(Builder &b, Node &n) {
@@ -152,10 +182,10 @@ void addStructureOps(Lowerings &rows) {
   rows["iota"] = [](Builder &b, Node &n) -> Values { return iotaOf(b, n, declaredShape(b, n)); };
   rows["dynamic_iota"] = [](Builder &b, Node &n) -> Values { return iotaOf(b, n, b.asInts(n[0])); };
   rows["broadcast_in_dim"] = [](Builder &b, Node &n) -> Values {
-    return broadcastInDim(b, n[0], n.ints("dims"), declaredShape(b, n));
+    return broadcastInDim(b, n, n[0], n.ints("dims"), declaredShape(b, n));
   };
   rows["dynamic_broadcast_in_dim"] = [](Builder &b, Node &n) -> Values {
-    return broadcastInDim(b, n[0], n.ints("dims"), b.asInts(n[1]));
+    return broadcastInDim(b, n, n[0], n.ints("dims"), b.asInts(n[1]));
   };
   rows["broadcast"] = [](Builder &b, Node &n) -> Values {
     return b.broadcastTo(n[0], declaredShape(b, n));
