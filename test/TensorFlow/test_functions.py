@@ -29,6 +29,9 @@ GRID = [axis.ravel() for axis in np.meshgrid([0.3, 1.5, 4, 20], [0.01, 0.4, 1, 3
         (tf.math.digamma, [np.concatenate([POSITIVE, [-0.3, -7.6]])], 1e-5),
         (tf.math.zeta, [GRID[0] + 1, GRID[1] + 0.1], 1e-30),
         (tf.math.polygamma, [np.floor(GRID[0] / 4), GRID[1]], 1e-6),
+        (special.dawsn, [REAL], 0),
+        *((f, [REAL / 8], 1e-30) for f in (special.fresnel_sin, special.fresnel_cos)),
+        *((f, [POSITIVE], 2e-6) for f in (special.expint, special.spence)),
         (tf.math.igamma, GRID, 1e-30),
         (tf.math.igammac, GRID, 1e-30),
         (tf.math.betainc, [GRID[0], GRID[0][::-1], GRID[1] / 46], 1e-30),
@@ -47,6 +50,10 @@ def test_precision_over_the_whole_range(function, inputs, atol):
     assert convert("graph.pb", *flags, "--data", "data.npz")["verified"]
     for got in (run_lathe("graph.pb", runs, *flags), run_litert("model.tflite", runs)):
         np.testing.assert_allclose(got[0]["y0"], exact, rtol=5e-5, atol=atol)
+
+
+def test_next_after():
+    check(tf.math.nextafter, np.float32([1, 1, -2, 3]), np.float32([2, 0, 0, 3]), rtol=0, atol=0)
 
 
 def test_angle():

@@ -43,6 +43,17 @@ def test_oblong_matrices(shape):
     check(model, normal(*shape))
 
 
+@pytest.mark.parametrize("shape", [(2, 5, 3), (3, 4)])
+@pytest.mark.parametrize("full", [False, True])
+def test_singular_value_decomposition(shape, full):
+    def model(a):
+        s, u, v = tf.linalg.svd(a, full_matrices=full)
+        rebuilt = tf.matmul(u[..., :3] * s[..., None, :], v[..., :3], transpose_b=True)
+        return s, rebuilt, tf.matmul(u, u, True), tf.matmul(v, v, True)
+
+    check(model, normal(*shape))
+
+
 def test_a_zero_on_the_diagonal_is_pivoted_away():
     check(tf.linalg.inv, np.float32([[0, 2], [1, 0]]))
 

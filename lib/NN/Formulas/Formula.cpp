@@ -4,11 +4,29 @@
 
 namespace lathe::nn {
 
+namespace {
+
+Values lowerNextAfter(Builder &b, Node &n) {
+  const Expr x(b, n[0]);
+  const Expr y(b, n[1]);
+  const Expr bits(b, bitcast(b, x, integerOf(x, DType::I8)));
+  auto asFloat = [&](Expr pattern) { return x.with(bitcast(b, pattern, dtypeOf(n[0]))); };
+  const Expr tiniest = asFloat(bits.with(1.0));
+  const Expr moved = asFloat(equal(y > x, x > 0).choose(bits + 1, bits - 1));
+  return ((x < y) | (x > y))
+      .choose(equal(x, 0.0).choose((y > 0).choose(tiniest, -tiniest), moved),
+              equal(x, y).choose(y, x + y));
+}
+
+} // namespace
+
 const Formulas &formulas() {
   static const Formulas table = [] {
     Formulas rows;
+    rows.add("NextAfter", lowerNextAfter);
     addBesselFormulas(rows);
     addGammaFormulas(rows);
+    addIntegralFormulas(rows);
     addLinearAlgebraFormulas(rows);
     addTrigonometricFormulas(rows);
     return rows;

@@ -24,6 +24,7 @@ struct Formulas {
 const Formulas &formulas();
 void addBesselFormulas(Formulas &rows);
 void addGammaFormulas(Formulas &rows);
+void addIntegralFormulas(Formulas &rows);
 void addLinearAlgebraFormulas(Formulas &rows);
 void addTrigonometricFormulas(Formulas &rows);
 
@@ -42,6 +43,11 @@ Values lowerFormula(Builder &b, Node &n) {
     return Formula(operand(0), operand(1)).as(dtype);
   else
     return Formula(operand(0), operand(1), operand(2)).as(dtype);
+}
+
+/// The integer dtype as wide as that of `x`, in the family whose narrowest is given.
+inline DType integerOf(Value x, DType narrowest) {
+  return static_cast<DType>(static_cast<unsigned>(narrowest) + llvm::Log2_64(sizeOf(dtypeOf(x))));
 }
 
 /// x with a x = rhs, from one triangle of `a`.

@@ -118,36 +118,69 @@ std::pair<Expr, Expr> factorQr(Expr a, bool full) {
   return {q.with(b.gather(q, upTo(b, count), -1)), q.with(b.gather(r, upTo(b, count), -2))};
 }
 
-/// The eigenvalues of symmetric matrices, rising, and their vectors. Jacobi's method, on all
-/// disjoint pairs at once: in round r, index i is paired with r - i.
-Values lowerEigh(Builder &b, Node &n) {
+/// One round of Jacobi's method on symmetric `m`: the rotation that zeroes the couplings of
+/// disjoint pairs, all at once. In round r, index i is paired with r - i.
+Expr jacobiRotation(Expr m, Expr round) {
+  Builder &b = *m.b;
+  const Expr own = columnNumbers(m);
+  const Expr partner = (round - own).apply(Binary::FloorMod, b.dim(m, -1));
+  const Expr paired = equal(rowNumbers(m), partner);
+  const Expr coupling = paired.choose(m + transposed(m), 0.0).sum(-2);
+  const Expr gap = diagonalOf(m) - m.with(b.gather(diagonalOf(m), partner, -1));
+  const Expr side = equal(gap, 0.0).choose(sign(own - partner).as(dtypeOf(m.value)), sign(gap));
+  const Expr denominator = abs(gap) + sqrt(gap * gap + coupling * coupling);
+  const Expr tangent = (denominator > 0).choose(side * coupling / denominator, 0.0).expand(-2);
+  const Expr cosine = (tangent * tangent + 1).apply(Unary::Rsqrt);
+  return equal(rowNumbers(m), own).choose(cosine, paired.choose(tangent * cosine, 0.0));
+}
+
+/// Rotates `a` until it is diagonal, or if one-sided until its columns are orthogonal. Returns it
+/// and the product of the rotations.
+std::pair<Expr, Expr> rotateToRest(Expr a, bool oneSided) {
   constexpr int kSweeps = 12;
-  const Expr lower = matrices(b, n);
-  const Expr a = (rowNumbers(lower) >= columnNumbers(lower)).choose(lower, transposed(lower));
-  const Expr size(b, b.dim(a, -1));
-  const Values result = repeat(
-      b, size * kSweeps, Values{a, identityFor(a)}, [&](Expr round, ValueRange now) -> Values {
-        const Expr m(b, now[0]);
-        const Expr own = columnNumbers(a);
-        const Expr partner = (round - own).apply(Binary::FloorMod, size);
-        const Expr paired = equal(rowNumbers(a), partner);
-        const Expr coupling = paired.choose(m + transposed(m), 0.0).sum(-2);
-        const Expr gap = diagonalOf(m) - m.with(b.gather(diagonalOf(m), partner, -1));
-        const Expr side =
-            equal(gap, 0.0).choose(sign(own - partner).as(dtypeOf(a.value)), sign(gap));
-        const Expr denominator = abs(gap) + sqrt(gap * gap + coupling * coupling);
-        const Expr tangent =
-            (denominator > 0).choose(side * coupling / denominator, 0.0).expand(-2);
-        const Expr cosine = (tangent * tangent + 1).apply(Unary::Rsqrt);
-        const Expr rotation =
-            equal(rowNumbers(a), own).choose(cosine, paired.choose(tangent * cosine, 0.0));
-        return {product(rotation, product(m, rotation), true), product({b, now[1]}, rotation)};
-      });
-  const Values sorted = b.makeSeveral<TopKOp>(2, (-diagonalOf({b, result[0]})).value, size.value);
-  const Value vectors =
-      transposed({b, b.gather(transposed({b, result[1]}), sorted[1], -2, rankOf(a) - 2)});
-  return {-Expr(b, sorted[0]),
-          n.flag("compute_v", true) ? vectors : b.fill(b.ints(0), dtypeOf(a.value), 0)};
+  Builder &b = *a.b;
+  const Values result =
+      repeat(b, b.mul(b.dim(a, -1), kSweeps), Values{a, identityFor(transposed(a))},
+             [&](Expr round, ValueRange now) -> Values {
+               const Expr m(b, now[0]);
+               const Expr rotation = jacobiRotation(oneSided ? product(m, m, true) : m, round);
+               const Expr turned = product(m, rotation);
+               return {oneSided ? turned : product(rotation, turned, true),
+                       product({b, now[1]}, rotation)};
+             });
+  return {{b, result[0]}, {b, result[1]}};
+}
+
+Expr reorderColumns(Expr a, Value order) {
+  return transposed(a.with(a.b->gather(transposed(a), order, -2, rankOf(a) - 2)));
+}
+
+/// The eigenvalues of symmetric matrices, rising, and their vectors.
+Values lowerEigh(Builder &b, Node &n) {
+  const Expr a = matrices(b, n);
+  const auto [diagonal, vectors] =
+      rotateToRest((rowNumbers(a) >= columnNumbers(a)).choose(a, transposed(a)), false);
+  const Values sorted = b.makeSeveral<TopKOp>(2, (-diagonalOf(diagonal)).value, b.dim(a, -1));
+  return {-Expr(b, sorted[0]), n.flag("compute_v", true) ? reorderColumns(vectors, sorted[1])
+                                                         : b.fill(b.ints(0), dtypeOf(a.value), 0)};
+}
+
+Values lowerSvd(Builder &b, Node &n) {
+  const Expr a = matrices(b, n);
+  LATHE_REQUIRE(isStatic({dimOf(a, -2), dimOf(a, -1)}), "the matrix's sizes must be known");
+  const bool wide = dimOf(a, -2) < dimOf(a, -1);
+  const auto [columns, rotations] = rotateToRest(wide ? transposed(a) : a, true);
+  const Values sorted =
+      b.makeSeveral<TopKOp>(2, sqrt((columns * columns).sum(-2)).value, b.dim(columns, -1));
+  if (!n.flag("compute_uv", true))
+    return {sorted[0], b.fill(b.ints(0), dtypeOf(a.value), 0),
+            b.fill(b.ints(0), dtypeOf(a.value), 0)};
+  // QR normalizes the columns, and finds orthogonal ones where the rank falls short.
+  const auto [q, r] = factorQr(reorderColumns(columns, sorted[1]), n.flag("full_matrices"));
+  const Value lengths = padAlong(b, diagonalOf(r), -1, int64_t{0}, dimOf(q, -1) - dimOf(r, -1));
+  const Value u = (Expr(b, lengths).expand(-2) < 0).choose(-q, q);
+  const Value v = reorderColumns(rotations, sorted[1]);
+  return {sorted[0], wide ? v : u, wide ? u : v};
 }
 
 Values lowerTriangularSolve(Builder &b, Node &n) {
@@ -250,6 +283,7 @@ void addLinearAlgebraFormulas(Formulas &rows) {
         return {q, r};
       },
       "q r");
+  rows.add("Svd", lowerSvd, "s u v");
   rows.add("SelfAdjointEigV2", lowerEigh, "e v");
   rows.add("TridiagonalSolve", [](Builder &b, Node &n) -> Values {
     const Expr bands = matrices(b, n);

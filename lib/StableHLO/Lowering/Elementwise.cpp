@@ -17,9 +17,6 @@ Expr timesI(Expr z) { return asComplex(-imaginaryPart(z), realPart(z)); }
 bool isComplexValue(Value x) { return isComplex(dtypeOf(x)); }
 int bitsOf(Value x) { return static_cast<int>(8 * sizeOf(dtypeOf(x))); }
 
-DType integerOf(Value x, DType narrowest) {
-  return static_cast<DType>(static_cast<unsigned>(narrowest) + llvm::Log2_32(bitsOf(x) / 8));
-}
 Expr bitsAs(Expr x, DType dtype) { return x.with(bitcast(*x.b, x, dtype)); }
 Expr exactly(Expr like, int64_t value) {
   return like.with(like.b->constant(Tensor::ofInts(dtypeOf(like.value), {}, value)));
@@ -107,18 +104,6 @@ Values lowerPower(Builder &b, Node &n) {
   const Expr negative = y < 0;
   const Expr power = x.apply(Binary::Pow, negative.choose(y.apply(Binary::FloorMod, 2.0), y));
   return (negative & abs(x).apply(Binary::NotEqual, 1.0)).choose(0.0, power);
-}
-
-Values lowerNextAfter(Builder &b, Node &n) {
-  const Expr x = operand(b, n);
-  const Expr y = operand(b, n, 1);
-  const DType dtype = dtypeOf(n[0]);
-  const Expr bits = bitsAs(x, integerOf(x, DType::I8));
-  const Expr tiniest = bitsAs(bits.with(1.0), dtype);
-  const Expr moved = bitsAs(equal(y > x, x > 0).choose(bits + 1, bits - 1), dtype);
-  return ((x < y) | (x > y))
-      .choose(equal(x, 0.0).choose((y > 0).choose(tiniest, -tiniest), moved),
-              equal(x, y).choose(y, x + y));
 }
 
 /// Rounds to a narrower float format, ties to even, without subnormals.
@@ -221,7 +206,7 @@ void addBitOps(Lowerings &rows) {
   rows["bitcast_convert"] = [](Builder &b, Node &n) -> Values {
     return bitcast(b, n[0], declared(n).dtype);
   };
-  rows["next_after"] = lowerNextAfter;
+  rows["next_after"] = [](Builder &b, Node &n) { return formula(b, n, "NextAfter", n.operands); };
   rows["reduce_precision"] = lowerReducePrecision;
 }
 

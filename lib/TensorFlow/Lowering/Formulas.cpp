@@ -84,19 +84,6 @@ Values lowerLinSpace(Builder &b, Node &n) {
                   b.add(b.mul(b.cast(steps, dtypeOf(n[0])), step), n[0]));
 }
 
-/// Neighbouring floats have neighbouring bits.
-Values lowerNextAfter(Builder &b, Node &n) {
-  const DType dtype = dtypeOf(n[0]);
-  const DType integers = dtype == DType::F64 ? DType::I64 : DType::I32;
-  const Value isZero = b.equal(n[0], 0.0);
-  const Value outward = either(b, isZero, b.equal(b.less(n[0], n[1]), b.less(0.0, n[0])));
-  const Value from =
-      bitcast(b, b.select(isZero, b.mul(b.unary(Unary::Sign, n[1]), 0.0), n[0]), integers);
-  const Value next = bitcast(b, b.add(from, b.select(outward, b.scalar(integers, 1), -1)), dtype);
-  const Value isOrdered = either(b, b.less(n[0], n[1]), b.less(n[1], n[0]));
-  return b.select(isOrdered, next, b.select(b.equal(n[0], n[0]), n[1], n[0]));
-}
-
 /// Rounds to the grid nearest to [low, high] that holds 0.
 Value fakeQuantize(Builder &b, const Node &n, Value low, Value high) {
   const double first = n.flag("narrow_range") ? 1 : 0;
@@ -178,7 +165,6 @@ void addFormulaOps(Operators &rows) {
   rows.add("PopulationCount", lowerPopulationCount);
   rows.add("EuclideanNorm", lowerEuclideanNorm);
   rows.add("LinSpace", lowerLinSpace);
-  rows.add("NextAfter", lowerNextAfter);
   rows.add("SparseMatMul", [](Builder &b, Node &n) -> Values {
     return b.matmul(b.cast(n[0], DType::F32), b.cast(n[1], DType::F32), n.flag("transpose_a"),
                     n.flag("transpose_b"));
