@@ -218,6 +218,17 @@ def test_forms_of_newer_runtimes_stay_as_they_are():
     assert check_graph(g) == {"TRANSPOSE": 1, "TOPK_V2": 1, "LESS": 1}
 
 
+def test_sizes_known_only_at_run_time_add_no_operator():
+    g = Graph()
+    x, shape, begin = g.input((4, 5)), g.input((2,), "int64"), g.input((2,), "int32")
+    g.op("TILE", [x, shape], g.output((4, 5), shapeSignature=[-1, -1]))
+    bounds = [begin, g.ints([0, 4]), g.ints([1, 1])]
+    y = g.output((1,), shapeSignature=[-1])
+    g.op("STRIDED_SLICE", [x, *bounds], y, "StridedSlice", shrinkAxisMask=1)
+    runs = [{"t0": normal(4, 5), "t1": np.int64([2, 1]), "t2": np.int32([-1, 1])}]
+    assert check_graph(g, runs) == {"TILE": 1, "STRIDED_SLICE": 1}
+
+
 def test_empty_result_can_be_fetched():
     g = Graph()
     g.op("ADD", [g.input((0,)), g.input((1,))], g.output((0,)), "Add")

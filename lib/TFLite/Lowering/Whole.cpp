@@ -21,6 +21,11 @@ constexpr auto kUnknownMeanings = std::to_array<llvm::StringLiteral>(
 constexpr auto kTakesAnyType = std::to_array<llvm::StringLiteral>(
     {"if", "while", "read_variable", "assign_variable", "variable", "quantize", "dequantize"});
 
+/// Builtins whose other operands are sizes or positions.
+constexpr auto kTakesSizes = std::to_array<llvm::StringLiteral>(
+    {"broadcast_to", "dynamic_update_slice", "expand_dims", "fill", "mirror_pad", "pad", "padv2",
+     "slice", "strided_slice", "tile"});
+
 StringRef builtinName(Operation *op) { return op->getName().stripDialect(); }
 
 bool hasQuantizedTypes(Operation *op) {
@@ -161,6 +166,17 @@ Values lowerWhole(Builder &b, Node &n) {
   return ValueRange(composite.getResults());
 }
 
+/// Sizes that are known only at run time would need more ops: a cast if they are int64, and
+/// arithmetic for the masks of a strided slice.
+Values lowerWithSizes(Builder &b, Node &n) {
+  const bool isStrided = builtinName(n.op) == "strided_slice";
+  for (auto [i, operand] : llvm::enumerate(n.operands))
+    if (operand && i != findOperator(n.op)->dataOperand && !isConstant(operand) &&
+        (dtypeOf(operand) == DType::I64 || (isStrided && i != 2)))
+      return lowerWhole(b, n);
+  return findPlainLowering(n.op)(b, n);
+}
+
 } // namespace
 
 Lowering findWholeLowering(Operation *op) {
@@ -168,7 +184,9 @@ Lowering findWholeLowering(Operation *op) {
     return lowerWhole;
   if (!findPlainLowering(op) || llvm::is_contained(kTakesAnyType, builtinName(op)))
     return nullptr;
-  return hasQuantizedTypes(op) || hasRareForm(op) || exceedsLimits(op) ? lowerWhole : nullptr;
+  if (hasQuantizedTypes(op) || hasRareForm(op) || exceedsLimits(op))
+    return lowerWhole;
+  return llvm::is_contained(kTakesSizes, builtinName(op)) ? lowerWithSizes : nullptr;
 }
 
 } // namespace lathe::tfl
