@@ -44,6 +44,8 @@ std::map<std::string, int64_t> write(ModuleOp reference, const ConvertOptions &o
     notify(options.progress, "writing");
     return hlo::writeText(*module, file);
   }
+  if (options.fuseRnn)
+    tfl::fuseRnns(*module);
   tfl::restoreWholeOps(*module);
   nn::legalize(*module, tfl::liteRtTarget());
   nn::schedule(*module);

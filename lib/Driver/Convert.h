@@ -19,6 +19,8 @@ struct ConvertOptions {
   std::string output;
   Format format = Format::TFLite;
   nn::Selection selection;
+  /// Asks for LiteRT's fused LSTM in the place of a loop.
+  bool fuseRnn = false;
   bool verify = true;
   VerifyOptions verification;
   /// Told the name of each stage as it begins.

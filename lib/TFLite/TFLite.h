@@ -20,6 +20,8 @@ void carryMetadata(ModuleOp edge, ModuleOp imported, const nn::Selection &select
 
 /// Turns each composite that was read from a .tflite back into the operator that it was.
 void restoreWholeOps(ModuleOp module);
+/// Turns each optimized loop that is a plain LSTM into the fused builtin, and warns of the others.
+void fuseRnns(ModuleOp module);
 /// What LiteRT's builtin kernels take.
 nn::Target liteRtTarget();
 /// Turns a module that is legal for that target into the tfl dialect.

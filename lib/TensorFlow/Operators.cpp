@@ -43,6 +43,7 @@ const Operators &operators() {
     addTrainingOps(rows);
     addArrayOps(rows);
     addControlOps(rows);
+    addCudnnOps(rows);
     addDatasetOps(rows);
     addLayerOps(rows);
     addListOps(rows);

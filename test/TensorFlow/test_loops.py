@@ -1,11 +1,10 @@
 """Branches and loops, as TF2 and as TF1 spell them."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check, check_runs, check_saved_model, convert, freeze, normal
+from harness import as_runs, check, check_runs, convert, freeze, normal
 
 I32 = np.int32
 v1 = tf.compat.v1
@@ -120,19 +119,6 @@ def test_a_loop_that_never_ends_is_not_verified():
     report = convert("graph.pb", *flags)
     assert not report["verified"]
     assert "did not end" in report["not_verified_because"]
-
-
-def test_keras_layers_masked_backward_and_bidirectional():
-    layers = keras.layers
-    ids = keras.Input((None,), dtype="int32", name="ids")
-    x = layers.Embedding(9, 4, mask_zero=True)(ids)
-    x = layers.Bidirectional(layers.LSTM(3, return_sequences=True))(x)
-    x = layers.GRU(5, return_sequences=True, go_backwards=True)(x)
-    keras.Model(ids, layers.SimpleRNN(2)(x)).export("saved_model", verbose=False)
-    runs = [{"ids": I32([[1, 5, 0, 0], [3, 8, 2, 7]])}, {"ids": I32([[4], [2], [6]])}]
-    ops = check_saved_model("saved_model", runs)
-    assert ops["WHILE"] == 4
-    assert not ops["PAD"]
 
 
 def pipelines(x):

@@ -37,6 +37,7 @@ public:
     convert.add_option("--to", format, "The format to write (default: tflite)")
         ->type_name("FORMAT")
         ->check(CLI::IsMember({"tflite", "stablehlo", "mlir"}));
+    convert.add_flag("--fuse-rnn", job.fuseRnn, "Write LSTMs as LiteRT's fused operator");
     convert.add_flag_callback(
         "--no-verify", [this] { job.verify = false; }, "Do not run the result");
     addVerification(convert);
@@ -71,6 +72,8 @@ public:
       job.format = Format::Mlir;
     else if (format.empty() && job.output.ends_with(".mlir"))
       throw Error("say with --to what kind of .mlir file to write", Error::Kind::Usage);
+    if (job.fuseRnn && job.format != Format::TFLite)
+      throw Error("--fuse-rnn applies only to .tflite output", Error::Kind::Usage);
     setThreadCount(threads);
     verbs.at(app.get_subcommands().at(0))(arguments);
     return 0;

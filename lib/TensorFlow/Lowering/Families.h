@@ -15,6 +15,7 @@ void addSuppressionOps(Operators &rows);
 void addTrainingOps(Operators &rows);
 void addArrayOps(Operators &rows);
 void addControlOps(Operators &rows);
+void addCudnnOps(Operators &rows);
 void addDatasetOps(Operators &rows);
 void addLayerOps(Operators &rows);
 void addListOps(Operators &rows);
