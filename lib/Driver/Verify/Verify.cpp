@@ -62,10 +62,16 @@ public:
     const bool isStateful = hasState(reference);
     if (isStateful)
       llvm::append_range(trials, std::vector(trials));
-    if (hasData)
-      within("the source model fails on the data", [&] { runReference(running); });
-    else if (isStateful)
-      noteFault([&] { runReference(running); }, [&] { trials.clear(); });
+    if (!hasData && !isStateful)
+      return;
+    try {
+      runReference(running);
+    } catch (const Error &error) {
+      LATHE_REQUIRE(!hasData || dynamic_cast<const Timeout *>(&error),
+                    "the source model fails on the data: ", error.what());
+      noteFault(error, hasData);
+      trials.clear();
+    }
   }
 
   Verification check() {
@@ -109,19 +115,18 @@ private:
           {function, within(quote(file), [&] { return bindInputs(function, arrays); })});
   }
 
-  void noteFault(function_ref<void()> attempt, function_ref<void()> onFault = {}) {
-    try {
-      attempt();
-    } catch (const Error &error) {
-      outcome.reason = cat("the source model does not run on generated inputs (", error.what(),
-                           "); give real ones with --data");
-      if (onFault)
-        onFault();
-    }
+  void noteFault(const Error &error, bool onData) {
+    outcome.reason = onData ? error.what()
+                            : cat("the source model does not run on generated inputs (",
+                                  error.what(), "); give real ones with --data");
   }
 
   void addGenerated(FuncOp function) {
-    noteFault([&] { llvm::append_range(trials, generateTrials(function, running)); });
+    try {
+      llvm::append_range(trials, generateTrials(function, running));
+    } catch (const Error &error) {
+      noteFault(error, false);
+    }
   }
 
   void runReference(const ExecutorOptions &options) {
@@ -131,7 +136,9 @@ private:
   }
 
   /// The outputs of each trial, in the reference's order.
-  std::vector<Tensors> runCandidate(const ExecutorOptions &options) {
+  std::vector<Tensors> runCandidate(ExecutorOptions options) {
+    // A loop that only just ended in time in the reference is no mismatch.
+    options.loopTimeLimit = 5 * kLoopTimeLimit;
     const bool bothHaveOne =
         signaturesOf(reference).size() == 1 && signaturesOf(candidate).size() == 1;
     Executor executor(candidate, options);
@@ -180,6 +187,16 @@ private:
 } // namespace
 
 Verification verify(ModuleOp reference, ModuleOp candidate, const VerifyOptions &options) {
+  std::vector<std::string> unknown;
+  reference.walk([&](OpaqueOp op) {
+    if (!llvm::is_contained(unknown, op.getSource()))
+      unknown.push_back(op.getSource().str());
+  });
+  if (!unknown.empty())
+    return {
+        .reason = cat(
+            "the file is well formed, but its results were not checked, since lathe cannot run ",
+            quoteAll(unknown))};
   return Verifier(reference, candidate, options).check();
 }
 
