@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, builtin_name, check, normal, read_tflite, trace
+from harness import as_runs, builtin_name, check, check_model, normal, read_tflite, trace
 
 
 def test_buffers_are_aligned_and_stored_once():
@@ -18,6 +18,14 @@ def test_buffers_are_aligned_and_stored_once():
     assert len(content) < 1.1 * weights.nbytes
     stored = weights.T.tobytes(), np.float32([1, 2, 3]).tobytes()
     assert [content.index(data) % 16 for data in stored] == [0, 0]
+
+
+def test_an_input_of_unknown_rank_stays_so():
+    with tf.Graph().as_default() as graph:
+        tf.tanh(tf.compat.v1.placeholder(tf.float32, None, "x") * 2, "y")
+    Path("graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    runs = [{"x": normal(3)}, {"x": normal(2, 4)}]
+    check_model("graph.pb", runs, [{"y": np.tanh(2 * run["x"])} for run in runs])
 
 
 def versions(path):
