@@ -17,6 +17,12 @@ bool isUsedOnlyBy(Value value, Operation *op) {
   return llvm::all_of(value.getUsers(), [&](Operation *user) { return user == op; });
 }
 
+/// Whether moving the elements of the result is as easy for a target as moving the operands'.
+bool keepsMovableDType(Operation *op) {
+  const DType dtype = dtypeOf(op->getResult(0));
+  return dtype == dtypeOf(op->getOperand(0)) || dtype == DType::F32 || dtype == DType::Bool;
+}
+
 /// The operands as they were before a transpose by `order`; nothing unless each is such a
 /// transpose or a constant.
 Values untransposed(Builder &b, ValueRange operands, const Shape &order) {
@@ -40,6 +46,8 @@ Values untransposed(Builder &b, ValueRange operands, const Shape &order) {
 /// f(transpose(x), transpose(y)) -> transpose(f(x, y)), for an elementwise f or a concat. So
 /// transposes drift down until they meet their inverses.
 Values sinkTranspose(Builder &b, Operation *op) {
+  if (!keepsMovableDType(op))
+    return {};
   auto concat = dyn_cast<ConcatOp>(op);
   for (const Value operand : op->getOperands()) {
     const std::optional<Shape> order = orderOf(operand);
@@ -201,7 +209,7 @@ Values sinkBroadcast(Builder &b, Operation *op) {
         }))
       continue;
     // An empty result does not evaluate an integer division that would fail.
-    if (isa<BinaryOp>(op) && isInteger(dtypeOf(operand)))
+    if ((isa<BinaryOp>(op) && isInteger(dtypeOf(operand))) || !keepsMovableDType(op))
       return {};
     Values operands(op->getOperands());
     operands[i] = broadcast.getInput();
