@@ -251,6 +251,41 @@ def test_integer_rules_do_not_fire_on_stored_numbers():
     assert check_graph(g) == {"ADD": 1, "MUL": 1}
 
 
+def test_loop_carries_quantized_numbers():
+    numbers = spanning("int8", 8, 3)
+    g = Graph()
+    condition, body = Graph(g), Graph(g)
+    count, _ = condition.input((), "int32"), condition.input((6,), **numbers)
+    condition.op("LESS", [count, condition.ints(3)], condition.output((), "bool"))
+    count, x = body.input((), "int32"), body.input((6,), **numbers)
+    body.op("ADD", [count, body.ints(1)], body.output((), "int32"), "Add")
+    step = body.constant([90], "int8", scale=0.01)
+    body.op("ADD", [x, step], body.output((6,), **numbers), "Add")
+    results = [g.tensor((), "int32"), g.output((6,), **numbers)]
+    initial = [g.ints(0), g.input((6,), **numbers)]
+    g.op("WHILE", initial, results, "While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    check_graph(g)
+
+
+def test_variable_holds_quantized_numbers():
+    numbers = spanning("int8", 8, 3)
+    g = Graph()
+    start = Graph(g)
+
+    def handle(graph):
+        resource = graph.tensor((), "resource")
+        graph.op("VAR_HANDLE", [], resource, "VarHandle", sharedName="total", container="")
+        return resource
+
+    start.op("ASSIGN_VARIABLE", [handle(start), start.constant([5] * 6, **numbers)], [])
+    g.op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=1)
+    total, before, after = handle(g), g.tensor((6,), **numbers), g.output((6,), **numbers)
+    g.op("READ_VARIABLE", [total], before)
+    g.op("ADD", [before, g.input((6,), **spanning("int8", 2))], after, "Add")
+    g.op("ASSIGN_VARIABLE", [total, after], [])
+    check_graph(g, g.samples(3))
+
+
 def test_float16_weights_stay_small():
     g = Graph()
     x, y = ports(g, "float32", (2, 64), (2, 32))

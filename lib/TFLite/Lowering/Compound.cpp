@@ -1,6 +1,7 @@
 // Builtins that have no nn op of their own.
 #include "NN/IR/Idioms.h"
 #include "NN/Import/Lowerings.h"
+#include "NN/Import/Positions.h"
 #include "TFLite/Lowering/Whole.h"
 
 namespace lathe::tfl {
@@ -24,14 +25,6 @@ Values lowerL2Pool(Builder &b, Node &n) {
   return b.activate(activation(n), b.unary(Unary::Sqrt, mean));
 }
 
-Values lowerOneHot(Builder &b, Node &n) {
-  const int64_t rank = rankOf(n[0]) + 1;
-  const int64_t axis = resolveAxis(n.integer("axis"), rank);
-  const Value classes = countTo(b, b.cast(b.reshape(n[1], Dims()), dtypeOf(n[0])));
-  const Value hits = b.equal(b.expandDims(n[0], axis), withTrailingAxes(b, classes, rank - axis));
-  return b.select(hits, b.reshape(n[2], Dims()), b.reshape(n[3], Dims()));
-}
-
 Values lowerMatrixDiag(Builder &b, Node &n) {
   const Value places = countTo(b, b.dim(n[0], -1));
   return b.select(b.equal(b.expandDims(places, 1), places), b.expandDims(n[0], -1), 0.0);
@@ -42,19 +35,6 @@ Values lowerMatrixSetDiag(Builder &b, Node &n) {
   const Value last = b.sub(b.dim(n[1], -1), 1.0);
   const Value column = b.gather(n[1], b.min(b.reshape(rows, {-1, 1}), last), -1);
   return b.select(b.equal(rows, positionsAlong(b, n[0], -1)), column, n[0]);
-}
-
-Values lowerReverseSequence(Builder &b, Node &n) {
-  const int64_t rank = rankOf(n[0]);
-  Shape order{resolveAxis(n.integer("batch_dim"), rank), resolveAxis(n.integer("seq_dim"), rank)};
-  LATHE_REQUIRE(order[0] != order[1], "its two axes are the same");
-  for (int64_t axis = 0; axis < rank; ++axis)
-    if (!llvm::is_contained(order, axis))
-      order.push_back(axis);
-  const Value lengths = b.expandDims(b.asInts(n[1]), 1);
-  const Value times = countTo(b, b.dim(n[0], order[1]));
-  const Value sources = b.select(b.less(times, lengths), b.sub(b.sub(lengths, 1.0), times), times);
-  return b.transpose(b.gather(b.transpose(n[0], order), sources, 1, 1), inversePermutation(order));
 }
 
 Values lowerSparseToDense(Builder &b, Node &n) {

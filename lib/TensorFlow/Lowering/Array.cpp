@@ -1,4 +1,5 @@
 // Ops that make, reshape and index tensors.
+#include "NN/Import/Positions.h"
 #include "TensorFlow/Lowering/Families.h"
 
 namespace lathe::tf {
@@ -25,18 +26,6 @@ Values lowerConcat(Builder &b, Node &n) {
 
 Values lowerMirrorPad(Builder &b, Node &n) {
   return b.make<MirrorPadOp>(n[0], b.asInts(n[1]), parseKind<Mirror>(n.text("mode").lower()));
-}
-
-Values lowerOneHot(Builder &b, Node &n) {
-  const int64_t rank = rankOf(n[0]) + 1;
-  const int64_t axis = resolveAxis(n.integer("axis", -1), rank);
-  const DType dtype = dtypeOf(n[0]) == DType::I64 ? DType::I64 : DType::I32;
-  Shape along(rank - axis, 1);
-  along[0] = -1;
-  const Value classes =
-      b.make<RangeOp>(b.scalar(dtype, 0), b.cast(n[1], dtype), b.scalar(dtype, 1));
-  return b.select(b.equal(b.expandDims(b.cast(n[0], dtype), axis), b.reshape(classes, along)), n[2],
-                  n[3]);
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 // Ops that rearrange elements by a rule of their own.
 #include "NN/IR/ChannelOps.h"
 #include "NN/IR/Idioms.h"
+#include "NN/Import/Positions.h"
 #include "TensorFlow/Lowering/Families.h"
 #include "TensorFlow/Lowering/Images.h"
 
@@ -26,16 +27,6 @@ Values lowerRoll(Builder &b, Node &n) {
     x = b.gather(x, b.binary(Binary::FloorMod, b.sub(countTo(b, length), shift), period), axis);
   }
   return x;
-}
-
-Values lowerReverseSequence(Builder &b, Node &n) {
-  const int64_t batchAxis = resolveAxis(n.integer("batch_dim", 0), rankOf(n[0]));
-  const int64_t axis = resolveAxis(n.integer("seq_dim"), rankOf(n[0]));
-  const Value steps = countTo(b, b.dim(n[0], axis));
-  const Value lengths = b.expandDims(b.asInts(n[1]), 1);
-  const Value sources = b.select(b.less(steps, lengths), b.sub(lengths, b.add(steps, 1)), steps);
-  return b.moveAxis(b.gather(b.moveAxis(n[0], batchAxis, 0), sources, axis + (axis < batchAxis), 1),
-                    0, batchAxis);
 }
 
 /// (x, one flag for each axis)
