@@ -374,7 +374,8 @@ private:
 bool passesReference(Operation *op) {
   return llvm::is_contained({"Assign", "AssignAdd", "AssignSub", "RefIdentity", "ScatterUpdate",
                              "ScatterAdd", "ScatterSub", "ScatterMul", "ScatterDiv", "ScatterMin",
-                             "ScatterMax", "ScatterNdUpdate", "ScatterNdAdd", "ScatterNdSub"},
+                             "ScatterMax", "ScatterNdUpdate", "ScatterNdAdd", "ScatterNdSub",
+                             "StridedSliceAssign"},
                             op->getName().stripDialect()) ||
          (kindOf(op) == "Identity" && nn::layerOf(op).ends_with("/read"));
 }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check, check_runs, convert, freeze, normal
+from harness import as_runs, check, check_model, check_runs, convert, freeze, normal
 
 I32 = np.int32
 v1 = tf.compat.v1
@@ -140,3 +140,25 @@ def test_a_reduced_dataset_is_a_loop(kind):
         return pipelines(x)[kind].reduce(tf.zeros(2), lambda state, item: state * 0.5 + item)
 
     check_runs(total, [normal(7, 2)], [normal(1, 2)])
+
+
+def test_a_list_that_grows_in_a_branch(either_form):
+    def positive_rows(x):
+        def step(i, count, rows):
+            return tf.cond(
+                x[i, 0] > 0, lambda: (count + 1, rows.write(count, x[i])), lambda: (count, rows)
+            )
+
+        first = tf.TensorArray(tf.float32, 0, dynamic_size=True).write(0, x[0])
+        return repeat(tf.shape(x)[0], step, 1, first)[1].stack()
+
+    check(positive_rows, normal(6, 2), also=[normal(3, 4)])
+
+
+def test_an_input_without_a_rank():
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, None, "x")
+        tf.identity(tf.reduce_sum(x) + x > 0, "y")
+    tf.io.write_graph(graph, ".", "graph.pb", as_text=False)
+    runs = [{"x": normal(2, 3)}, {"x": normal(5)}]
+    check_model("graph.pb", runs, [{"y": run["x"].sum() + run["x"] > 0} for run in runs])

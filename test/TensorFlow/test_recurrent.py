@@ -53,7 +53,8 @@ def test_fused_lstms_forget_the_run_before():
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
 def test_the_cudnn_op_means_what_the_layer_does(kind, monkeypatch):
     # Keras puts the gates into cuDNN's order only on such a build.
-    monkeypatch.setattr(tf.sysconfig, "get_build_info", lambda: {"is_cuda_build": True})
+    build = tf.sysconfig.get_build_info() | {"is_cuda_build": True}
+    monkeypatch.setattr(tf.sysconfig, "get_build_info", lambda: build)
     layer = getattr(layers, kind)(
         4, return_sequences=True, bias_initializer="random_normal", zero_output_for_mask=True
     )

@@ -194,3 +194,22 @@ def test_a_variable_without_a_value_is_refused():
     Path("graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
     done = lathe("convert", "graph.pb", "--outputs", "y", "-o", "m.tflite", status=1)
     assert "nothing gives 'w' a value" in done.stderr
+
+
+def test_a_variable_that_grows():
+    rows = tf.Variable(tf.zeros([1, 2]), shape=[None, 2])
+    append = lambda x: rows.assign(tf.concat([rows, x], 0)) + 1  # noqa: E731
+    check_function(append, [rows], [normal(1, 2)], [normal(300, 2)], [normal(2, 2)])
+
+
+def test_assignments_to_slices_and_swaps():
+    first, second = tf.Variable(normal(4, 2)), tf.Variable(normal(4, 2, seed=1))
+
+    def swap(x):
+        first[1:3].assign(x)
+        a, b = first.read_value(), second.read_value()
+        first.assign(b)
+        second.assign(a)
+        return a, b
+
+    check_function(swap, [first, second], *([normal(2, 2, seed=seed)] for seed in range(3)))

@@ -1,3 +1,4 @@
+#include "NN/IR/ChannelOps.h"
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
 #include "NN/IR/TableOps.h"
@@ -45,11 +46,50 @@ Operation *create(Builder &b, const Spelling &spelling, mlir::TypeRange results)
   return create(b, spelling.row->name, operands, results, options);
 }
 
+/// LiteRT resizes the result of READ_VARIABLE only if it has no rank, and otherwise overruns it.
+Value readAtAnySize(Builder &b, ReadVariableOp read, DType stored) {
+  const Spec spec = specOf(read);
+  const Value unranked =
+      ReadVariableOp::create(b.ops, b.location, b.type({stored}), read.getVariable());
+  if (!spec.shape)
+    return unranked;
+  const Value sizes = b.reshape(b.shape(unranked), Dims(spec.rank()));
+  Values known;
+  for (auto [axis, size] : llvm::enumerate(spec.dims()))
+    known.push_back(size == kDynamic ? b.slice(sizes, 0, static_cast<int64_t>(axis), 1)
+                                     : b.ints(size));
+  return b.reshape(unranked, known.empty() ? b.ints({}) : b.concat(known, 0));
+}
+
+/// XNNPACK takes over float variables, and never resizes them. So these are stored as int32.
+void spellVariablesOfChangingSize(ModuleOp module) {
+  llvm::DenseSet<StringRef> changing;
+  module.walk([&](ReadVariableOp read) {
+    if (!specOf(read).isStatic())
+      changing.insert(read.getVariable());
+  });
+  module.walk([&](Operation *op) {
+    mlir::OpBuilder ops(op);
+    Builder b(ops, op->getLoc());
+    if (auto write = dyn_cast<AssignVariableOp>(op)) {
+      if (changing.contains(write.getVariable()) && dtypeOf(write.getValue()) == DType::F32)
+        write.getValueMutable().assign(b.make<BitcastOp>(write.getValue(), DType::I32));
+    } else if (auto read = dyn_cast<ReadVariableOp>(op);
+               read && changing.contains(read.getVariable())) {
+      const bool isFloat = dtypeOf(read) == DType::F32;
+      const Value stored = readAtAnySize(b, read, isFloat ? DType::I32 : dtypeOf(read));
+      read.replaceAllUsesWith(isFloat ? b.make<BitcastOp>(stored, DType::F32) : stored);
+      read.erase();
+    }
+  });
+}
+
 class Exporter {
 public:
   explicit Exporter(ModuleOp module) : module(module) {}
 
   void run() {
+    spellVariablesOfChangingSize(module);
     module.walk([&](FindOp find) { exportFind(find); });
     FuncOp initializer = initializerOf(module);
     for (FuncOp function : signaturesOf(module)) {

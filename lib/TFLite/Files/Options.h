@@ -6,6 +6,9 @@
 
 namespace lathe::tfl {
 
+/// The description of each file that is written here.
+constexpr const char *kWriterName = "Tensorlathe";
+
 /// Options that are left out get their defaults. Subgraphs become symbols from `subgraphs`.
 void readOptions(const Operator &row, const wire::Operator &stored, flatbuffers::Verifier &verifier,
                  ArrayRef<FuncOp> subgraphs, mlir::OperationState &op);

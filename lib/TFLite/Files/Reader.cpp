@@ -91,9 +91,16 @@ private:
     if (llvm::is_contained({"tfl.add", "tfl.sub", "tfl.mul"}, name) && !op.operands.empty() &&
         nn::isQuantized(op.operands.back()))
       return tensorsOf(source).typeOf(tensor, nn::dtypeOf(op.operands.back()));
+    return declaredTypeOf(source, tensor, name.starts_with(kCustom));
+  }
+
+  /// Older writers leave has_rank out for scalars too, so it is trusted only in our own files.
+  Type declaredTypeOf(const wire::SubGraph &source, const wire::Tensor &tensor,
+                      bool mayLackRank = false) {
     const Type type = tensorsOf(source).typeOf(tensor);
-    const bool isUnranked = countOf(tensor.shape()) == 0 && !tensor.has_rank();
-    return isUnranked && name.starts_with(kCustom) ? nn::withShape(type, std::nullopt) : type;
+    mayLackRank = mayLackRank || textOf(model->description()) == kWriterName;
+    const bool isUnranked = mayLackRank && countOf(tensor.shape()) == 0 && !tensor.has_rank();
+    return isUnranked ? nn::withShape(type, std::nullopt) : type;
   }
 
   void readOperator(const wire::SubGraph &source, const wire::Operator &stored) {
@@ -140,7 +147,7 @@ private:
       LATHE_REQUIRE(!tensor.is_variable(), "the input ", quote(textOf(tensor.name())),
                     " is a variable tensor, which is not supported");
       values[input] =
-          function.front().addArgument(tensorsOf(source).typeOf(tensor), locationOf(tensor));
+          function.front().addArgument(declaredTypeOf(source, tensor), locationOf(tensor));
     }
     for (size_t i = 0; i < countOf(source.operators()); ++i)
       readOperator(source, *source.operators()->Get(i));

@@ -254,7 +254,7 @@ private:
       buffers.push_back(wire::CreateBuffer(builder, alignedBytes(bytes)));
     }
     wire::FinishModelBuffer(builder, wire::CreateModelDirect(builder, 3, &storedCodes, &stored,
-                                                             "Tensorlathe", &buffers, nullptr,
+                                                             kWriterName, &buffers, nullptr,
                                                              metadata.empty() ? nullptr : &metadata,
                                                              &signatures));
   }

@@ -50,6 +50,13 @@ Values lowerScatter(Builder &b, Node &n) {
   return assign(b, n[0], b.make<ScatterNdOp>(old, indices, updates, OutOfRange::Error, combine));
 }
 
+/// (variable, begin, end, strides, value)
+Values lowerSliceAssign(Builder &b, Node &n) {
+  const Value handle = n[0];
+  n.operands[0] = read(b, handle);
+  return assign(b, handle, operators().find("TensorStridedSliceUpdate")->lower(b, n)[0]);
+}
+
 /// Adds the op for reference variables, and its twin for resource variables, which has no result.
 void addTwins(Operators &rows, StringRef name, Lowering lower) {
   rows.add(name, lower);
@@ -110,6 +117,7 @@ void addVariableOps(Operators &rows) {
   rows.add("Assign", [](Builder &b, Node &n) { return assign(b, n[0], n[1]); });
   rows.add("AssignAdd", lowerUpdate<Binary::Add>);
   rows.add("AssignSub", lowerUpdate<Binary::Sub>);
+  addTwins(rows, "StridedSliceAssign", lowerSliceAssign);
   addTwins(rows, "ScatterUpdate", lowerScatter<false>);
   addTwins(rows, "ScatterAdd", lowerScatter<false, Binary::Add>);
   addTwins(rows, "ScatterSub", lowerScatter<false, Binary::Sub>);
