@@ -1,8 +1,13 @@
 #include "Driver/Convert.h"
+#include "Driver/OpsPage.h"
 #include "TFLite/Operators.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char **argv) {
+  if (argc == 2 && llvm::StringRef(argv[1]) == "--print-ops-page") {
+    llvm::outs() << lathe::opsPage();
+    return 0;
+  }
   mlir::DialectRegistry registry;
   lathe::registerDialects(registry);
   // A pass may make ops of any of our dialects.

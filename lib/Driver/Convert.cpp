@@ -10,6 +10,7 @@
 #include "StableHLO/StableHLO.h"
 #include "TFLite/TFLite.h"
 #include "TensorFlow/Operators.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace lathe {
 namespace {
@@ -20,9 +21,16 @@ void notify(const Hook &hook, Argument &&argument) {
     hook(std::forward<Argument>(argument));
 }
 
-/// Returns how often each operator occurs in the file.
-std::map<std::string, int64_t> write(ModuleOp reference, const ConvertOptions &options,
-                                     const AtomicFile &file) {
+struct Written {
+  /// How often each operator occurs in the file.
+  std::map<std::string, int64_t> operators;
+  /// The custom and Flex operators that stand for ops of unknown meaning.
+  std::vector<std::string> unknownOps;
+  /// What the GPU delegate leaves to the CPU.
+  std::vector<nn::Blocker> fallbacks;
+};
+
+Written write(ModuleOp reference, const ConvertOptions &options, const AtomicFile &file) {
   const mlir::OwningOpRef<ModuleOp> module = reference.clone();
   notify(options.progress, "optimizing");
   nn::freezeVariables(*module);
@@ -37,24 +45,41 @@ std::map<std::string, int64_t> write(ModuleOp reference, const ConvertOptions &o
   if (options.format == Format::Mlir) {
     nn::refuseIfBlocked(nn::opaqueBlockers(*module));
     writeMlirText(*module, file);
-    return countOps(*module);
+    return {countOps(*module)};
   }
   if (options.format == Format::StableHlo) {
     hlo::legalize(*module);
     notify(options.progress, "writing");
-    return hlo::writeText(*module, file);
+    return {hlo::writeText(*module, file)};
   }
   if (options.fuseRnn)
     tfl::fuseRnns(*module);
   tfl::restoreWholeOps(*module);
-  nn::legalize(*module, tfl::liteRtTarget());
+  Written written{.unknownOps = tfl::keepUnknownOps(*module, options.fallback)};
+  nn::legalize(*module, tfl::targetFor(options.platform));
   nn::schedule(*module);
   tfl::exportModule(*module);
+  written.fallbacks = tfl::operatorsOutside(options.platform, *module);
+  if (options.platform == tfl::Platform::Micro)
+    nn::refuseIfBlocked(written.fallbacks);
   notify(options.hooks.afterExport, *module);
   notify(options.progress, "writing");
   tfl::writeFile(*module, file);
   notify(options.hooks.afterWrite, file);
-  return tfl::countOperators(mapFile(file.draftPath()));
+  written.operators = tfl::countOperators(mapFile(file.draftPath()));
+  return written;
+}
+
+/// One line for each cause, with its layers.
+std::vector<std::string> describeFallbacks(ArrayRef<nn::Blocker> fallbacks) {
+  std::map<std::string, std::vector<std::string>> layersByCause;
+  for (const nn::Blocker &fallback : fallbacks)
+    layersByCause[fallback.cause].push_back(fallback.layer);
+  std::vector<std::string> lines;
+  for (const auto &[cause, layers] : layersByCause)
+    lines.push_back(cat(cause, "; ", counted(layers.size(), "operator"),
+                        " will run on the CPU, in ", quoteAll(layers, 3)));
+  return lines;
 }
 
 mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context, const Bytes &written, Format format) {
@@ -83,24 +108,36 @@ void importInPlace(ModuleOp module) {
 } // namespace
 
 ConvertReport convert(const ConvertOptions &options) {
+  if (options.format == Format::StableHlo &&
+      (options.platform != tfl::Platform::LiteRt || options.fallback != tfl::Fallback::Refuse))
+    throw Error("--target, --allow-custom-ops and --allow-flex are for .tflite output",
+                Error::Kind::Usage);
   Workspace workspace;
   notify(options.progress, "reading");
   const LoadedModel source = loadModel(workspace, options.model, options.selection);
   AtomicFile file(options.output);
-  const auto operators = write(*source.module, options, file);
+  const Written made = write(*source.module, options, file);
+  LATHE_REQUIRE(!options.strict || workspace.warnings.empty(), "--strict does not allow this:\n  ",
+                llvm::join(workspace.warnings, "\n  "));
 
   const Bytes written = mapFile(file.draftPath());
   ConvertReport report{source.format, source.bytes, written.view.size(),
                        nn::signatureKeysOf(*source.module)};
   report.verification.reason = "--no-verify was given";
-  if (options.verify) {
+  if (options.verify && !made.unknownOps.empty()) {
+    readBack(&workspace.context, written, options.format);
+    report.verification.reason =
+        cat("the file is well formed, but its results were not checked, since lathe cannot run ",
+            quoteAll(made.unknownOps));
+  } else if (options.verify) {
     notify(options.progress, "verifying");
     report.verification =
         verify(*source.module, *readBack(&workspace.context, written, options.format),
                options.verification);
   }
-  report.operators = operators;
+  report.operators = made.operators;
   report.warnings = workspace.warnings;
+  llvm::append_range(report.warnings, describeFallbacks(made.fallbacks));
   file.commit();
   return report;
 }

@@ -2,6 +2,8 @@
 
 #include "Driver/Load.h"
 #include "Driver/Verify/Verify.h"
+#include "TFLite/Export/Custom.h"
+#include "TFLite/Platforms.h"
 
 namespace lathe {
 
@@ -21,6 +23,10 @@ struct ConvertOptions {
   nn::Selection selection;
   /// Asks for LiteRT's fused LSTM in the place of a loop.
   bool fuseRnn = false;
+  tfl::Platform platform = tfl::Platform::LiteRt;
+  tfl::Fallback fallback = tfl::Fallback::Refuse;
+  /// Whether a warning, such as one of lost precision, is an error.
+  bool strict = false;
   bool verify = true;
   VerifyOptions verification;
   /// Told the name of each stage as it begins.

@@ -92,12 +92,14 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path,
       model.format = "SavedModel";
       model.bytes += checkpointBytes(filePath);
       model.module = tf::importSavedModel(&workspace.context, filePath, selection);
+      tf::adviseOnUnknownOps(*model.module);
     } else if (hlo::isStableHloText(file.view)) {
       model.format = "StableHLO";
       model.module = hlo::importText(&workspace.context, file.view, selection);
     } else if (tf::isGraphDef(file.view)) {
       model.format = "GraphDef";
       model.module = tf::importGraphDef(&workspace.context, file, selection);
+      tf::adviseOnUnknownOps(*model.module);
     } else {
       refuseForeign(file.view);
     }

@@ -1,5 +1,6 @@
 #include "TensorFlow/GraphReader.h"
 
+#include "NN/Import/Importer.h"
 #include "TensorFlow/Dataflow.h"
 #include "TensorFlow/Files/Attributes.h"
 #include "TensorFlow/Lowering/Families.h"
@@ -72,6 +73,23 @@ Outputs outputsFromDefinition(const GraphNode &node, const wire::OpDef &definiti
     outputs.add(output.name(), types);
   }
   return outputs;
+}
+
+/// The node as a NodeDef whose inputs have no names. Attributes keep the bytes that they had.
+std::string standaloneNodeDef(const GraphNode &node, size_t inputCount) {
+  wire::NodeDef definition;
+  definition.set_name(node.op.str());
+  definition.set_op(node.op.str());
+  for (size_t i = 0; i < inputCount; ++i)
+    definition.add_input("");
+  for (const auto &[name, bytes] : node.attributes) {
+    if (name.starts_with("_"))
+      continue;
+    wire::AttrEntry &entry = *definition.add_attr();
+    entry.set_key(name.str());
+    *entry.mutable_value() = parse<wire::AttrValue>(bytes);
+  }
+  return definition.SerializeAsString();
 }
 
 } // namespace
@@ -264,6 +282,9 @@ private:
       if (const Attribute attribute = within(node.name, [&] { return convert(bytes); }))
         op.attributes.set(name, attribute);
     }
+    if (!isCall && !operators().find(node.op))
+      op.attributes.set(nn::kSourceBytes,
+                        ops.getStringAttr(standaloneNodeDef(node, operands.size())));
     if (isCall)
       op.attributes.set("f", mlir::FlatSymbolRefAttr::get(ops.getContext(), node.op));
     for (const mlir::NamedAttribute attribute : op.attributes)

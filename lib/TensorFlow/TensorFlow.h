@@ -17,4 +17,7 @@ mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const std::st
 mlir::OwningOpRef<ModuleOp> importGraphDef(MLIRContext *context, const Bytes &file,
                                            const nn::Selection &selection);
 
+/// Adds what the user can do to the reason of each op that has no lowering.
+void adviseOnUnknownOps(ModuleOp module);
+
 } // namespace lathe::tf

@@ -177,9 +177,9 @@ def diagonals(d):
             tf.linalg.tensor_diag_part(tf.linalg.tensor_diag(x[..., 0])),
         )
 
-    return take_apart, d.array(
-        [*d.shape(0, 2), d.size(3, 5), d.size(3, 5)], d.pick(["float32", *INDICES])
-    )
+    # TensorFlow cannot infer the shapes of a band in matrices of unknown size.
+    sides = [d.size(3, 5), d.size(3, 5)] if k[0] == k[1] else d.ints(2, 3, 5)
+    return take_apart, d.array([*d.shape(0, 2), *sides], d.pick(["float32", *INDICES]))
 
 
 @case

@@ -101,12 +101,13 @@ def mirrored_convolution(d):
         "paddings": [[0, 0], [1, 2], [2, 0], [0, 0]],
         "mode": d.pick(["REFLECT", "SYMMETRIC"]),
         "strides": [1, 2, 1, 1],
-        "padding": "VALID",
+        "padding": d.pick(PADDINGS),
     }
+    # TensorFlow's kernel is wrong for every image after the first.
     return lambda x: (
         raw.FusedPadConv2D(input=x, **options),
         raw.FusedResizeAndPadConv2D(input=x, size=[9, 8], **options),
-    ), image(d, 2, 2)
+    ), image(d, 2, 2)[:1]
 
 
 @case

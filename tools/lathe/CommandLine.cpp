@@ -40,6 +40,7 @@ public:
     convert.add_flag("--fuse-rnn", job.fuseRnn, "Write LSTMs as LiteRT's fused operator");
     convert.add_flag_callback(
         "--no-verify", [this] { job.verify = false; }, "Do not run the result");
+    addTarget(convert);
     addVerification(convert);
 
     CLI::App &run = addVerb("run", "Run a model on arrays", runModel);
@@ -106,6 +107,24 @@ private:
         ->check(CLI::Range(1, 1024));
     verb.add_flag("--json", arguments.json, "Print one JSON object");
     return verb;
+  }
+
+  void addTarget(CLI::App &verb) {
+    static const std::map<std::string, tfl::Platform> platforms{{"litert", tfl::Platform::LiteRt},
+                                                                {"micro", tfl::Platform::Micro},
+                                                                {"gpu", tfl::Platform::Gpu}};
+    verb.add_option_function<std::string>(
+            "--target", [this](const std::string &name) { job.platform = platforms.at(name); },
+            "What will run the result; litert by default")
+        ->check(CLI::IsMember(platforms));
+    verb.add_flag("--strict", job.strict, "Fail rather than give up precision or range");
+    CLI::Option *custom = verb.add_flag_callback(
+        "--allow-custom-ops", [this] { job.fallback = tfl::Fallback::Custom; },
+        "Write TensorFlow ops that have no builtin form as custom operators");
+    verb.add_flag_callback(
+            "--allow-flex", [this] { job.fallback = tfl::Fallback::Flex; },
+            "Write such ops as Flex operators, which need TensorFlow's kernels at run time")
+        ->excludes(custom);
   }
 
   void addVerification(CLI::App &verb) {

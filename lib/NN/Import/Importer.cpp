@@ -12,7 +12,8 @@ constexpr size_t kMaxNesting = 200;
 
 bool isUntyped(Value value) { return value && !findDType(value.getType()); }
 
-Values makeOpaque(Builder &b, const Node &node, std::optional<std::string> reason) {
+Values makeOpaque(Builder &b, const Node &node, std::optional<std::string> reason,
+                  mlir::DictionaryAttr settings = {}) {
   const auto operands = llvm::filter_to_vector(node.operands, [](Value v) { return v != nullptr; });
   const auto types = llvm::map_to_vector(node.op->getResultTypes(), [&](Type type) {
     return findDType(type) ? type : b.ops.getNoneType();
@@ -21,10 +22,12 @@ Values makeOpaque(Builder &b, const Node &node, std::optional<std::string> reaso
   const bool hasEffects = node.op->use_empty() || llvm::any_of(operands, [](Value operand) {
                             return operand.getDefiningOp<HandleOp>();
                           });
-  return ValueRange(OpaqueOp::create(b.ops, b.location, types, operands,
-                                     node.op->getName().stripDialect(),
-                                     reason ? b.ops.getStringAttr(*reason) : nullptr, hasEffects)
-                        .getResults());
+  auto opaque =
+      OpaqueOp::create(b.ops, b.location, types, operands, node.op->getName().stripDialect(),
+                       reason ? b.ops.getStringAttr(*reason) : nullptr, hasEffects);
+  if (settings)
+    opaque->setAttr(kSourceSettings, settings);
+  return ValueRange(opaque.getResults());
 }
 
 /// How values with bundles among them are laid out as plain values.
@@ -156,7 +159,7 @@ Values Importer::lower(Builder &b, Operation *op) {
   const bool native = isa_and_nonnull<NNDialect>(op->getDialect()) || isa<mlir::func::CallOp>(op);
   const Lowering lowering = findLowering(op);
   if (!native && !lowering)
-    return makeOpaque(b, node, "this op is not supported");
+    return makeOpaque(b, node, "this op is not supported", op->getAttrDictionary());
   try {
     Values results = lowering ? lowering(b, node) : takeOver(b, node);
     LATHE_REQUIRE(results.size() >= op->getNumResults(), "it has ",

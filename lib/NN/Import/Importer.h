@@ -6,6 +6,11 @@
 
 namespace lathe::nn {
 
+/// An opaque op that has no lowering keeps the attributes of its source op under this name.
+constexpr llvm::StringLiteral kSourceSettings = "settings";
+/// Among them may be the whole op, as its format stores it.
+constexpr llvm::StringLiteral kSourceBytes = "_bytes";
+
 /// Null for an op that has no lowering.
 using FindLowering = Lowering (*)(Operation *);
 

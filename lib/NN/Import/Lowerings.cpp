@@ -18,6 +18,15 @@ Values lowerPad(Builder &b, Node &n) {
   return b.make<PadOp>(n[0], b.asInts(n[1]), value);
 }
 
+Values lowerTranspose(Builder &b, Node &n) {
+  std::optional<Shape> order = constantInts(n[1]);
+  if (!order)
+    return b.make<TransposeOp>(n[0], b.asInts(n[1]));
+  for (int64_t &axis : *order)
+    axis = resolveAxis(axis, static_cast<int64_t>(order->size()));
+  return b.make<TransposeOp>(n[0], b.ints(*order));
+}
+
 Values lowerRange(Builder &b, Node &n) { return b.make<RangeOp>(n[0], n[1], n[2]); }
 
 Values lowerSelectRows(Builder &b, Node &n) {

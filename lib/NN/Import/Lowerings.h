@@ -37,6 +37,8 @@ Values lowerAddN(Builder &b, Node &n);
 Values lowerFill(Builder &b, Node &n);
 /// (x, amounts) or (x, amounts, value)
 Values lowerPad(Builder &b, Node &n);
+/// (x, order), where a negative axis counts from the end.
+Values lowerTranspose(Builder &b, Node &n);
 Values lowerRange(Builder &b, Node &n);
 /// (condition, x, y), where a vector condition chooses rows.
 Values lowerSelectRows(Builder &b, Node &n);

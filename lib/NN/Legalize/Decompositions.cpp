@@ -17,6 +17,8 @@ Value geluTanh(Builder &b, Value x) {
 Values decomposeUnary(Builder &b, UnaryOp op) {
   const Value x = op.getInput();
   const DType dtype = dtypeOf(x);
+  if (isComplex(dtype))
+    return {};
   if (const std::optional<Interval> range = clampOf(op.getKind())) {
     const Value floored = b.max(x, range->low);
     return range->high == kInfinity ? floored : b.min(floored, range->high);
@@ -55,6 +57,19 @@ Values splitActivation(Builder &b, BinaryOp op) {
   return b.activate(op.getActivation(), b.binary(op.getKind(), op.getLhs(), op.getRhs()));
 }
 
+Values constantPower(Builder &b, Value x, Value exponent) {
+  const std::optional<double> power =
+      broadcastsInto(exponent, x) ? uniformValue(exponent) : std::nullopt;
+  if (!power || *power == 0 || !std::isfinite(*power))
+    return {};
+  // A negative number has no fractional power, as it has no logarithm.
+  if (*power != std::floor(*power))
+    return b.unary(Unary::Exp, b.mul(b.unary(Unary::Log, x), *power));
+  if (std::abs(*power) > 64)
+    return {};
+  return wholePower(b, *power < 0 ? b.div(1, x) : x, static_cast<int64_t>(std::abs(*power)));
+}
+
 Values decomposeBinary(Builder &b, BinaryOp op) {
   const Value x = op.getLhs();
   const Value y = op.getRhs();
@@ -69,12 +84,29 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
     return b.select(b.less(x, 0.0), b.mul(x, y), x);
   case Binary::FloorDiv:
     return b.unary(Unary::Floor, b.div(x, y));
+  case Binary::Pow:
+    return constantPower(b, x, y);
   case Binary::Rem:
     return b.mul(b.unary(Unary::Sign, x),
                  b.binary(Binary::FloorMod, b.unary(Unary::Abs, x), b.unary(Unary::Abs, y)));
   default:
     return {};
   }
+}
+
+Values decomposeLogSoftmax(Builder &b, SoftmaxOp op) {
+  if (!op.getLog())
+    return {};
+  const Value shifted = b.sub(op.getInput(), b.reduce(Reduction::Max, op.getInput(), -1, true));
+  return b.sub(shifted, b.unary(Unary::Log,
+                                b.reduce(Reduction::Sum, b.unary(Unary::Exp, shifted), -1, true)));
+}
+
+Values anyByAll(Builder &b, ReduceOp op) {
+  if (op.getKind() != Reduction::Any)
+    return {};
+  return logicalNot(b, b.make<ReduceOp>(logicalNot(b, op.getInput()), op.getAxes(), Reduction::All,
+                                        op.getKeepDims()));
 }
 
 Values decomposeStandardize(Builder &b, StandardizeOp op) {
@@ -92,7 +124,8 @@ Values decomposeLocalResponseNorm(Builder &b, LocalResponseNormOp op) {
   const Value weights = b.fill(b.ints({1, 1, 2 * radius + 1, 1}), dtypeOf(x), op.getAlpha());
   const Value base = b.make<ConvOp>(rows, weights, b.fill(b.ints(1), dtypeOf(x), op.getBias()),
                                     Shape{1, 1}, Shape{1, 1}, Padding::Valid);
-  return b.mul(x, b.binary(Binary::Pow, b.reshape(base, b.shape(x)), -op.getBeta()));
+  return b.mul(x, b.unary(Unary::Exp,
+                          b.mul(b.unary(Unary::Log, b.reshape(base, b.shape(x))), -op.getBeta())));
 }
 
 /// The first extreme is the first element that equals it.
@@ -129,6 +162,8 @@ void addDecompositions(Rules &rules) {
   addLayerDecompositions(rules);
   rules.add(decomposeUnary);
   rules.add(decomposeBinary);
+  rules.add(decomposeLogSoftmax);
+  rules.add(anyByAll);
   rules.add(decomposeStandardize);
   rules.add(decomposeLocalResponseNorm);
   rules.add(decomposeArgReduce);

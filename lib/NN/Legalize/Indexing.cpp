@@ -86,6 +86,9 @@ Values decomposeScatter(Builder &b, ScatterNdOp op) {
     const bool isBare = op.getCombine() == Binary::Add && uniformValue(x) == 0;
     if (isBare && dtypeOf(op.getIndices()) != DType::I32)
       return b.remake(op, {x, b.asInts(tuples), op.getUpdates()});
+    // These dtypes' segment sums become scatters again.
+    if (isBare && (dtypeOf(x) == DType::I64 || dtypeOf(x) == DType::U32))
+      return {};
     if (!isBare)
       return b.binary(*op.getCombine(), x,
                       scatterIntoZeros(b, b.asInts(tuples), op.getUpdates(), b.shape(x)));
@@ -133,7 +136,7 @@ Values compareWithZero(Builder &b, NonzeroOp op) {
 /// Rearranges the strings' positions, and then gathers them from a vector.
 Values moveStringsByPosition(Builder &b, Operation *op) {
   const Value x = op->getOperand(0);
-  if (dtypeOf(x) != DType::String)
+  if (dtypeOf(x) != DType::String || (isa<GatherOp>(op) && rankOf(x) == 1))
     return {};
   Values results =
       remakeOn(b, op, [&](Value) { return b.reshape(countTo(b, countOf(b, x)), b.shape(x)); });
@@ -165,6 +168,18 @@ Values unstackBySplit(Builder &b, UnstackOp op) {
   for (Value &part : parts)
     part = b.squeeze(part, op.getAxis());
   return parts;
+}
+
+Values tileByGather(Builder &b, TileOp op) {
+  Value x = op.getInput();
+  for (int64_t axis = 0; axis < rankOf(x); ++axis) {
+    const Value times = elementOf(b, op.getMultiples(), axis);
+    const Value length = b.dim(x, axis);
+    if (uniformValue(times) != 1)
+      x = b.gather(
+          x, b.binary(Binary::FloorMod, countTo(b, b.mul(length, times)), b.max(length, 1)), axis);
+  }
+  return x;
 }
 
 Values splitBySizes(Builder &b, SplitOp op) {
@@ -256,6 +271,7 @@ void addIndexDecompositions(Rules &rules) {
   rules.add(squeezeByReshape);
   rules.add(unstackBySplit);
   rules.add(splitBySizes);
+  rules.add(tileByGather);
   rules.add(resizeByPosition);
   rules.add(decomposeSpaceToBatch);
   rules.add(decomposeBatchToSpace);

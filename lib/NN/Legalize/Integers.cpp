@@ -68,13 +68,8 @@ Value floorDivInt64(Builder &b, Value x, Value y) {
 /// Square and multiply.
 Value power(Builder &b, Value base, Value exponent) {
   const std::optional<double> known = scalarValue(exponent);
-  if (known && *known >= 1 && *known < 0x1p53 && broadcastsInto(exponent, base)) {
-    Value result;
-    for (auto rest = static_cast<int64_t>(*known); rest != 0; rest /= 2, base = b.mul(base, base))
-      if (rest % 2 != 0)
-        result = result ? b.mul(result, base) : base;
-    return result;
-  }
+  if (known && *known >= 1 && *known < 0x1p53 && broadcastsInto(exponent, base))
+    return wholePower(b, base, static_cast<int64_t>(*known));
   const Value ones = b.fill(broadcastShapeOf(b, {base, exponent}), dtypeOf(base), 1);
   return b.loop(
       {ones, base, exponent},
@@ -175,6 +170,16 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
   }
 }
 
+/// With its highest bit flipped, a uint64 has the same order as an int64.
+Values orderUnsigned64(Builder &b, BinaryOp op) {
+  const bool chooses = op.getKind() == Binary::Max || op.getKind() == Binary::Min;
+  if (dtypeOf(op.getLhs()) != DType::U64 || (!chooses && !isComparison(op.getKind())))
+    return {};
+  auto flip = [&](Value x) { return b.add(x, integerLike(b, x, INT64_MIN)); };
+  const Value result = remakeOn(b, op, [&](Value x) { return flip(bitcast(b, x, DType::I64)); })[0];
+  return chooses ? bitcast(b, flip(result), DType::U64) : result;
+}
+
 Values decomposeNot(Builder &b, UnaryOp op) {
   if (op.getKind() != Unary::Not || !isInteger(dtypeOf(op)))
     return {};
@@ -203,9 +208,17 @@ Values castUnsigned64(Builder &b, CastOp op) {
 
 } // namespace
 
+Value wholePower(Builder &b, Value base, int64_t exponent) {
+  if (exponent == 1)
+    return base;
+  const Value even = wholePower(b, b.mul(base, base), exponent / 2);
+  return exponent % 2 == 0 ? even : b.mul(even, base);
+}
+
 void addIntegerDecompositions(Rules &rules) {
   rules.addFor<BinaryOp, ArgReduceOp, UnstackOp>(narrowSmallNumbers);
   rules.add(decomposeBinary);
+  rules.add(orderUnsigned64);
   rules.add(decomposeNot);
   rules.add(castUnsigned64);
 }

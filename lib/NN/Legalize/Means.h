@@ -18,6 +18,9 @@ Values remakeOn(Builder &b, Operation *op, function_ref<Value(Value)> change);
 /// The op in another dtype, with casts around it.
 Values computeIn(Builder &b, Operation *op, DType dtype);
 
+/// For an exponent of 1 or more, by squaring and multiplying.
+Value wholePower(Builder &b, Value base, int64_t exponent);
+
 /// The op on fewer axes, with reshapes around it.
 Values collapseRank(Builder &b, Operation *op, int64_t maxRank);
 /// Runs an op on the bits of its 64-bit elements as int64, where that changes nothing.

@@ -151,6 +151,18 @@ Values collapseTranspose(Builder &b, TransposeOp op, int64_t maxRank) {
   return b.reshape(b.transpose(b.mergeAxes(x, counts), runOrder), b.dims(x, *order));
 }
 
+Values collapseReduce(Builder &b, ReduceOp op) {
+  const std::optional<Shape> given = constantInts(op.getAxes());
+  // The mean of rounded means is not the mean.
+  if (!given || (op.getKind() == Reduction::Mean && !isFloat(dtypeOf(op))))
+    return {};
+  Value x = op.getInput();
+  const Shape axes = resolveAxes(*given, rankOf(x));
+  for (const int64_t axis : axes)
+    x = alongAxis(b, x, axis, [&](Value view) { return b.reduce(op.getKind(), view, 1, true); });
+  return op.getKeepDims() ? x : b.squeeze(x, axes);
+}
+
 /// Merges all batch axes into one.
 Values collapseMatmul(Builder &b, MatmulOp op) {
   Values operands(op->getOperands());
@@ -179,6 +191,8 @@ Values collapseRank(Builder &b, Operation *op, int64_t maxRank) {
     return collapseReverse(b, reverse);
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return collapseTranspose(b, transpose, maxRank);
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return collapseReduce(b, reduce);
   if (auto matmul = dyn_cast<MatmulOp>(op))
     return collapseMatmul(b, matmul);
   return {};

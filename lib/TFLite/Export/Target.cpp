@@ -1,8 +1,11 @@
+#include "NN/IR/ChannelOps.h"
 #include "NN/IR/Idioms.h"
 #include "NN/IR/Ops.h"
 #include "NN/IR/TableOps.h"
+#include "NN/Transforms/Match.h"
 #include "TFLite/Export/Quantized.h"
 #include "TFLite/Export/Spelling.h"
+#include "TFLite/Platforms.h"
 #include "TFLite/TFLite.h"
 
 namespace lathe::tfl {
@@ -11,29 +14,85 @@ namespace {
 using namespace nn;
 using Kind = Verdict::Kind;
 
-Verdict judge(Operation *op) {
+constexpr size_t kMostMicroParts = 10;
+
+Verdict judge(Operation *op, Platform platform) {
   if (isQuantizedFamily(op))
     return judgeQuantized(op);
   if (isa<IfOp, WhileOp, ReadVariableOp, AssignVariableOp, FindOp>(op))
     return {};
   const Spelling spelling = spell(op);
-  if (!spelling)
-    return {Kind::NoForm, "LiteRT has no builtin for this form of it"};
+  const std::optional<Limits> limits = spelling ? limitsOf(*spelling.row, platform) : std::nullopt;
+  if (!limits)
+    return {Kind::NoForm, cat(nameOf(platform), " has no builtin for this form of it")};
   const Operator &row = *spelling.row;
   const Value data = std::get<Value>(spelling.operands[row.dataOperand]);
   for (const Value value : {data, isa<CastOp>(op) ? op->getResult(0) : data})
-    if (!row.dtypes.has(dtypeOf(value)))
+    if (!limits->dtypes.has(dtypeOf(value)))
       return {.kind = Kind::WrongDType,
-              .reason = cat("LiteRT's ", row.name.upper(), " does not take ", dtypeOf(value)),
+              .reason =
+                  cat(nameOf(platform), "'s ", row.name.upper(), " does not take ", dtypeOf(value)),
               .dtype = dtypeOf(value),
-              .dtypes = row.dtypes};
+              .dtypes = limits->dtypes};
   for (const Value value : {data, Value(op->getResult(0))})
-    if (hasRank(value) && rankOf(value) > row.maxRank)
+    if (hasRank(value) && rankOf(value) > limits->maxRank)
       return {Kind::RankTooHigh,
-              cat("LiteRT's ", row.name.upper(), " takes rank ", row.maxRank, " at most, not ",
-                  rankOf(value)),
-              row.maxRank};
+              cat(nameOf(platform), "'s ", row.name.upper(), " takes rank ", limits->maxRank,
+                  " at most, not ", rankOf(value)),
+              limits->maxRank};
   return {};
+}
+
+/// Micro's kernels take only int32 indices, and join ten tensors at most.
+Verdict judgeForMicro(Operation *op) {
+  const bool hasWideIndices =
+      (isa<GatherOp, GatherNdOp>(op) && dtypeOf(op->getOperand(1)) != DType::I32) ||
+      (isa<ArgReduceOp>(op) && dtypeOf(op->getResult(0)) != DType::I32);
+  if (hasWideIndices)
+    return {Kind::NoForm, "TensorFlow Lite Micro takes only int32 indices"};
+  if (isa<ConcatOp>(op) && op->getNumOperands() > kMostMicroParts)
+    return {Kind::NoForm, "it has too many parts"};
+  return judge(op, Platform::Micro);
+}
+
+/// The delegate's verdict stands only where the legalizer is sure to find a form that it takes.
+Verdict judgeForGpu(Operation *op) {
+  Verdict onCpu = judge(op, Platform::LiteRt);
+  if (onCpu.kind != Kind::Legal || op->getNumResults() != 1 || !isRealFloat(op->getResult(0)) ||
+      !specOf(op->getResult(0)).isStatic())
+    return onCpu;
+  Verdict onGpu = judge(op, Platform::Gpu);
+  const bool canCollapse = onGpu.kind == Kind::RankTooHigh &&
+                           isa<UnaryOp, BinaryOp, SelectOp>(op) &&
+                           !matchBinary(op->getResult(0), Binary::Prelu);
+  const bool canDecompose =
+      onGpu.kind == Kind::NoForm &&
+      (isa<SoftmaxOp, LocalResponseNormOp>(op) || matchUnary(op->getResult(0), Unary::Relu0To1));
+  return canCollapse || canDecompose ? onGpu : onCpu;
+}
+
+Values joinInStages(Builder &b, ConcatOp op) {
+  const ValueRange parts = op.getParts();
+  if (parts.size() <= kMostMicroParts)
+    return {};
+  Values joined;
+  for (size_t first = 0; first < parts.size(); first += kMostMicroParts)
+    joined.push_back(b.concat(parts.drop_front(first).take_front(kMostMicroParts), op.getAxis()));
+  return b.concat(joined, op.getAxis());
+}
+
+/// An index that is in range fits int32.
+Values narrowIndices(Builder &b, Operation *op) {
+  const Value indices = op->getOperand(1);
+  return dtypeOf(indices) == DType::I64 ? b.remake(op, {op->getOperand(0), b.asInts(indices)})
+                                        : Values();
+}
+
+Values findInInt32(Builder &b, ArgReduceOp op) {
+  if (op.getTo() != DType::I64)
+    return {};
+  return b.cast(b.make<ArgReduceOp>(op.getInput(), op.getAxis(), op.getKind(), DType::I32),
+                DType::I64);
 }
 
 /// FULLY_CONNECTED has its weights as [outputs, inputs].
@@ -65,8 +124,18 @@ Values addComputedBias(Builder &b, Conv op) {
 
 } // namespace
 
-Target liteRtTarget() {
-  Target target{judge};
+Target liteRtTarget() { return targetFor(Platform::LiteRt); }
+
+Target targetFor(Platform platform) {
+  Target target{[](Operation *op) { return judge(op, Platform::LiteRt); }};
+  if (platform == Platform::Gpu)
+    target.judge = judgeForGpu;
+  if (platform == Platform::Micro) {
+    target.judge = judgeForMicro;
+    target.ownForms.add(joinInStages);
+    target.ownForms.addFor<GatherOp, GatherNdOp>(narrowIndices);
+    target.ownForms.add(findInInt32);
+  }
   target.ownForms.add(transposeWeights);
   target.ownForms.add(broadcastAtan2);
   target.ownForms.add(addComputedBias<ConvOp>);

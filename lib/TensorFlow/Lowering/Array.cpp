@@ -52,7 +52,7 @@ void addArrayOps(Operators &rows) {
   rows.add("Reshape", lowerWithInts<ReshapeOp>);
   rows.add("ExpandDims", lowerWithInts<ExpandDimsOp>);
   rows.add("Squeeze", lowerSqueeze);
-  rows.add("Transpose", lowerWithInts<TransposeOp>);
+  rows.add("Transpose", lowerTranspose);
   rows.add("BroadcastTo", lowerWithInts<BroadcastToOp>);
   rows.add("Tile", lowerWithInts<TileOp>);
   rows.add("ReverseV2", lowerWithInts<ReverseOp>);

@@ -67,11 +67,10 @@ Values lowerGlobalBatchNorm(Builder &b, Node &n) {
 }
 
 Value padAndConvolve(Builder &b, const Node &n, Value x, Value amounts, Value filter) {
-  // Its kernel does not pad as Conv2D does.
-  LATHE_REQUIRE(n.text("padding") == "VALID", "only VALID padding is supported");
   const Value padded = b.make<MirrorPadOp>(x, amounts, parseKind<Mirror>(n.text("mode").lower()));
   return b.make<ConvOp>(padded, b.moveAxis(filter, -1, 0), Value(),
-                        ImageFormat(b, n).spatial("strides", 4), Shape{1, 1}, Padding::Valid);
+                        ImageFormat(b, n).spatial("strides", 4), Shape{1, 1},
+                        parseKind<Padding>(n.text("padding").lower()));
 }
 
 /// The loss, and its gradient with respect to the logits.

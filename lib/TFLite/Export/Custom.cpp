@@ -1,0 +1,104 @@
+#include "TFLite/Export/Custom.h"
+
+#include "NN/IR/CoreOps.h"
+#include "NN/Import/Importer.h"
+#include "TFLite/Operators.h"
+#include "flatbuffers/flexbuffers.h"
+
+namespace lathe::tfl {
+namespace {
+
+using namespace nn;
+
+bool isPlainValue(Attribute value) {
+  if (auto list = dyn_cast<mlir::ArrayAttr>(value))
+    return llvm::all_of(list, isPlainValue);
+  return isa<mlir::IntegerAttr, mlir::FloatAttr, mlir::StringAttr, mlir::TypeAttr>(value);
+}
+
+bool namesFunction(Attribute value) {
+  return value.walk([](mlir::SymbolRefAttr) { return mlir::WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
+void addValue(flexbuffers::Builder &options, Attribute value) {
+  if (auto flag = dyn_cast<mlir::BoolAttr>(value))
+    options.Bool(flag.getValue());
+  else if (auto integer = dyn_cast<mlir::IntegerAttr>(value))
+    options.Int(integer.getInt());
+  else if (auto number = dyn_cast<mlir::FloatAttr>(value))
+    options.Float(static_cast<float>(number.getValueAsDouble()));
+  else if (auto text = dyn_cast<mlir::StringAttr>(value))
+    options.String(text.data(), text.size());
+  else if (auto type = dyn_cast<mlir::TypeAttr>(value))
+    options.Int(tensorTypeOf(dtypeOf(type.getValue())));
+  else
+    options.Vector([&] {
+      for (const Attribute element : cast<mlir::ArrayAttr>(value))
+        addValue(options, element);
+    });
+}
+
+/// A Flex op holds its name and its NodeDef; a custom op, a map of its attributes.
+std::string optionsOf(OpaqueOp op, mlir::DictionaryAttr settings, Fallback fallback) {
+  flexbuffers::Builder options;
+  if (fallback == Fallback::Flex)
+    options.Vector([&] {
+      addValue(options, op.getSourceAttr());
+      addValue(options, settings.get(kSourceBytes));
+    });
+  else
+    options.Map([&] {
+      for (const mlir::NamedAttribute setting : settings) {
+        if (setting.getName() == kSourceBytes || !isPlainValue(setting.getValue()))
+          continue;
+        options.Key(setting.getName().str());
+        addValue(options, setting.getValue());
+      }
+    });
+  options.Finish();
+  return {options.GetBuffer().begin(), options.GetBuffer().end()};
+}
+
+/// Empty if nothing keeps the op from being written.
+StringRef obstacleTo(OpaqueOp op, mlir::DictionaryAttr settings) {
+  if (namesFunction(settings))
+    return "it calls a function, so it cannot be kept as one operator";
+  for (const Type type : llvm::concat<Type>(llvm::to_vector(op->getOperandTypes()),
+                                            llvm::to_vector(op->getResultTypes()))) {
+    if (!findDType(type))
+      return "the file does not record its types, so it cannot be kept; a SavedModel records them";
+    if (dtypeOf(type) > DType::String)
+      return "it works on a resource or a variant, so it cannot be kept as one operator";
+  }
+  return "";
+}
+
+} // namespace
+
+std::vector<std::string> keepUnknownOps(ModuleOp module, Fallback fallback) {
+  std::vector<std::string> kept;
+  module.walk([&](OpaqueOp op) {
+    auto settings = op->getAttrOfType<mlir::DictionaryAttr>(kSourceSettings);
+    if (fallback == Fallback::Refuse || !settings || !settings.contains(kSourceBytes))
+      return;
+    mlir::OpBuilder ops(op);
+    try {
+      const StringRef obstacle = obstacleTo(op, settings);
+      LATHE_REQUIRE(obstacle.empty(), obstacle);
+      const std::string name = cat(fallback == Fallback::Flex ? "Flex" : "", op.getSource());
+      const Attribute options = ops.getStringAttr(optionsOf(op, settings, fallback));
+      op->replaceAllUsesWith(ops.create(op.getLoc(), ops.getStringAttr(cat(kCustom, name)),
+                                        op->getOperands(), op->getResultTypes(),
+                                        ops.getNamedAttr(kCustomOptions, options)));
+      op.erase();
+      if (!llvm::is_contained(kept, name))
+        kept.push_back(name);
+    } catch (const Error &error) {
+      op.setReason(StringRef(error.what()));
+    }
+  });
+  return kept;
+}
+
+} // namespace lathe::tfl

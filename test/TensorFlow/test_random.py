@@ -1,0 +1,56 @@
+"""Random ops cannot give TensorFlow's numbers, so their distributions are checked."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from harness import as_runs, convert, freeze, run_lathe, run_litert
+
+COUNT = 20_000
+
+
+@pytest.fixture(params=["lathe", "litert"])
+def sample(request):
+    def run(function, *inputs):
+        runs = as_runs(inputs)
+        flags, (wanted,) = freeze(function, runs)
+        if request.param == "lathe":
+            (got,) = run_lathe("graph.pb", runs, *flags)
+        else:
+            convert("graph.pb", *flags)
+            (got,) = run_litert("model.tflite", runs)
+        assert (got["y0"].dtype, got["y0"].shape) == (wanted["y0"].dtype, wanted["y0"].shape)
+        return got["y0"]
+
+    return run
+
+
+def test_truncated_normal(sample):
+    x = sample(lambda scale: scale * tf.random.truncated_normal([COUNT], seed=1), np.float32(1))
+    assert np.abs(x).max() < 2
+    assert x.std() == pytest.approx(0.8796, abs=0.02)
+
+
+def test_narrow_uniform_stays_below_one(sample):
+    x = sample(
+        lambda low: low + tf.random.uniform([COUNT], dtype=tf.float16, seed=1), np.float16(0)
+    )
+    assert 0 <= x.min() < 0.01 and 0.99 < x.max() < 1
+
+
+def test_uniform_integers(sample):
+    x = sample(
+        lambda low: tf.random.uniform([COUNT], low, 1000, tf.int32, seed=1) // 250, np.int32(0)
+    )
+    assert np.bincount(x) / COUNT == pytest.approx([0.25] * 4, abs=0.02)
+
+
+def test_categorical(sample):
+    logits = np.array([[np.log(3), -np.inf, 0]], np.float32)
+    x = sample(lambda logits: tf.random.categorical(logits, COUNT, seed=1), logits)
+    assert np.bincount(x[0]) / COUNT == pytest.approx([0.75, 0, 0.25], abs=0.02)
+
+
+def test_shuffle(sample):
+    x = sample(lambda x: tf.random.shuffle(x, seed=1), np.arange(100))
+    assert sorted(x) == list(range(100)) != list(x)
