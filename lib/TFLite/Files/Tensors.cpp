@@ -191,11 +191,7 @@ mlir::ShapedType TensorReader::typeOf(const wire::Tensor &tensor,
   Shape shape =
       intsOf(countOf(tensor.shape_signature()) ? tensor.shape_signature() : tensor.shape());
   llvm::replace(shape, int64_t{-1}, kDynamic);
-  const mlir::ShapedType type =
-      about(tensor, [&] { return typeWithShape(*this, tensor, shape, storage); });
-  const bool statesNoRank = shape.empty() && !tensor.has_rank() &&
-                            flatbuffers::IsFieldPresent(&tensor, wire::Tensor::VT_HAS_RANK);
-  return statesNoRank ? mlir::ShapedType(nn::withShape(type, std::nullopt)) : type;
+  return about(tensor, [&] { return typeWithShape(*this, tensor, shape, storage); });
 }
 
 mlir::ShapedType TensorReader::storedTypeOf(const wire::Tensor &tensor) const {

@@ -119,13 +119,10 @@ private:
     const unsigned repeat = namesUsed[name]++;
     const auto storedShape = builder.CreateVector(shape);
     const auto storedName = text(repeat == 0 ? name.str() : cat(name, ";", repeat));
-    // Old files leave has_rank out for scalars too, so a missing rank is stated outright.
-    builder.ForceDefaults(!spec.shape);
     tensors.push_back(wire::CreateTensor(builder, storedShape, storedTypeCodeOf(type), buffer,
                                          storedName, quantization, isVariable, sparsity,
                                          shape == signature ? 0 : builder.CreateVector(signature),
                                          spec.shape.has_value()));
-    builder.ForceDefaults(false);
     return static_cast<int32_t>(tensors.size() - 1);
   }
 
