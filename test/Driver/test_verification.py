@@ -66,6 +66,11 @@ def test_a_random_op_is_no_mismatch():
     assert convert("graph.pb", *write_graph(noisy, normal(4, 5)))["verified"]
 
 
+def test_a_loop_that_draws_until_it_succeeds_ends():
+    flags = write_graph(lambda x: x * tf.random.truncated_normal([500]), normal(500))
+    assert convert("graph.pb", *flags)["verified"]
+
+
 def test_generated_indices_are_in_range():
     flags = write_graph(lambda ids: tf.gather(normal(3, 4), ids), np.zeros(200, np.int32))
     assert convert("graph.pb", *flags)["verified"]

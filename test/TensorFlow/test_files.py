@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow.core.framework import types_pb2
-from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
+from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
 
 from harness import (
     ROOT,
@@ -140,6 +140,13 @@ def test_our_field_numbers_are_tensorflows():
         tensor_bundle_pb2.BundleHeaderProto,
     ):
         collect(root.DESCRIPTOR)
+    collect(trackable_object_graph_pb2.TrackableObjectGraph.DESCRIPTOR)
+    # One message of ours serves both of TensorFlow's object graphs.
+    theirs["ObjectGraph"] = theirs["SavedObjectGraph"]
+    theirs["Object"] = theirs["TrackableObject"]
+    theirs["Child"] = theirs["ObjectReference"]
+    theirs["Attribute"] = theirs["SerializedTensor"]
+    theirs["Function"] = theirs["SavedConcreteFunction"]
     scopes, checked = [], 0
     for kind, scope, name, number in re.findall(
         r"(message|enum|oneof) (\w+) {|(\w+) = (\d+);|}", ours

@@ -151,7 +151,7 @@ void Executor::runStep(const Step &step) try {
 
 std::mt19937_64 &Executor::generator(Operation *op, uint64_t seed) {
   auto [entry, isNew] = generators.try_emplace(op);
-  if (isNew || options.repeatsRandom)
+  if (isNew)
     entry->second.seed(seed != 0 || options.repeatsRandom ? seed : std::random_device()());
   return entry->second;
 }

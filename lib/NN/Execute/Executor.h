@@ -11,7 +11,7 @@ struct ExecutorOptions {
   /// Keeps every evaluated constant for later runs. Otherwise one outside a loop lives only while
   /// its user runs, so the heap follows the largest tensor.
   bool keepsWeights = false;
-  /// Gives each random op the same numbers on every call, whatever graph it is in.
+  /// Gives each random op the same stream of numbers, whatever graph it is in.
   bool repeatsRandom = false;
   /// How long the loops of one run may go on.
   std::optional<std::chrono::seconds> loopTimeLimit;
