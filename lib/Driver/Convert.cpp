@@ -1,5 +1,6 @@
 #include "Driver/Convert.h"
 
+#include "Driver/Flags.h"
 #include "Driver/Mlir.h"
 #include "NN/IR/Constants.h"
 #include "NN/IR/Module.h"
@@ -30,7 +31,20 @@ struct Written {
   std::vector<nn::Blocker> fallbacks;
 };
 
-Written write(ModuleOp reference, const ConvertOptions &options, const AtomicFile &file) {
+Format formatFor(const ConvertOptions &options) {
+  if (!options.format && options.output.ends_with(".mlir"))
+    misuse("say with --to what kind of .mlir file to write");
+  const Format format = options.format.value_or(Format::TFLite);
+  if (options.fuseRnn && format != Format::TFLite)
+    misuse("--fuse-rnn applies only to .tflite output");
+  if (format == Format::StableHlo &&
+      (options.platform != tfl::Platform::LiteRt || options.fallback != tfl::Fallback::Refuse))
+    misuse("--target, --allow-custom-ops and --allow-flex are for .tflite output");
+  return format;
+}
+
+Written write(ModuleOp reference, const ConvertOptions &options, Format format,
+              const AtomicFile &file) {
   const mlir::OwningOpRef<ModuleOp> module = reference.clone();
   notify(options.progress, "optimizing");
   nn::freezeVariables(*module);
@@ -42,12 +56,12 @@ Written write(ModuleOp reference, const ConvertOptions &options, const AtomicFil
   nn::recognize(*module);
   nn::optimize(*module);
   notify(options.hooks.afterOptimize, *module);
-  if (options.format == Format::Mlir) {
+  if (format == Format::Mlir) {
     nn::refuseIfBlocked(nn::opaqueBlockers(*module));
     writeMlirText(*module, file);
     return {countOps(*module)};
   }
-  if (options.format == Format::StableHlo) {
+  if (format == Format::StableHlo) {
     hlo::legalize(*module);
     notify(options.progress, "writing");
     return {hlo::writeText(*module, file)};
@@ -108,15 +122,12 @@ void importInPlace(ModuleOp module) {
 } // namespace
 
 ConvertReport convert(const ConvertOptions &options) {
-  if (options.format == Format::StableHlo &&
-      (options.platform != tfl::Platform::LiteRt || options.fallback != tfl::Fallback::Refuse))
-    throw Error("--target, --allow-custom-ops and --allow-flex are for .tflite output",
-                Error::Kind::Usage);
+  const Format format = formatFor(options);
   Workspace workspace;
   notify(options.progress, "reading");
   const LoadedModel source = loadModel(workspace, options.model, options.selection);
   AtomicFile file(options.output);
-  const Written made = write(*source.module, options, file);
+  const Written made = write(*source.module, options, format, file);
   LATHE_REQUIRE(!options.strict || workspace.warnings.empty(), "--strict does not allow this:\n  ",
                 llvm::join(workspace.warnings, "\n  "));
 
@@ -125,15 +136,14 @@ ConvertReport convert(const ConvertOptions &options) {
                        nn::signatureKeysOf(*source.module)};
   report.verification.reason = "--no-verify was given";
   if (options.verify && !made.unknownOps.empty()) {
-    readBack(&workspace.context, written, options.format);
+    readBack(&workspace.context, written, format);
     report.verification.reason =
         cat("the file is well formed, but its results were not checked, since lathe cannot run ",
             quoteAll(made.unknownOps));
   } else if (options.verify) {
     notify(options.progress, "verifying");
-    report.verification =
-        verify(*source.module, *readBack(&workspace.context, written, options.format),
-               options.verification);
+    report.verification = verify(*source.module, *readBack(&workspace.context, written, format),
+                                 options.verification);
   }
   report.operators = made.operators;
   report.warnings = workspace.warnings;

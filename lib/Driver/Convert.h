@@ -19,7 +19,8 @@ enum class Format : uint8_t { TFLite, StableHlo, Mlir };
 struct ConvertOptions {
   std::string model;
   std::string output;
-  Format format = Format::TFLite;
+  /// By default .tflite, unless the output's name says otherwise.
+  std::optional<Format> format;
   nn::Selection selection;
   /// Asks for LiteRT's fused LSTM in the place of a loop.
   bool fuseRnn = false;

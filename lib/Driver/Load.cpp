@@ -1,6 +1,7 @@
 #include "Driver/Load.h"
 
 #include "Driver/Mlir.h"
+#include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
 #include "StableHLO/StableHLO.h"
 #include "TFLite/Operators.h"
@@ -104,6 +105,13 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path,
       refuseForeign(file.view);
     }
   });
+  return model;
+}
+
+LoadedModel loadRunnable(Workspace &workspace, const std::string &path,
+                         const nn::Selection &selection) {
+  LoadedModel model = loadModel(workspace, path, selection);
+  within(quote(path), [&] { nn::refuseIfBlocked(nn::opaqueBlockers(*model.module)); });
   return model;
 }
 

@@ -32,4 +32,8 @@ struct LoadedModel {
 LoadedModel loadModel(Workspace &workspace, const std::string &path,
                       const nn::Selection &selection);
 
+/// As loadModel, but throws unless every op is understood.
+LoadedModel loadRunnable(Workspace &workspace, const std::string &path,
+                         const nn::Selection &selection);
+
 } // namespace lathe

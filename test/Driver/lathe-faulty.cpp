@@ -1,7 +1,7 @@
 // `lathe` with the fault that the variable FAULT names planted in it.
 #include "NN/IR/Ops.h"
 #include "TFLite/Files/Wire_generated.h"
-#include "lathe/Commands.h"
+#include "lathe/Verb.h"
 
 namespace {
 

@@ -2,21 +2,11 @@
 #include "NN/IR/Constants.h"
 #include "NN/Transforms/Costs.h"
 #include "NN/Transforms/Passes.h"
-#include "lathe/Commands.h"
 #include "lathe/Printing.h"
+#include "lathe/Verb.h"
 
 namespace lathe::cli {
 namespace {
-
-Counts countOps(ModuleOp module) {
-  Counts counts;
-  for (FuncOp function : nn::signaturesOf(module))
-    function.getBody().walk([&](Operation *op) {
-      if (!nn::isConstant(op) && !op->hasTrait<mlir::OpTrait::IsTerminator>())
-        ++counts[nn::describe(op)];
-    });
-  return counts;
-}
 
 json::Object signatureAsJson(FuncOp function) {
   const nn::Costs costs = nn::costsOf(function);
@@ -52,34 +42,48 @@ void printSignature(FuncOp function) {
                  << entry.second << (i + 1 == largestFirst.size() ? "\n" : "");
 }
 
+class Inspect : public Verb {
+public:
+  Inspect() : Verb("inspect", "Show a model's signatures and operators") {
+    flags = {modelFlag(path)};
+    llvm::append_range(flags, flagsOf(selection));
+  }
+
+  void run(bool printsJson) override {
+    Workspace workspace;
+    const LoadedModel model = loadModel(workspace, path, selection);
+    const Counts operators = model.operators.empty() ? countOps(*model.module) : model.operators;
+    std::vector<std::string> unsupported;
+    for (const nn::Blocker &blocker : nn::opaqueBlockers(*model.module))
+      unsupported.push_back(cat(blocker.cause, ", in ", quote(blocker.layer)));
+    // Weights count as constants, and not as tensors that take up the peak.
+    nn::freezeVariables(*model.module);
+    if (model.operators.empty() && unsupported.empty())
+      nn::rewrite(*model.module, {});
+    if (printsJson) {
+      json::Object signatures;
+      for (FuncOp function : nn::signaturesOf(*model.module))
+        signatures[asText(function.getName())] = signatureAsJson(function);
+      return print(json::Object{{"format", model.format},
+                                {"bytes", model.bytes},
+                                {"signatures", std::move(signatures)},
+                                {"operators", asJson(operators)},
+                                {"unsupported", asJson(unsupported)}});
+    }
+    llvm::outs() << model.format << ", " << byteSize(model.bytes) << "\n";
+    llvm::for_each(nn::signaturesOf(*model.module), printSignature);
+    llvm::outs() << summarize(operators, operators.size()) << "\n";
+    for (const std::string &line : unsupported)
+      llvm::outs() << "unsupported: " << line << "\n";
+  }
+
+private:
+  std::string path;
+  nn::Selection selection;
+};
+
 } // namespace
 
-void inspectModel(const Arguments &arguments) {
-  Workspace workspace;
-  const LoadedModel model = loadModel(workspace, arguments.job.model, arguments.job.selection);
-  const Counts operators = model.operators.empty() ? countOps(*model.module) : model.operators;
-  std::vector<std::string> unsupported;
-  for (const nn::Blocker &blocker : nn::opaqueBlockers(*model.module))
-    unsupported.push_back(cat(blocker.cause, ", in ", quote(blocker.layer)));
-  // Weights count as constants, and not as tensors that take up the peak.
-  nn::freezeVariables(*model.module);
-  if (model.operators.empty() && unsupported.empty())
-    nn::rewrite(*model.module, {});
-  if (arguments.json) {
-    json::Object signatures;
-    for (FuncOp function : nn::signaturesOf(*model.module))
-      signatures[asText(function.getName())] = signatureAsJson(function);
-    return print(json::Object{{"format", model.format},
-                              {"bytes", model.bytes},
-                              {"signatures", std::move(signatures)},
-                              {"operators", asJson(operators)},
-                              {"unsupported", asJson(unsupported)}});
-  }
-  llvm::outs() << model.format << ", " << byteSize(model.bytes) << "\n";
-  llvm::for_each(nn::signaturesOf(*model.module), printSignature);
-  llvm::outs() << summarize(operators, operators.size()) << "\n";
-  for (const std::string &line : unsupported)
-    llvm::outs() << "unsupported: " << line << "\n";
-}
+std::unique_ptr<Verb> inspectVerb() { return std::make_unique<Inspect>(); }
 
 } // namespace lathe::cli

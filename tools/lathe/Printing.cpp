@@ -47,4 +47,20 @@ std::string summarize(const Counts &counts, size_t limit) {
   return counted(total, "operator") + kinds;
 }
 
+json::Object verdictAsJson(const Verification &verification) {
+  json::Object object{{"verified", verification.verified}, {"runs", verification.runs}};
+  if (verification.verified)
+    object["max_error"] = verification.maxError;
+  else
+    object["not_verified_because"] = asText(verification.reason);
+  return object;
+}
+
+std::string verdictOf(const Verification &verification) {
+  if (!verification.verified)
+    return "not verified: " + verification.reason;
+  return cat("verified on ", counted(verification.runs, "run"), ": largest error ",
+             brief(verification.maxError));
+}
+
 } // namespace lathe::cli

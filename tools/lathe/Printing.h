@@ -1,6 +1,7 @@
 // What several verbs print, as text or as JSON.
 #pragma once
 
+#include "Driver/Verify/Verify.h"
 #include "NN/IR/Module.h"
 #include "llvm/Support/JSON.h"
 
@@ -20,5 +21,8 @@ void print(json::Object object);
 
 /// "64 operators: 35 CONV_2D, 17 DEPTHWISE_CONV_2D, ...", with at most `limit` kinds.
 std::string summarize(const Counts &counts, size_t limit);
+
+json::Object verdictAsJson(const Verification &verification);
+std::string verdictOf(const Verification &verification);
 
 } // namespace lathe::cli

@@ -1,3 +1,3 @@
-#include "lathe/Commands.h"
+#include "lathe/Verb.h"
 
 int main(int argc, char **argv) { return lathe::cli::run(argc, argv); }

@@ -1,0 +1,14 @@
+// The flags of each kind of options. The rows refer to the options, which must outlive them.
+#pragma once
+
+#include "Driver/Convert.h"
+#include "Driver/Flags.h"
+
+namespace lathe {
+
+Flags flagsOf(nn::Selection &selection);
+Flags flagsOf(VerifyOptions &options);
+/// All but the model and the output.
+Flags flagsOf(ConvertOptions &options);
+
+} // namespace lathe

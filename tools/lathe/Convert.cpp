@@ -1,0 +1,62 @@
+#include "lathe/Printing.h"
+#include "lathe/Verb.h"
+#include "llvm/ADT/ScopeExit.h"
+
+namespace lathe::cli {
+namespace {
+
+class Convert : public Verb {
+public:
+  explicit Convert(const ConvertHooks &hooks)
+      : Verb("convert", "Convert a model, and verify the result by running it") {
+    job.hooks = hooks;
+    flags = {modelFlag(job.model),
+             required(textFlag("--output", "FILE", "The file to write", job.output))};
+    llvm::append_range(flags, flagsOf(job));
+  }
+
+  void run(bool printsJson) override {
+    const auto start = std::chrono::steady_clock::now();
+    const ConvertReport report = [&] {
+      if (!llvm::errs().is_displayed())
+        return convert(job);
+      constexpr const char *kClearLine = "\r\x1b[K";
+      job.progress = [](StringRef stage) { llvm::errs() << kClearLine << stage << "..."; };
+      const llvm::scope_exit clear([] { llvm::errs() << kClearLine; });
+      return convert(job);
+    }();
+    const double seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    for (const std::string &warning : report.warnings)
+      llvm::errs() << "warning: " << warning << "\n";
+    if (!printsJson) {
+      llvm::outs() << "wrote " << quote(job.output) << ": " << byteSize(report.outputBytes)
+                   << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
+                   << ", in " << brief(seconds) << " s\n"
+                   << summarize(report.operators, 6) << "\n"
+                   << verdictOf(report.verification) << "\n";
+      return;
+    }
+    json::Object object = verdictAsJson(report.verification);
+    object["output"] = asText(job.output);
+    object["bytes"] = report.outputBytes;
+    object["source_format"] = report.sourceFormat;
+    object["source_bytes"] = report.sourceBytes;
+    object["signatures"] = asJson(report.signatures);
+    object["operators"] = asJson(report.operators);
+    object["warnings"] = asJson(report.warnings);
+    object["seconds"] = seconds;
+    print(std::move(object));
+  }
+
+private:
+  ConvertOptions job;
+};
+
+} // namespace
+
+std::unique_ptr<Verb> convertVerb(const ConvertHooks &hooks) {
+  return std::make_unique<Convert>(hooks);
+}
+
+} // namespace lathe::cli
