@@ -14,6 +14,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(tools)
+include(cmake/Package.cmake)
 if(LATHE_BUILD_TESTS)
   add_subdirectory(test)
 endif()

@@ -12,6 +12,10 @@ find_library(SNAPPY_LIBRARY libsnappy.a REQUIRED)
 find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
 find_library(ZSTD_LIBRARY libzstd.a REQUIRED)
 find_library(FLATBUFFERS_LIBRARY libflatbuffers.a REQUIRED)
+# Debian's static Protobuf has thread-local data of a kind that only an executable can hold.
+find_library(PROTOBUF_SHARED_LIBRARY libprotobuf.so REQUIRED)
+set(PROTOBUF_FOR_LINKED
+  $<IF:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,${Protobuf_LIBRARY},${PROTOBUF_SHARED_LIBRARY}>)
 find_program(FLATC flatc REQUIRED)
 find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 

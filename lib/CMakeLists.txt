@@ -32,7 +32,7 @@ add_custom_command(OUTPUT ${tf_proto}.cc ${tf_proto}.h
     TensorFlow/Files/Wire.proto
   DEPENDS TensorFlow/Files/Wire.proto)
 lathe_library(TensorFlow USES Support Tensor Kernels NN GENERATED ${tf_proto}.cc
-  LINKS MLIRAsmParser protobuf::libprotobuf ${SNAPPY_LIBRARY})
+  LINKS MLIRAsmParser ${PROTOBUF_FOR_LINKED} ${SNAPPY_LIBRARY})
 
 set(tflite_schema ${CMAKE_CURRENT_BINARY_DIR}/TFLite/Files/Wire_generated.h)
 add_custom_command(OUTPUT ${tflite_schema}
@@ -46,6 +46,10 @@ lathe_library(StableHLO USES Support Tensor Kernels NN LINKS MLIRParser)
 
 lathe_library(Driver USES Support Tensor Kernels NN StableHLO TensorFlow TFLite LINKS MLIRParser)
 
-foreach(library StableHLO TensorFlow TFLite Driver)
+lathe_library(API USES Support Tensor NN Driver)
+target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
+
+foreach(library StableHLO TensorFlow TFLite Driver API)
   target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
 endforeach()

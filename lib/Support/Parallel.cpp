@@ -10,6 +10,23 @@
 namespace lathe {
 namespace {
 
+constexpr size_t kAlignment = 64;
+/// Pages that are never touched cost nothing.
+constexpr size_t kStackBytes = 32 << 20;
+
+struct Stack {
+  char *const memory = static_cast<char *>(operator new(kStackBytes, std::align_val_t(kAlignment)));
+  size_t used = 0;
+  ~Stack() { operator delete(memory, std::align_val_t(kAlignment)); }
+};
+
+Stack &stack() {
+  thread_local Stack instance;
+  return instance;
+}
+
+thread_local unsigned limit = 0;
+
 struct Job {
   int64_t count;
   int64_t grain;
@@ -48,8 +65,7 @@ public:
   bool tryRun(Job &job, unsigned threads) {
     if (busy.test_and_set())
       return false;
-    for (; started + 1 < threads; ++started)
-      std::thread([this, index = started] { serve(index); }).detach();
+    grow(threads - 1);
     helpers = threads - 1;
     current = &job;
     ++generation;
@@ -63,6 +79,14 @@ public:
   }
 
 private:
+  /// A thread that the system refuses is done without.
+  void grow(unsigned count) try {
+    for (; started < count; ++started)
+      std::thread([this, index = started] { serve(index); }).detach();
+  } catch (const std::system_error &) {
+    return;
+  }
+
   void serve(unsigned index) {
     for (uint32_t seen = 0;;) {
       awaitChange(generation, seen);
@@ -94,14 +118,41 @@ void setThreadCount(unsigned count) { pool().wanted = count; }
 
 unsigned threadCount() {
   static const unsigned cores = llvm::hardware_concurrency().compute_thread_count();
-  const unsigned wanted = pool().wanted;
+  const unsigned wanted = limit ? limit : pool().wanted.load();
   return wanted ? wanted : cores;
 }
 
+ThreadLimit::ThreadLimit(unsigned count) : before(limit) {
+  if (count)
+    limit = std::min(count, kMaxThreads);
+}
+
+ThreadLimit::~ThreadLimit() { limit = before; }
+
+Scratch::Scratch(size_t bytes) {
+  Stack &own = stack();
+  if (bytes >= kStackBytes - own.used) {
+    memory = operator new(bytes, std::align_val_t(kAlignment));
+    return;
+  }
+  memory = own.memory + own.used;
+  taken = (bytes / kAlignment + 1) * kAlignment;
+  own.used += taken;
+}
+
+Scratch::~Scratch() {
+  if (taken)
+    stack().used -= taken;
+  else
+    operator delete(memory, std::align_val_t(kAlignment));
+}
+
 void parallelFor(int64_t count, int64_t grain, function_ref<void(int64_t, int64_t)> work) {
+  if (count <= std::max<int64_t>(grain, 1))
+    return count > 0 ? work(0, count) : void();
   Job job{count, std::max<int64_t>(grain, 1), work};
   const unsigned threads = threadCount();
-  if (count <= job.grain || threads == 1 || !pool().tryRun(job, threads))
+  if (threads == 1 || !pool().tryRun(job, threads))
     job.takeRanges();
   if (job.failure)
     std::rethrow_exception(job.failure);

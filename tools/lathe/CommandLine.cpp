@@ -29,13 +29,14 @@ int parseAndRun(int argc, char **argv, const ConvertHooks &hooks) {
       runVerb(),          //
       verifyVerb(),       //
       inspectVerb(),      //
+      benchVerb(),        //
   };
   CLI::App app("Tensorlathe compiles models into small, fast, verified .tflite files.", "lathe");
   app.set_version_flag("--version", "lathe " LATHE_VERSION);
   app.require_subcommand(1);
   bool printsJson = false;
   const Flags common{countFlag("--threads", "How many threads to use (default: one per core)",
-                               setThreadCount, 1, 1024),
+                               setThreadCount, 1, kMaxThreads),
                      switchFlag("--json", "Print one JSON object", [&] { printsJson = true; })};
   for (const auto &verb : verbs) {
     CLI::App &command = *app.add_subcommand(verb->name, verb->summary);

@@ -37,16 +37,7 @@ public:
                    << verdictOf(report.verification) << "\n";
       return;
     }
-    json::Object object = verdictAsJson(report.verification);
-    object["output"] = asText(job.output);
-    object["bytes"] = report.outputBytes;
-    object["source_format"] = report.sourceFormat;
-    object["source_bytes"] = report.sourceBytes;
-    object["signatures"] = asJson(report.signatures);
-    object["operators"] = asJson(report.operators);
-    object["warnings"] = asJson(report.warnings);
-    object["seconds"] = seconds;
-    print(std::move(object));
+    print(reportAsJson(job, report, seconds));
   }
 
 private:

@@ -25,6 +25,7 @@ std::unique_ptr<Verb> convertVerb(const ConvertHooks &hooks);
 std::unique_ptr<Verb> runVerb();
 std::unique_ptr<Verb> verifyVerb();
 std::unique_ptr<Verb> inspectVerb();
+std::unique_ptr<Verb> benchVerb();
 
 /// The whole of `lathe`; returns its exit status.
 int run(int argc, char **argv, const ConvertHooks &hooks = {});

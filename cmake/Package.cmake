@@ -1,0 +1,25 @@
+# The shared library, and what `cmake --install` puts in place for find_package(Tensorlathe).
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+add_library(LatheShared SHARED $<TARGET_OBJECTS:LatheAPI>)
+target_link_libraries(LatheShared PRIVATE LatheDriver)
+target_include_directories(LatheShared INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(LatheShared INTERFACE cxx_std_20)
+set(exports ${PROJECT_SOURCE_DIR}/lib/API/Exports.map)
+# These link options replace the global ones: the library shares libstdc++ with its host. It is
+# never unloaded, as its threads live on.
+set_target_properties(LatheShared PROPERTIES
+  OUTPUT_NAME lathe EXPORT_NAME lathe SOVERSION 1 LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  LINK_OPTIONS "-fuse-ld=lld;-Wl,--gc-sections,-z,nodelete,--version-script=${exports}")
+
+set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tensorlathe)
+install(TARGETS lathe)
+install(TARGETS LatheShared EXPORT Tensorlathe)
+install(DIRECTORY include/lathe TYPE INCLUDE)
+install(EXPORT Tensorlathe NAMESPACE Tensorlathe:: FILE TensorlatheConfig.cmake
+  DESTINATION ${config_folder})
+write_basic_package_version_file(TensorlatheConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/TensorlatheConfigVersion.cmake DESTINATION ${config_folder})

@@ -1,0 +1,90 @@
+#include "API/ModelState.h"
+#include "Driver/Options.h"
+#include "NN/IR/Module.h"
+
+#include <filesystem>
+
+namespace lathe::api {
+namespace {
+
+std::vector<v1::Port> describePorts(ArrayRef<nn::Port> ports) {
+  std::vector<v1::Port> described;
+  for (const auto &[name, type] : ports) {
+    const Spec spec = nn::specOf(type);
+    LATHE_REQUIRE(spec.dtype <= DType::String, quote(name), " is a ", spec.dtype,
+                  ", which cannot be passed in or out");
+    v1::Port &port = described.emplace_back(v1::Port{name, static_cast<v1::DType>(spec.dtype)});
+    if (spec.shape)
+      llvm::replace(port.shape.emplace(spec.shape->begin(), spec.shape->end()), kDynamic,
+                    int64_t{-1});
+  }
+  return described;
+}
+
+} // namespace
+
+size_t findSignature(const std::vector<v1::Signature> &signatures, StringRef key) {
+  if (key.empty() && signatures.size() == 1)
+    return 0;
+  for (size_t i = 0; i < signatures.size(); ++i)
+    if (signatures[i].key == (key.empty() ? StringRef(nn::kDefaultSignature) : key))
+      return i;
+  const std::string keys =
+      quoteAll(llvm::map_to_vector(signatures, [](const v1::Signature &s) { return s.key; }));
+  misuse(key.empty() ? "choose one of the signatures " + keys
+                     : cat("there is no signature ", quote(key), "; the model has ", keys));
+}
+
+void checkCounts(const v1::Signature &signature, size_t inputs, size_t outputs) {
+  if (inputs != signature.inputs.size() || outputs != signature.outputs.size())
+    misuse(cat(quote(signature.key), " has ", counted(signature.inputs.size(), "input"), " and ",
+               counted(signature.outputs.size(), "output"), ", not ", inputs, " and ", outputs));
+}
+
+ModelState::Loaded::Loaded(const std::string &path, const nn::Selection &selection, bool freezes)
+    : served(path, selection, freezes), functions(nn::signaturesOf(served.program.module())) {
+  for (FuncOp function : functions)
+    signatures.push_back({function.getName().str(), describePorts(nn::inputsOf(function)),
+                          describePorts(nn::outputsOf(function))});
+}
+
+Entry ModelState::Loaded::entry(size_t index) {
+  return {&served.program, functions[index], &signatures[index]};
+}
+
+ModelState::ModelState(const std::string &path, nn::Selection selection)
+    : selection(std::move(selection)), whole(path, this->selection, true),
+      absolutePath(std::filesystem::absolute(path)) {}
+
+Entry ModelState::entry(StringRef key) { return whole.entry(findSignature(whole.signatures, key)); }
+
+Entry ModelState::cut(const Entry &of, Names feeds, Names fetches) {
+  nn::Selection part{{of.signature->key}, selection.tags, std::move(feeds), std::move(fetches)};
+  for (const auto &[name, shape] : selection.inputShapes)
+    if (llvm::is_contained(part.inputs, name))
+      part.inputShapes[name] = shape;
+  const std::lock_guard guard(cutsLock);
+  // A variable that the part only reads may be written by the rest of the model.
+  return cuts
+      .try_emplace({of.signature->key, part.inputs, part.outputs}, absolutePath, part,
+                   !whole.served.program.hasVariables())
+      .first->second.entry(0);
+}
+
+} // namespace lathe::api
+
+namespace lathe::v1 {
+
+Result<Model> Model::load(const std::string &path, const Options &options) {
+  return api::guarded([&] {
+    nn::Selection selection;
+    api::setFlags(flagsOf(selection), options);
+    Model model;
+    model.state = std::make_shared<api::ModelState>(path, std::move(selection));
+    return model;
+  });
+}
+
+const std::vector<Signature> &Model::signatures() const { return state->signatures(); }
+
+} // namespace lathe::v1

@@ -1,0 +1,44 @@
+#include "Driver/Serve.h"
+
+#include "NN/IR/Module.h"
+#include "NN/Transforms/ControlFlow.h"
+#include "NN/Transforms/Passes.h"
+
+namespace lathe {
+namespace {
+
+mlir::OwningOpRef<ModuleOp> optimized(mlir::OwningOpRef<ModuleOp> reference, bool freezes) {
+  for (const bool lowers : {true, false}) {
+    mlir::OwningOpRef<ModuleOp> module = reference->clone();
+    if (freezes)
+      nn::freezeVariables(*module);
+    if (lowers) {
+      nn::lowerLists(*module);
+      nn::lowerTables(*module);
+    }
+    // What cannot be held in plain tensors can still be run as it is.
+    if (!nn::opaqueBlockers(*module).empty())
+      continue;
+    nn::simplifySizes(*module);
+    nn::simplify(*module);
+    nn::optimizeLoops(*module);
+    nn::recognize(*module);
+    nn::optimize(*module);
+    return module;
+  }
+  return reference;
+}
+
+} // namespace
+
+ServedModel::ServedModel(const std::string &path, const nn::Selection &selection, bool freezes)
+    : program(optimized(loadRunnable(workspace, path, selection).module, freezes)) {}
+
+nn::ClusterCompiler clusterCompiler() { return nullptr; }
+
+Flag noJitFlag(bool &usesJit) {
+  return switchFlag("--no-jit", "Do not compile chains of elementwise ops",
+                    [&usesJit] { usesJit = false; });
+}
+
+} // namespace lathe

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "Driver/Flags.h"
+#include "Driver/Load.h"
+#include "NN/Execute/Program.h"
+
+namespace lathe {
+
+/// A model that is optimized to be run many times.
+struct ServedModel {
+  /// Unless it `freezes`, variables that nothing writes stay variables.
+  ServedModel(const std::string &path, const nn::Selection &selection, bool freezes = true);
+
+  Workspace workspace;
+  nn::Program program;
+};
+
+/// The JIT, or null in a build without it.
+nn::ClusterCompiler clusterCompiler();
+Flag noJitFlag(bool &usesJit);
+
+} // namespace lathe
