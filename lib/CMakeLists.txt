@@ -44,12 +44,14 @@ lathe_library(TFLite USES Support Tensor Kernels NN GENERATED ${tflite_schema}
 
 lathe_library(StableHLO USES Support Tensor Kernels NN LINKS MLIRParser)
 
-lathe_library(Driver USES Support Tensor Kernels NN StableHLO TensorFlow TFLite LINKS MLIRParser)
+lathe_library(Autodiff USES Support Tensor Kernels NN)
 
-lathe_library(API USES Support Tensor NN Driver)
+lathe_library(Driver USES Support Tensor Kernels NN Autodiff StableHLO TensorFlow TFLite LINKS MLIRParser)
+
+lathe_library(API USES Support Tensor NN Autodiff Driver)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
 
-foreach(library StableHLO TensorFlow TFLite Driver API)
+foreach(library Autodiff StableHLO TensorFlow TFLite Driver API)
   target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
 endforeach()

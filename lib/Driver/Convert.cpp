@@ -8,6 +8,7 @@
 #include "NN/Transforms/ControlFlow.h"
 #include "NN/Transforms/Costs.h"
 #include "NN/Transforms/Passes.h"
+#include "NN/Transforms/Pipelining.h"
 #include "StableHLO/StableHLO.h"
 #include "TFLite/TFLite.h"
 #include "TensorFlow/Operators.h"
@@ -47,6 +48,7 @@ Written write(ModuleOp reference, const ConvertOptions &options, Format format,
               const AtomicFile &file) {
   const mlir::OwningOpRef<ModuleOp> module = reference.clone();
   notify(options.progress, "optimizing");
+  nn::sequencePipelines(*module);
   nn::freezeVariables(*module);
   nn::lowerLists(*module);
   nn::lowerTables(*module);
@@ -125,7 +127,8 @@ ConvertReport convert(const ConvertOptions &options) {
   const Format format = formatFor(options);
   Workspace workspace;
   notify(options.progress, "reading");
-  const LoadedModel source = loadModel(workspace, options.model, options.selection);
+  const LoadedModel source =
+      loadDerived(workspace, options.model, options.selection, options.derivation);
   AtomicFile file(options.output);
   const Written made = write(*source.module, options, format, file);
   LATHE_REQUIRE(!options.strict || workspace.warnings.empty(), "--strict does not allow this:\n  ",
@@ -164,6 +167,10 @@ std::map<std::string, int64_t> countOps(ModuleOp module) {
 
 void registerPasses() {
   nn::registerSteps();
+  nn::registerStep("nn-pipeline-embeddings", "Overlap a loop's lookups, dense work and updates",
+                   nn::pipelineEmbeddings);
+  nn::registerStep("nn-sequence-pipelines", "Spell pipelines as plain loops",
+                   nn::sequencePipelines);
   nn::registerStep("tf-to-nn", "Inline calls and lower the tf dialect",
                    importInPlace<tf::findLowering>);
   nn::registerStep("tfl-to-nn", "Inline calls and lower the tfl dialect",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Driver/Load.h"
+#include "Driver/Derive.h"
 #include "Driver/Verify/Verify.h"
 #include "TFLite/Export/Custom.h"
 #include "TFLite/Platforms.h"
@@ -22,6 +22,7 @@ struct ConvertOptions {
   /// By default .tflite, unless the output's name says otherwise.
   std::optional<Format> format;
   nn::Selection selection;
+  Derivation derivation;
   /// Asks for LiteRT's fused LSTM in the place of a loop.
   bool fuseRnn = false;
   tfl::Platform platform = tfl::Platform::LiteRt;

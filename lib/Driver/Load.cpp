@@ -1,8 +1,10 @@
 #include "Driver/Load.h"
 
 #include "Driver/Mlir.h"
+#include "Driver/OpLibrary.h"
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
+#include "NN/Transforms/Pipelining.h"
 #include "StableHLO/StableHLO.h"
 #include "TFLite/Operators.h"
 #include "TFLite/TFLite.h"
@@ -75,8 +77,10 @@ Workspace::Workspace() : context(MLIRContext::Threading::DISABLED) {
   });
 }
 
-LoadedModel loadModel(Workspace &workspace, const std::string &path,
-                      const nn::Selection &selection) {
+LoadedModel loadModel(Workspace &workspace, const std::string &path, const nn::Selection &asked) {
+  OpLibraries libraries(&workspace.context, asked);
+  nn::Selection selection = asked;
+  selection.definitions = &libraries;
   std::error_code ignored;
   const bool isFolder = fs::is_directory(path, ignored);
   const std::string filePath = isFolder ? graphFileIn(path) : path;
@@ -104,6 +108,8 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path,
     } else {
       refuseForeign(file.view);
     }
+    if (selection.pipelinesEmbeddings)
+      nn::pipelineEmbeddings(*model.module);
   });
   return model;
 }

@@ -14,21 +14,6 @@ constexpr llvm::StringLiteral kVersionAttribute = "nn.version";
 /// Goes up when an op's spelling or meaning changes. Older versions must stay readable.
 constexpr int64_t kVersion = 1;
 
-mlir::OwningOpRef<ModuleOp> parse(MLIRContext *context, StringRef file) {
-  tf::loadTextDialects(context);
-  std::string problem;
-  const mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
-    auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>();
-    if (problem.empty())
-      problem = cat(place ? cat("line ", place.getLine(), ": ") : "", quote(diagnostic.str()));
-    return mlir::success();
-  });
-  // The parser needs a 0 after the text.
-  auto module = mlir::parseSourceString<ModuleOp>(file.str(), context);
-  LATHE_REQUIRE(module, "it is not valid MLIR: ", problem);
-  return module;
-}
-
 /// Read from the text, since a newer version may not parse.
 std::optional<int64_t> versionOf(StringRef file) {
   StringRef rest = file.split(cat(kVersionAttribute, " = ")).second;
@@ -64,6 +49,22 @@ private:
 
 } // namespace
 
+mlir::OwningOpRef<ModuleOp> parseMlirText(MLIRContext *context, StringRef file, bool verifies) {
+  tf::loadTextDialects(context);
+  std::string problem;
+  const mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
+    auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>();
+    if (problem.empty())
+      problem = cat(place ? cat("line ", place.getLine(), ": ") : "", quote(diagnostic.str()));
+    return mlir::success();
+  });
+  // The parser needs a 0 after the text.
+  auto module =
+      mlir::parseSourceString<ModuleOp>(file.str(), mlir::ParserConfig(context, verifies));
+  LATHE_REQUIRE(module, "it is not valid MLIR: ", problem);
+  return module;
+}
+
 bool isMlirText(StringRef file) {
   const StringRef start = file.take_front(1 << 20);
   return !start.contains('\0') &&
@@ -78,7 +79,7 @@ mlir::OwningOpRef<ModuleOp> importMlirText(MLIRContext *context, StringRef file,
   const std::optional<int64_t> version = versionOf(file);
   LATHE_REQUIRE(version.value_or(kVersion) == kVersion, "it has version ", version.value_or(0),
                 " of the format, and this lathe reads version ", kVersion);
-  mlir::OwningOpRef<ModuleOp> module = parse(context, file);
+  mlir::OwningOpRef<ModuleOp> module = parseMlirText(context, file);
   if (!module.get()->removeAttr(kVersionAttribute))
     return tf::importText(*module, selection);
   return nn::importModule(*module, [](Operation *) -> nn::Lowering { return nullptr; }, selection);

@@ -6,6 +6,10 @@
 
 namespace lathe {
 
+/// Throws, naming the line, if the text is not valid.
+mlir::OwningOpRef<ModuleOp> parseMlirText(MLIRContext *context, StringRef file,
+                                          bool verifies = true);
+
 /// False for StableHLO, which has a reader of its own.
 bool isMlirText(StringRef file);
 mlir::OwningOpRef<ModuleOp> importMlirText(MLIRContext *context, StringRef file,

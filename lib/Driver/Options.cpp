@@ -42,7 +42,14 @@ Flags flagsOf(nn::Selection &selection) {
        .valueName = "NAME=1,224,?,3",
        .help = "An input's sizes; ? stays dynamic; may repeat",
        .take = [&selection](StringRef text) { addInputShape(selection, text); },
-       .repeats = true}};
+       .repeats = true},
+      listFlag("--op-library", "FILE", "An .mlir file that defines ops; may repeat",
+               selection.opLibraries),
+      switchFlag("--keep-composite", "Keep each op of a library whole, as a named composite",
+                 [&selection] { selection.keepsComposites = true; }),
+      switchFlag("--pipeline-embeddings",
+                 "Overlap a loop's lookups, dense work and updates, which then come two trips late",
+                 [&selection] { selection.pipelinesEmbeddings = true; })};
 }
 
 Flags flagsOf(VerifyOptions &options) {
@@ -72,6 +79,7 @@ Flags flagsOf(ConvertOptions &options) {
                    "Write such ops as Flex operators, which need TensorFlow's kernels at run time",
                    options, tfl::Fallback::Flex),
       switchFlag("--no-verify", "Do not run the result", [&options] { options.verify = false; })};
+  llvm::append_range(flags, trainingFlags(options.derivation));
   llvm::append_range(flags, flagsOf(options.verification));
   llvm::append_range(flags, flagsOf(options.selection));
   return flags;

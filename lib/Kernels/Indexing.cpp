@@ -1,5 +1,6 @@
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
+#include "Kernels/Scatter.h"
 #include "Kernels/Walk.h"
 
 #include <cstring>
@@ -74,20 +75,25 @@ Tensor gatherNd(const Tensor &x, const Tensor &indices, OutOfRange outOfRange, D
   return result;
 }
 
-Tensor scatterNd(const Tensor &x, const Tensor &indices, const Tensor &updates,
+void scatterInto(Tensor &target, const Tensor &indices, const Tensor &updates,
                  std::optional<Binary> combine, OutOfRange outOfRange) {
-  Tensor result = broadcastTo(x, x.shape());
-  const int64_t sliceSize = elementCount(Dims(x.shape()).drop_front(indices.dim(-1)));
-  const size_t width = sliceSize * sizeOf(x.dtype());
-  const Shape positions = flattenTuples(x, indices, outOfRange);
+  const int64_t sliceSize = elementCount(Dims(target.shape()).drop_front(indices.dim(-1)));
+  const size_t width = sliceSize * sizeOf(target.dtype());
+  const Shape positions = flattenTuples(target, indices, outOfRange);
   for (auto [i, position] : llvm::enumerate(positions)) {
     if (position == kSkipped)
       continue;
     Tensor update = updates.part(static_cast<int64_t>(i) * sliceSize, sliceSize);
     if (combine)
-      update = binary(*combine, result.part(position * sliceSize, sliceSize), update);
-    std::memcpy(result.mutableData<char>() + position * width, update.data<char>(), width);
+      update = binary(*combine, target.part(position * sliceSize, sliceSize), update);
+    std::memcpy(target.mutableData<char>() + position * width, update.data<char>(), width);
   }
+}
+
+Tensor scatterNd(const Tensor &x, const Tensor &indices, const Tensor &updates,
+                 std::optional<Binary> combine, OutOfRange outOfRange) {
+  Tensor result = broadcastTo(x, x.shape());
+  scatterInto(result, indices, updates, combine, outOfRange);
   return result;
 }
 

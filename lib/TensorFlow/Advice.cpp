@@ -29,7 +29,8 @@ constexpr auto kAdvice = std::to_array<Advice>({
     {"^(Collective|Nccl|TPU|CrossReplica)",
      "export the model for one device, outside any strategy"},
     {"^Cudnn", "export the model without cuDNN: on a CPU, or with use_cudnn=False"},
-    {"", "--allow-flex or --allow-custom-ops keeps it for a runtime that has its kernel"},
+    {"", "--op-library can define it (see docs/op-libraries.md), and --allow-flex or "
+         "--allow-custom-ops keeps it for a runtime that has its kernel"},
 });
 
 } // namespace

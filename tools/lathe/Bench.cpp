@@ -73,6 +73,7 @@ public:
       trace.emplace(traceFile);
     std::optional<ServedModel> model;
     loadSeconds = secondsOf([&] { model.emplace(path, selection); });
+    printWarnings(model->workspace.warnings);
     const FuncOp function = soleSignature(model->program.module());
     const Tensors inputs = inputsFor(function);
     const auto arguments = llvm::to_vector(llvm::make_pointer_range(inputs));

@@ -29,6 +29,7 @@ int parseAndRun(int argc, char **argv, const ConvertHooks &hooks) {
       runVerb(),          //
       verifyVerb(),       //
       inspectVerb(),      //
+      gradVerb(),         //
       benchVerb(),        //
   };
   CLI::App app("Tensorlathe compiles models into small, fast, verified .tflite files.", "lathe");

@@ -15,36 +15,40 @@ public:
     llvm::append_range(flags, flagsOf(job));
   }
 
-  void run(bool printsJson) override {
-    const auto start = std::chrono::steady_clock::now();
-    const ConvertReport report = [&] {
-      if (!llvm::errs().is_displayed())
-        return convert(job);
-      constexpr const char *kClearLine = "\r\x1b[K";
-      job.progress = [](StringRef stage) { llvm::errs() << kClearLine << stage << "..."; };
-      const llvm::scope_exit clear([] { llvm::errs() << kClearLine; });
-      return convert(job);
-    }();
-    const double seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    for (const std::string &warning : report.warnings)
-      llvm::errs() << "warning: " << warning << "\n";
-    if (!printsJson) {
-      llvm::outs() << "wrote " << quote(job.output) << ": " << byteSize(report.outputBytes)
-                   << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
-                   << ", in " << brief(seconds) << " s\n"
-                   << summarize(report.operators, 6) << "\n"
-                   << verdictOf(report.verification) << "\n";
-      return;
-    }
-    print(reportAsJson(job, report, seconds));
-  }
+  void run(bool printsJson) override { convertAndPrint(job, printsJson); }
 
 private:
   ConvertOptions job;
 };
 
 } // namespace
+
+void convertAndPrint(ConvertOptions job, bool printsJson, const json::Object &more) {
+  const auto start = std::chrono::steady_clock::now();
+  const ConvertReport report = [&] {
+    if (!llvm::errs().is_displayed())
+      return convert(job);
+    constexpr const char *kClearLine = "\r\x1b[K";
+    job.progress = [](StringRef stage) { llvm::errs() << kClearLine << stage << "..."; };
+    const llvm::scope_exit clear([] { llvm::errs() << kClearLine; });
+    return convert(job);
+  }();
+  const double seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  printWarnings(report.warnings);
+  if (!printsJson) {
+    llvm::outs() << "wrote " << quote(job.output) << ": " << byteSize(report.outputBytes)
+                 << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
+                 << ", in " << brief(seconds) << " s\n"
+                 << summarize(report.operators, 6) << "\n"
+                 << verdictOf(report.verification) << "\n";
+    return;
+  }
+  json::Object object = reportAsJson(job, report, seconds);
+  for (const auto &[key, value] : more)
+    object[key] = value;
+  print(std::move(object));
+}
 
 std::unique_ptr<Verb> convertVerb(const ConvertHooks &hooks) {
   return std::make_unique<Convert>(hooks);

@@ -6,6 +6,7 @@
 namespace lathe::cli {
 
 void print(json::Object object);
+void printWarnings(ArrayRef<std::string> warnings);
 
 /// "64 operators: 35 CONV_2D, 17 DEPTHWISE_CONV_2D, ...", with at most `limit` kinds.
 std::string summarize(const Counts &counts, size_t limit);

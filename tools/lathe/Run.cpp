@@ -26,6 +26,7 @@ public:
       misuse("give one -o for each --data");
     Workspace workspace;
     const LoadedModel model = loadRunnable(workspace, path, selection);
+    printWarnings(workspace.warnings);
     const FuncOp function = soleSignature(*model.module);
     nn::Executor executor(*model.module, {.keepsWeights = results.size() > 1});
     // Nothing is replaced until every run has succeeded.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "Driver/Options.h"
+#include "llvm/Support/JSON.h"
 
 namespace lathe::cli {
 
@@ -20,12 +21,15 @@ public:
 };
 
 Flag modelFlag(std::string &path);
+/// Converts, and prints the result. In JSON, `more` joins it.
+void convertAndPrint(ConvertOptions job, bool printsJson, const llvm::json::Object &more = {});
 
 std::unique_ptr<Verb> convertVerb(const ConvertHooks &hooks);
 std::unique_ptr<Verb> runVerb();
 std::unique_ptr<Verb> verifyVerb();
 std::unique_ptr<Verb> inspectVerb();
 std::unique_ptr<Verb> benchVerb();
+std::unique_ptr<Verb> gradVerb();
 
 /// The whole of `lathe`; returns its exit status.
 int run(int argc, char **argv, const ConvertHooks &hooks = {});

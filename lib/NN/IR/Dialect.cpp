@@ -27,6 +27,7 @@ void addIndexFamily(NNDialect &dialect);
 void addLayerFamily(NNDialect &dialect);
 void addListFamily(NNDialect &dialect);
 void addMathFamily(NNDialect &dialect);
+void addPipelineFamily(NNDialect &dialect);
 void addSearchFamily(NNDialect &dialect);
 void addQuantizedFamily(NNDialect &dialect);
 void addShapeFamily(NNDialect &dialect);
@@ -43,6 +44,7 @@ NNDialect::NNDialect(MLIRContext *context)
   addLayerFamily(*this);
   addListFamily(*this);
   addMathFamily(*this);
+  addPipelineFamily(*this);
   addSearchFamily(*this);
   addQuantizedFamily(*this);
   addShapeFamily(*this);

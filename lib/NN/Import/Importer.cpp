@@ -2,6 +2,8 @@
 
 #include "NN/IR/Constants.h"
 #include "NN/IR/CoreOps.h"
+#include "NN/IR/Module.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -141,6 +143,8 @@ Values Importer::inlineRegion(Builder &b, mlir::Region &region, ValueRange argum
   for (Operation &op : llvm::drop_end(region.front())) {
     b.location = op.getLoc();
     Values results = lower(b, &op);
+    if (isWeight && op.getNumOperands() == 0 && results.size() == 1)
+      results[0] = keepWeight(b, layerOf(&op), results[0]);
     if (watcher)
       watcher(&op, results);
     for (auto [result, value] : llvm::zip(op.getResults(), results))
@@ -158,10 +162,12 @@ Values Importer::lower(Builder &b, Operation *op) {
     node.operands.push_back(lowered.lookup(operand));
   const bool native = isa_and_nonnull<NNDialect>(op->getDialect()) || isa<mlir::func::CallOp>(op);
   const Lowering lowering = findLowering(op);
-  if (!native && !lowering)
-    return makeOpaque(b, node, "this op is not supported", op->getAttrDictionary());
   try {
-    Values results = lowering ? lowering(b, node) : takeOver(b, node);
+    const std::optional<Values> defined =
+        definitions && !native ? definitions->expand(b, node) : std::nullopt;
+    if (!defined && !native && !lowering)
+      return makeOpaque(b, node, "this op is not supported", op->getAttrDictionary());
+    Values results = defined ? *defined : lowering ? lowering(b, node) : takeOver(b, node);
     LATHE_REQUIRE(results.size() >= op->getNumResults(), "it has ",
                   counted(op->getNumResults(), "result"), " where ", results.size(),
                   " are expected");
@@ -192,7 +198,34 @@ Values Importer::takeOver(Builder &b, Node &node) {
         [&](ValueRange v) { return inlineRegion(b, op->getRegion(1), v); });
   mlir::IRMapping operands;
   operands.map(op->getOperands(), node.operands);
+  mlir::visitUsedValuesDefinedAbove(op->getRegions(), [&](mlir::OpOperand *use) {
+    operands.map(use->get(), lowered.lookup(use->get()));
+  });
   return ValueRange(b.ops.clone(*op, operands)->getResults());
+}
+
+Value Importer::keepWeight(Builder &b, StringRef name, Value value) {
+  auto constant = value ? value.getDefiningOp<ConstantOp>() : nullptr;
+  if (!constant || name.empty() || !isFloat(realOf(dtypeOf(value))) ||
+      !isWeight(name, shapeOf(value)))
+    return value;
+  // Signatures share a weight by its name, which a format need not keep unique.
+  const Tensor elements = constantValue(value);
+  for (int twin = 0;; ++twin) {
+    const std::string variable = twin == 0 ? name.str() : cat(name, "_", twin);
+    const Tensor known =
+        fromAttribute(weights.try_emplace(variable, constant.getValue()).first->second);
+    if (known.spec() == elements.spec() && known.raw() == elements.raw())
+      return ReadVariableOp::create(b.ops, b.location, value.getType(), variable);
+  }
+}
+
+void Importer::initializeWeights(ModuleOp module) const {
+  for (const auto &[name, elements] : weights) {
+    auto ops = mlir::OpBuilder::atBlockBegin(&ensureInitializer(module).front());
+    Builder b(ops, mlir::NameLoc::get(ops.getStringAttr(name)));
+    AssignVariableOp::create(ops, b.location, b.constant(elements), name);
+  }
 }
 
 } // namespace lathe::nn

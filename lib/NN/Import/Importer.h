@@ -24,6 +24,17 @@ Value bundle(Builder &b, ValueRange parts);
 /// The parts of a bundle; any other value is its own.
 Values partsOf(Value value);
 
+/// Meanings of ops that the user supplies. They go before a format's own lowerings.
+class Definitions {
+public:
+  virtual ~Definitions() = default;
+  /// Nothing if the node's op is not defined here.
+  virtual std::optional<Values> expand(Builder &b, Node &node) = 0;
+};
+
+/// An nn.cast to the dtype that its operand has lets no gradient through if it has this mark.
+constexpr llvm::StringLiteral kStopsGradient = "nn.stops_gradient";
+
 /// Walks edge functions in order and lowers each op. Calls are inlined, so a lowering sees the
 /// shapes and constants of the one place where it is used. nn ops without a lowering are kept.
 class Importer {
@@ -43,18 +54,26 @@ public:
   Values loop(Builder &b, ValueRange initial, function_ref<Value(ValueRange)> condition,
               function_ref<Values(ValueRange)> body);
 
+  /// Has the initializer of `module` give each weight that became a variable its value.
+  void initializeWeights(ModuleOp module) const;
+
   Watcher watcher;
+  /// As in Selection.
+  Definitions *definitions = nullptr;
+  std::function<bool(StringRef, Dims)> isWeight;
   /// What each resource that lasts for only one run holds at this point of the program.
   std::vector<Value> locals;
 
 private:
   Values lower(Builder &b, Operation *op);
   Values takeOver(Builder &b, Node &node);
+  Value keepWeight(Builder &b, StringRef name, Value value);
 
   mlir::SymbolTable symbols;
   FindLowering findLowering;
   llvm::DenseMap<Value, Value> lowered;
   llvm::SmallPtrSet<mlir::Region *, 8> open;
+  std::map<std::string, mlir::ElementsAttr> weights;
 };
 
 } // namespace lathe::nn

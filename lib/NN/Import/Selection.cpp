@@ -140,6 +140,8 @@ mlir::OwningOpRef<ModuleOp> importModule(ModuleOp edge, FindLowering findLowerin
   mlir::OwningOpRef<ModuleOp> module = ModuleOp::create(edge.getLoc());
   module.get()->setDiscardableAttrs(edge->getDiscardableAttrDictionary());
   Importer importer(edge, findLowering);
+  importer.definitions = selection.definitions;
+  importer.isWeight = selection.isWeight;
   std::vector<std::string> inputs;
   for (const std::string &key :
        selection.signatures.empty() ? signatureKeysOf(edge) : selection.signatures) {
@@ -150,10 +152,12 @@ mlir::OwningOpRef<ModuleOp> importModule(ModuleOp edge, FindLowering findLowerin
   for (const auto &[name, shape] : selection.inputShapes)
     LATHE_REQUIRE(llvm::any_of(inputs, [&](StringRef input) { return sameTensor(input, name); }),
                   "--input-shape names ", quote(name), ", but the inputs are ", quoteAll(inputs));
+  importer.isWeight = nullptr;
   if (FuncOp initializer = initializerOf(edge)) {
     Entry(importer, Selection(), initializer, *module).import();
     markInitializer(cast<FuncOp>(module->getBody()->back()));
   }
+  importer.initializeWeights(*module);
   return module;
 }
 

@@ -2,10 +2,13 @@
 
 #include "Tensor/Shape.h"
 
+#include <functional>
 #include <map>
 #include <vector>
 
 namespace lathe::nn {
+
+class Definitions;
 
 /// Which part of a model the user wants. What is empty is left as the model has it.
 struct Selection {
@@ -15,6 +18,16 @@ struct Selection {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Shape> inputShapes;
+  /// Files that define ops, and whether such an op stays whole.
+  std::vector<std::string> opLibraries;
+  bool keepsComposites = false;
+  /// Whether loops that look up embeddings are pipelined.
+  bool pipelinesEmbeddings = false;
+  /// What the op libraries say, once they are read.
+  Definitions *definitions = nullptr;
+  /// Asked with the name and shape of each float constant. If it agrees, the constant becomes a
+  /// variable of that name, so that nothing is folded into it.
+  std::function<bool(StringRef, Dims)> isWeight;
 };
 
 /// "split:1" as ("split", 1); a name without a number means result 0.

@@ -39,25 +39,42 @@ void addValue(flexbuffers::Builder &options, Attribute value) {
     });
 }
 
-/// A Flex op holds its name and its NodeDef; a custom op, a map of its attributes.
-std::string optionsOf(OpaqueOp op, mlir::DictionaryAttr settings, Fallback fallback) {
-  flexbuffers::Builder options;
-  if (fallback == Fallback::Flex)
-    options.Vector([&] {
-      addValue(options, op.getSourceAttr());
-      addValue(options, settings.get(kSourceBytes));
-    });
-  else
-    options.Map([&] {
-      for (const mlir::NamedAttribute setting : settings) {
-        if (setting.getName() == kSourceBytes || !isPlainValue(setting.getValue()))
-          continue;
-        options.Key(setting.getName().str());
-        addValue(options, setting.getValue());
-      }
-    });
+std::string finish(flexbuffers::Builder &options) {
   options.Finish();
   return {options.GetBuffer().begin(), options.GetBuffer().end()};
+}
+
+/// A Flex op holds its name and its NodeDef; a custom op, a map of its attributes.
+std::string optionsOf(OpaqueOp op, mlir::DictionaryAttr settings, Fallback fallback) {
+  if (fallback != Fallback::Flex)
+    return encodeOptions(settings);
+  flexbuffers::Builder options;
+  options.Vector([&] {
+    addValue(options, op.getSourceAttr());
+    addValue(options, settings.get(kSourceBytes));
+  });
+  return finish(options);
+}
+
+/// Null for what is no plain value.
+Attribute decodeValue(mlir::Builder &make, flexbuffers::Reference value) {
+  auto list = [&](const auto &elements) -> Attribute {
+    SmallVector<Attribute> decoded;
+    for (size_t i = 0; i < elements.size(); ++i)
+      decoded.push_back(decodeValue(make, elements[i]));
+    return llvm::is_contained(decoded, nullptr) ? nullptr : make.getArrayAttr(decoded);
+  };
+  if (value.IsBool())
+    return make.getBoolAttr(value.AsBool());
+  if (value.IsIntOrUint())
+    return make.getI64IntegerAttr(value.AsInt64());
+  if (value.IsFloat())
+    return make.getF64FloatAttr(value.AsDouble());
+  if (value.IsString())
+    return make.getStringAttr(value.AsString().str());
+  if (value.IsTypedVector())
+    return list(value.AsTypedVector());
+  return value.IsUntypedVector() ? list(value.AsVector()) : nullptr;
 }
 
 /// Empty if nothing keeps the op from being written.
@@ -75,6 +92,34 @@ StringRef obstacleTo(OpaqueOp op, mlir::DictionaryAttr settings) {
 }
 
 } // namespace
+
+std::string encodeOptions(mlir::DictionaryAttr attributes) {
+  flexbuffers::Builder options;
+  options.Map([&] {
+    for (const mlir::NamedAttribute setting : attributes) {
+      if (setting.getName() == kSourceBytes || !isPlainValue(setting.getValue()))
+        continue;
+      options.Key(setting.getName().str());
+      addValue(options, setting.getValue());
+    }
+  });
+  return finish(options);
+}
+
+mlir::DictionaryAttr decodeOptions(MLIRContext *context, StringRef options) {
+  // A copy, since the verifier needs the bytes aligned.
+  const std::vector<uint8_t> bytes(options.begin(), options.end());
+  mlir::Builder make(context);
+  mlir::NamedAttrList attributes;
+  if (flexbuffers::VerifyBuffer(bytes.data(), bytes.size())) {
+    const flexbuffers::Map map = flexbuffers::GetRoot(bytes).AsMap();
+    for (size_t i = 0; i < map.size(); ++i)
+      if (const Attribute value = decodeValue(make, map.Values()[i]);
+          value && *map.Keys()[i].AsKey())
+        attributes.set(map.Keys()[i].AsKey(), value);
+  }
+  return attributes.getDictionary(context);
+}
 
 std::vector<std::string> keepUnknownOps(ModuleOp module, Fallback fallback) {
   std::vector<std::string> kept;

@@ -9,6 +9,14 @@ using namespace nn;
 
 Values passOn(Builder &, Node &n) { return n.operands; }
 
+Values lowerStopGradient(Builder &b, Node &n) {
+  if (!isFloat(realOf(dtypeOf(n[0]))) || isConstant(n[0]))
+    return n[0];
+  const Value copy = b.make<CastOp>(n[0], dtypeOf(n[0]));
+  copy.getDefiningOp()->setDiscardableAttr(kStopsGradient, b.ops.getUnitAttr());
+  return copy;
+}
+
 /// A scalar is true unless it is zero; any other tensor, unless it is empty.
 Value truthOf(Builder &b, Value x) {
   if (hasRank(x) && rankOf(x) > 0)
@@ -77,9 +85,10 @@ std::optional<Shape> shapeAttribute(const Node &node, StringRef name) {
 }
 
 void addControlOps(Operators &rows) {
-  rows.add("Identity StopGradient PreventGradient Snapshot CheckNumerics CheckNumericsV2 "
+  rows.add("Identity PreventGradient Snapshot CheckNumerics CheckNumericsV2 "
            "GuaranteeConst PlaceholderWithDefault DebugIdentity DeepCopy Print RefIdentity",
            passOn);
+  rows.add("StopGradient", lowerStopGradient);
   rows.add("IdentityN", passOn, "output*T");
   rows.add("EnsureShape", lowerEnsureShape);
   rows.add(

@@ -1,4 +1,5 @@
 // The gradient and optimizer ops of a training step. Those of windowed ops are in Patches.cpp.
+#include "NN/Formulas/Derivatives.h"
 #include "NN/Formulas/Formula.h"
 #include "TensorFlow/Lowering/Images.h"
 
@@ -7,19 +8,10 @@ namespace {
 
 using namespace nn;
 
-// An activation's gradient takes the incoming gradient and its input x or its output y.
-Expr reluGradient(Expr g, Expr x) { return (x > 0).choose(g, 0.0); }
-Expr relu6Gradient(Expr g, Expr x) { return ((x > 0) & (x < 6)).choose(g, 0.0); }
-Expr eluGradient(Expr g, Expr y) { return (y < 0).choose(g * (y + 1), g); }
 Expr seluGradient(Expr g, Expr y) {
   return g * (y < 0).choose(y + 1.7580993408473768, 1.0507009873554805);
 }
-Expr softplusGradient(Expr g, Expr x) { return g * x.apply(Unary::Logistic); }
 Expr softsignGradient(Expr g, Expr x) { return g / (abs(x) + 1).apply(Unary::Square); }
-Expr sigmoidGradient(Expr y, Expr g) { return g * y * (1 - y); }
-Expr tanhGradient(Expr y, Expr g) { return g * (1 - y * y); }
-Expr sqrtGradient(Expr y, Expr g) { return g * 0.5 / y; }
-Expr rsqrtGradient(Expr y, Expr g) { return g * y * (y * y) * -0.5; }
 Expr reciprocalGradient(Expr y, Expr g) { return -(g * y * y); }
 
 /// The axes over which each of two broadcast operands' gradients is summed.
@@ -91,7 +83,7 @@ public:
   }
   /// Moves variable i toward `target`, keeping the share `decay` of it.
   Expr average(size_t i, Expr target, Expr decay) const {
-    return set(i, (*this)[i] + (target - (*this)[i]) * (1 - decay));
+    return set(i, movingAverage((*this)[i], target, decay));
   }
   Values descend(Expr change) const {
     set(0, (*this)[0] - change);
@@ -124,7 +116,7 @@ Values lowerAdam(Builder &b, Node &n) {
   const Expr m = s.average(1, s[9], s[6]);
   const Expr v = s.average(2, s[9] * s[9], s[7]);
   const Expr direction = n.flag("use_nesterov") ? s[9] * (1 - s[6]) + s[6] * m : m;
-  return s.descend(direction * (s[5] * sqrt(1 - s[4]) / (1 - s[3])) / (sqrt(v) + s[8]));
+  return s.descend(adamStep(direction, v, s[3], s[4], s[5], s[8]));
 }
 
 /// (variable, m, v, beta1^t, rate, beta1, beta2, epsilon, gradient)

@@ -338,13 +338,17 @@ private:
 
 } // namespace
 
-mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, const nn::Selection &selection) {
+void adoptOps(ModuleOp module) {
   module.walk([](Operation *op) {
     if (op->isRegistered())
       return;
     op->setLoc(nodeLocation(op));
     restoreAttributes(op);
   });
+}
+
+mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, const nn::Selection &selection) {
+  adoptOps(module);
   for (FuncOp function : module.getOps<FuncOp>())
     if (function.getBody().hasOneBlock())
       adoptBody(function);

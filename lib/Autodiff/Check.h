@@ -1,0 +1,30 @@
+// The gradient checker.
+#pragma once
+
+#include "NN/IR/Dialect.h"
+
+namespace lathe::autodiff {
+
+/// The entry of the Jacobians at which differentiation and central differences agree least.
+struct WorstEntry {
+  /// Whether every entry is within the tolerance. A NaN is not.
+  bool passed = true;
+  /// How many entries were compared, and how many there are.
+  int64_t compared = 0;
+  int64_t total = 0;
+  std::string output;
+  std::string input;
+  /// Positions among the flattened elements. A complex element takes two: real, then imaginary.
+  int64_t row = 0;
+  int64_t column = 0;
+  double analytic = 0;
+  double numeric = 0;
+  double error = 0;
+};
+
+/// Compares the Jacobian of each output in `of` by each input or weight in `wrt`, at `inputs`. It
+/// works on a copy of the model, in float64. Large tensors are sampled.
+WorstEntry checkGradients(FuncOp function, ArrayRef<std::string> of, ArrayRef<std::string> wrt,
+                          nn::Inputs inputs);
+
+} // namespace lathe::autodiff
