@@ -8,5 +8,5 @@ target_link_libraries(lathe-faulty PRIVATE LatheCommands)
 target_precompile_headers(lathe-faulty REUSE_FROM LatheNN)
 
 # Only so that clang-tidy learns how to read it: a test builds it against the installed package.
-add_library(LatheConsumer OBJECT EXCLUDE_FROM_ALL API/consumer/main.cpp)
+add_library(LatheConsumer OBJECT EXCLUDE_FROM_ALL API/consumer/main.cpp API/consumer/gradients.cpp)
 target_link_libraries(LatheConsumer PRIVATE LatheShared)

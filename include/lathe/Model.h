@@ -25,8 +25,9 @@ struct Signature {
 /// A model that is ready to run. Copies share it, and any thread may use it.
 class Model {
 public:
-  /// Reads any format that `lathe` reads. The options are signature, tags, inputs, outputs and
-  /// input-shape. The files are mapped, so they must not be overwritten in place while in use.
+  /// Reads any format that `lathe` reads. The options are signature, tags, inputs, outputs,
+  /// input-shape, op-library and pipeline-embeddings. The files are mapped, so they must not be
+  /// overwritten in place while in use.
   static Result<Model> load(const std::string &path, const Options &options = {});
 
   [[nodiscard]] const std::vector<Signature> &signatures() const;

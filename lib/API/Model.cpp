@@ -54,12 +54,19 @@ Entry ModelState::Loaded::entry(size_t index) {
 
 ModelState::ModelState(const std::string &path, nn::Selection selection)
     : selection(std::move(selection)), whole(path, this->selection, true),
-      absolutePath(std::filesystem::absolute(path)) {}
+      absolutePath(std::filesystem::absolute(path)) {
+  for (std::string &library : this->selection.opLibraries)
+    library = std::filesystem::absolute(library);
+}
 
 Entry ModelState::entry(StringRef key) { return whole.entry(findSignature(whole.signatures, key)); }
 
 Entry ModelState::cut(const Entry &of, Names feeds, Names fetches) {
-  nn::Selection part{{of.signature->key}, selection.tags, std::move(feeds), std::move(fetches)};
+  nn::Selection part = selection;
+  part.signatures = {of.signature->key};
+  part.inputs = std::move(feeds);
+  part.outputs = std::move(fetches);
+  part.inputShapes.clear();
   for (const auto &[name, shape] : selection.inputShapes)
     if (llvm::is_contained(part.inputs, name))
       part.inputShapes[name] = shape;

@@ -182,43 +182,44 @@ private:
   size_t nextStop = 0;
 };
 
-} // namespace
-
-WorstEntry checkGradients(FuncOp function, ArrayRef<std::string> of, ArrayRef<std::string> wrt,
-                          Inputs inputs) {
-  Probe probe(function, of, wrt, inputs);
+void compare(Probe &probe, ArrayRef<std::string> of, ArrayRef<std::string> wrt, WorstEntry &worst) {
   int64_t height = 0;
   int64_t width = 0;
   const std::vector<Line> rows = linesOf(probe.outputs, height);
   const std::vector<Line> columns = linesOf(probe.sources(), width);
+  worst.compared += std::ssize(rows) * std::ssize(columns);
+  worst.total += height * width;
   std::vector<std::vector<double>> numeric;
   for (const Line column : columns)
     numeric.push_back(probe.differencesBy(column, rows));
 
-  WorstEntry worst;
-  double worstShare = -1;
   for (auto [r, row] : llvm::enumerate(rows)) {
     const Tensors gradients = probe.gradientsOf(row);
     // Rounding in the output is what limits a difference.
-    const double allowed =
-        kAbsoluteTolerance *
-        std::max(1.0, std::abs(realsOf(probe.outputs[row.tensor])[row.position]));
+    const double output = realsOf(probe.outputs[row.tensor])[row.position];
+    const double allowed = kAbsoluteTolerance * std::max(1.0, std::abs(output));
     for (auto [column, slopes] : llvm::zip(columns, numeric)) {
       const double analytic = realsOf(gradients[column.tensor])[column.position];
       const double error = std::abs(analytic - slopes[r]);
       const double share = std::isfinite(error)
                                ? error / (allowed + kRelativeTolerance * std::abs(slopes[r]))
                                : INFINITY;
-      if (share <= worstShare)
-        continue;
-      worstShare = share;
-      worst = {
-          share <= 1,      0,        0,         of[row.tensor], wrt[column.tensor], row.position,
-          column.position, analytic, slopes[r], error};
+      if (share > worst.share)
+        worst = {share,        worst.compared,  worst.total, of[row.tensor], wrt[column.tensor],
+                 row.position, column.position, analytic,    slopes[r]};
     }
   }
-  worst.compared = std::ssize(rows) * std::ssize(columns);
-  worst.total = height * width;
+}
+
+} // namespace
+
+WorstEntry checkGradients(FuncOp function, ArrayRef<std::string> of, ArrayRef<std::string> wrt,
+                          ArrayRef<Tensors> points) {
+  WorstEntry worst;
+  for (const Tensors &inputs : points) {
+    Probe probe(function, of, wrt, inputs);
+    compare(probe, of, wrt, worst);
+  }
   return worst;
 }
 

@@ -80,9 +80,12 @@ Flags trainingFlags(Derivation &derivation) {
                      [&derivation](double rate) { derivation.learningRate = rate; })};
 }
 
-LoadedModel loadWithWeights(Workspace &workspace, const std::string &path, Selection selection,
-                            ArrayRef<std::string> names) {
-  Weighted loaded(workspace, path, std::move(selection),
+LoadedModel loadWithWeights(Workspace &workspace, const std::string &path,
+                            const Selection &selection, const Derivation &derivation) {
+  const ArrayRef<std::string> names = derivation.wrt;
+  if (derivation.of.empty() || names.empty())
+    misuse("--of and --wrt must each name something");
+  Weighted loaded(workspace, path, selection,
                   [&](StringRef name, Dims) { return llvm::is_contained(names, name); });
   const std::vector<std::string> inputs = namesOf(inputsOf(loaded.function));
   for (const std::string &name : names)
@@ -94,15 +97,13 @@ LoadedModel loadWithWeights(Workspace &workspace, const std::string &path, Selec
 
 LoadedModel loadDerived(Workspace &workspace, const std::string &path, const Selection &selection,
                         const Derivation &derivation) {
-  if (derivation.of.empty() != derivation.wrt.empty())
-    misuse("--of and --wrt must each name something");
   if (derivation.trainable)
     return loadTrainable(workspace, path, selection, derivation);
   if (derivation.loss || derivation.optimizer || derivation.learningRate)
     misuse("--loss, --optimizer and --learning-rate need --trainable");
-  if (derivation.wrt.empty())
+  if (!derivation.differentiates)
     return loadModel(workspace, path, selection);
-  LoadedModel model = loadWithWeights(workspace, path, selection, derivation.wrt);
+  LoadedModel model = loadWithWeights(workspace, path, selection, derivation);
   autodiff::addGradients(soleSignature(*model.module), derivation.of, derivation.wrt);
   return model;
 }

@@ -8,6 +8,7 @@
 namespace lathe {
 
 struct Derivation {
+  bool differentiates = false;
   /// Outputs, and the inputs and weights by which their sum is differentiated.
   std::vector<std::string> of;
   std::vector<std::string> wrt;
@@ -23,10 +24,10 @@ Flags gradientFlags(Derivation &derivation);
 /// --trainable and what goes with it.
 Flags trainingFlags(Derivation &derivation);
 
-/// As loadModel, with the weights among `names` held in variables. Throws, listing the weights, if
-/// a name is neither an input nor a weight.
-LoadedModel loadWithWeights(Workspace &workspace, const std::string &path, nn::Selection selection,
-                            ArrayRef<std::string> names);
+/// As loadModel, with the weights that `wrt` names held in variables. Throws, listing the weights,
+/// if a name is neither an input nor a weight.
+LoadedModel loadWithWeights(Workspace &workspace, const std::string &path,
+                            const nn::Selection &selection, const Derivation &derivation);
 
 /// As loadModel, with what `derivation` asks for.
 LoadedModel loadDerived(Workspace &workspace, const std::string &path,

@@ -87,13 +87,14 @@ Values keepWhole(Builder &b, StringRef name, ValueRange operands, mlir::Dictiona
   const Values results = build(inside, arguments);
   YieldOp::create(ops, b.location, results);
   eraseDeadOps(*draft);
+  const std::string options = tfl::encodeOptions(attributes);
   const auto settings =
       ops.getDictionaryAttr({ops.getNamedAttr("name", ops.getStringAttr(name)),
                              ops.getNamedAttr("decomposition_subgraph_index", ops.getUnitAttr()),
-                             ops.getNamedAttr("composite_attributes",
-                                              ops.getStringAttr(tfl::encodeOptions(attributes)))});
+                             ops.getNamedAttr("composite_attributes", ops.getStringAttr(options))});
   auto composite = CompositeOp::create(b.ops, b.location, ValueRange(results).getTypes(), operands,
                                        "tfl.stablehlo_composite", settings);
+  composite->setDiscardableAttr(kKeptAttributes, tfl::decodeOptions(ops.getContext(), options));
   composite.getBody().takeBody(draft->getBodyRegion());
   return ValueRange(composite.getResults());
 }

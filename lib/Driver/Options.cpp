@@ -62,7 +62,7 @@ Flags flagsOf(VerifyOptions &options) {
                      [&options](double atol) { options.atol = atol; })};
 }
 
-Flags flagsOf(ConvertOptions &options) {
+Flags writingFlags(ConvertOptions &options) {
   Flags flags{
       enumFlag<Format>("--to", "The format to write (default: tflite)",
                        {"tflite", "stablehlo", "mlir"}, options.format),
@@ -79,9 +79,14 @@ Flags flagsOf(ConvertOptions &options) {
                    "Write such ops as Flex operators, which need TensorFlow's kernels at run time",
                    options, tfl::Fallback::Flex),
       switchFlag("--no-verify", "Do not run the result", [&options] { options.verify = false; })};
-  llvm::append_range(flags, trainingFlags(options.derivation));
   llvm::append_range(flags, flagsOf(options.verification));
   llvm::append_range(flags, flagsOf(options.selection));
+  return flags;
+}
+
+Flags flagsOf(ConvertOptions &options) {
+  Flags flags = writingFlags(options);
+  llvm::append_range(flags, trainingFlags(options.derivation));
   return flags;
 }
 

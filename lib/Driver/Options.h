@@ -10,5 +10,7 @@ Flags flagsOf(nn::Selection &selection);
 Flags flagsOf(VerifyOptions &options);
 /// All but the model and the output.
 Flags flagsOf(ConvertOptions &options);
+/// The same without those of training.
+Flags writingFlags(ConvertOptions &options);
 
 } // namespace lathe

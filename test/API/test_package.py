@@ -22,6 +22,9 @@ def test_an_outside_project_finds_the_installed_package(tmp_path):
     wanted = run_tensorflow(model, runs)[0]["y0"].numpy().ravel()
     for program in ("build/in_cpp", "build/in_c"):
         np.testing.assert_allclose([*map(float, call(program, model).split())], wanted, atol=1e-5)
+    gradient = np.tile((1 - wanted[:3] ** 2) @ normal(5, 3).T, 2)
+    printed = call("build/gradients", model).split()
+    np.testing.assert_allclose([*map(float, printed)], gradient, atol=1e-5)
     assert "lathe" in call("prefix/bin/lathe", "--version")
 
 

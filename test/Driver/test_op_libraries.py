@@ -72,6 +72,13 @@ def test_a_kept_composite_has_its_name_and_attributes():
     assert op.builtinOptions2.name == b"Snake"
     assert flexbuffers.Loads(bytes(op.builtinOptions2.compositeAttributes))["alpha"] == 0.25
 
+    flags += [*SNAKE, "--keep-composite", "--to", "stablehlo"]
+    assert convert("graph.pb", *flags, output="out.mlir")["operators"]["composite"] == 1
+    text = Path("out.mlir").read_text()
+    assert 'name = "lathe.Snake"' in text and "alpha = 2.5" in text
+    run_xla = runpy.run_path(ROOT / "test/StableHLO/test_writing.py")["run_xla"]
+    np.testing.assert_allclose(run_xla("out.mlir", [normal(3)])[0], snake(normal(3), 0.25), 1e-5)
+
 
 @pytest.mark.parametrize("keep", [[], ["--keep-composite"]])
 def test_gradients_go_through_a_definition(keep):

@@ -1,43 +1,30 @@
-#include "Autodiff/Check.h"
-#include "Driver/Data.h"
-#include "Driver/Verify/Samples.h"
+#include "Driver/CheckGradients.h"
 #include "Tensor/Numpy.h"
 #include "lathe/Printing.h"
 #include "lathe/Verb.h"
-#include "llvm/Support/Format.h"
 
 namespace lathe::cli {
 namespace {
 
-using autodiff::WorstEntry;
-
-std::string describe(const WorstEntry &worst) {
-  return cat(quote(worst.output), "[", worst.row, "] by ", quote(worst.input), "[", worst.column,
-             "] is ", llvm::format("%.9g", worst.analytic), ", and ",
-             llvm::format("%.9g", worst.numeric), " by central differences");
-}
-
 class Grad : public Verb {
 public:
   Grad() : Verb("grad", "Add gradients to a model's outputs, or check them") {
+    job.derivation.differentiates = true;
     flags = {modelFlag(job.model), textFlag("--output", "FILE", "The file to write", job.output),
              switchFlag("--check", "Hold the gradients against central differences",
                         [this] { checks = true; })};
     llvm::append_range(flags, gradientFlags(job.derivation));
-    const Flags training = trainingFlags(job.derivation);
-    for (Flag &flag : flagsOf(job))
-      if (llvm::none_of(training, [&](const Flag &other) { return other.name == flag.name; }))
-        flags.push_back(std::move(flag));
+    llvm::append_range(flags, writingFlags(job));
   }
 
   void run(bool printsJson) override {
     if (job.output.empty() && !checks)
       misuse("give -o, --check or both");
-    if (job.derivation.of.empty() || job.derivation.wrt.empty())
-      misuse("--of and --wrt must each name something");
     json::Object checked;
     if (checks) {
-      const WorstEntry worst = check();
+      const autodiff::WorstEntry worst = check();
+      if (!worst.passed())
+        throw Error("the gradient check failed: " + describe(worst), Error::Kind::Mismatch);
       checked["check"] = json::Object{{"compared", worst.compared},
                                       {"total", worst.total},
                                       {"output", asText(worst.output)},
@@ -45,8 +32,7 @@ public:
                                       {"row", worst.row},
                                       {"column", worst.column},
                                       {"analytic", worst.analytic},
-                                      {"numeric", worst.numeric},
-                                      {"error", worst.error}};
+                                      {"numeric", worst.numeric}};
       if (!printsJson)
         llvm::outs() << "checked " << worst.compared << " of the Jacobian's " << worst.total
                      << " entries; at the worst, " << describe(worst) << "\n";
@@ -58,36 +44,11 @@ public:
   }
 
 private:
-  /// Throws unless every entry agrees on every set of inputs.
-  WorstEntry check() const {
-    const Derivation &asked = job.derivation;
-    Workspace workspace;
-    const LoadedModel model = loadWithWeights(workspace, job.model, job.selection, asked.wrt);
-    const FuncOp function = soleSignature(*model.module);
-    std::vector<Tensors> points;
+  [[nodiscard]] autodiff::WorstEntry check() const {
+    std::vector<NamedTensors> points;
     for (const std::string &file : job.verification.dataFiles)
-      points.push_back(within(quote(file), [&] { return bindInputs(function, readArrays(file)); }));
-    if (points.empty())
-      points.push_back(
-          within("the model does not run on generated inputs; give real ones with --data", [&] {
-            return generateTrials(function, {.loopTimeLimit = std::chrono::seconds(20)})[0].inputs;
-          }));
-    WorstEntry worst;
-    int64_t compared = 0;
-    int64_t total = 0;
-    for (const Tensors &inputs : points) {
-      const WorstEntry found = autodiff::checkGradients(function, asked.of, asked.wrt, inputs);
-      if (!found.passed)
-        throw Error("the gradient check failed: " + describe(found), Error::Kind::Mismatch);
-      compared += found.compared;
-      total += found.total;
-      if (found.compared > 0 && found.error >= worst.error)
-        worst = found;
-    }
-    LATHE_REQUIRE(compared > 0, "there is nothing to check: the tensors are empty");
-    worst.compared = compared;
-    worst.total = total;
-    return worst;
+      points.push_back(readArrays(file));
+    return checkGradients(job.model, job.selection, job.derivation, points);
   }
 
   ConvertOptions job;

@@ -32,6 +32,9 @@ public:
   virtual std::optional<Values> expand(Builder &b, Node &node) = 0;
 };
 
+/// A composite that --keep-composite made holds the attributes of its op under this name.
+constexpr llvm::StringLiteral kKeptAttributes = "nn.attributes";
+
 /// An nn.cast to the dtype that its operand has lets no gradient through if it has this mark.
 constexpr llvm::StringLiteral kStopsGradient = "nn.stops_gradient";
 

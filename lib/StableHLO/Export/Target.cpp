@@ -36,7 +36,9 @@ Verdict judge(Operation *op) {
             "StableHLO has no state; make the variable an input and an output"};
   StringRef obstacle = obstacleIn(op->getOperands());
   obstacle = obstacle.empty() ? obstacleIn(op->getResults()) : obstacle;
-  obstacle = obstacle.empty() ? obstacleTo(op) : obstacle;
+  const bool isKept = op->hasAttr(kKeptAttributes);
+  if (obstacle.empty())
+    obstacle = isKept ? obstacleIn(op->getRegion(0).getArguments()) : obstacleTo(op);
   return {obstacle.empty() ? Verdict::Kind::Legal : Verdict::Kind::NoForm, obstacle.str()};
 }
 
@@ -48,6 +50,8 @@ Values whenStatic(Builder &b, Op op) {
 }
 
 Values inlineComposite(Builder &b, CompositeOp op) {
+  if (judge(op).kind == Verdict::Kind::Legal)
+    return {};
   return Importer(op->getParentOfType<ModuleOp>(), [](Operation *) -> Lowering { return nullptr; })
       .inlineRegion(b, op.getBody(), op.getInputs());
 }

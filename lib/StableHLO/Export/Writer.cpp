@@ -1,5 +1,7 @@
+#include "NN/IR/CompositeOps.h"
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
+#include "NN/Import/Importer.h"
 #include "StableHLO/Export/Spelling.h"
 #include "StableHLO/StableHLO.h"
 #include "llvm/ADT/ScopedHashTable.h"
@@ -21,13 +23,13 @@ bool isWritten(mlir::OpOperand &use) {
   if (isa<PadOp>(op))
     return use.getOperandNumber() == 2;
   return isa<BinaryOp, SelectOp, ConcatOp, UpdateSliceOp, GatherOp, GatherNdOp, ScatterNdOp,
-             MatmulOp, ConvOp, DepthwiseConvOp, WhileOp>(op) ||
+             MatmulOp, ConvOp, DepthwiseConvOp, WhileOp, CompositeOp>(op) ||
          op->hasTrait<mlir::OpTrait::IsTerminator>();
 }
 
 class Writer {
 public:
-  explicit Writer(Text &text) : text(text) {}
+  Writer(Text &text, SmallVector<CompositeOp> &composites) : text(text), composites(composites) {}
 
   void writeFunction(FuncOp function, StringRef name) {
     Names arguments;
@@ -46,7 +48,32 @@ public:
     text.write(cat("    func.return ", text.typedList(results), "\n  }\n"));
   }
 
+  /// The function that the composite of that number refers to.
+  void writeDecomposition(size_t number) {
+    mlir::Block &body = composites[number].getBody().front();
+    const Names arguments =
+        llvm::map_to_vector<3>(body.getArguments(), [&](Value x) { return text.fresh(specOf(x)); });
+    const auto inputs =
+        llvm::map_to_vector(arguments, [&](const Name &x) { return text.typedList(x); });
+    const auto outputs =
+        llvm::map_to_vector(body.back().getOperandTypes(), [](Type type) { return cat(type); });
+    text.write(cat("  func.func private @__composite", number, "(", llvm::join(inputs, ", "),
+                   ") -> (", llvm::join(outputs, ", "), ") {\n"));
+    const Names results = writeBlock(body, arguments);
+    text.write(cat("    func.return ", text.typedList(results), "\n  }\n"));
+  }
+
 private:
+  Names writeComposite(CompositeOp op, const Names &operands) {
+    const StringRef name = op.getSettings().getAs<mlir::StringAttr>("name");
+    composites.push_back(op);
+    // StableHLO wants a name with a namespace.
+    return text.op("composite", operands, specsOf(op.getResults()),
+                   cat("name = ", literal(cat(name.contains('.') ? "" : "lathe.", name)),
+                       ", composite_attributes = ", op->getAttr(kKeptAttributes),
+                       ", decomposition = @__composite", composites.size() - 1));
+  }
+
   /// A constant is written where it is first used, and known until that region ends.
   Names operandsOf(Operation *op) {
     Names operands;
@@ -77,6 +104,8 @@ private:
   Names writeOp(Operation *op, Names operands) {
     if (op->getNumRegions() == 0)
       return spell(text, op, operands);
+    if (auto composite = dyn_cast<CompositeOp>(op))
+      return writeComposite(composite, operands);
     SmallVector<Text::Region, 2> regions;
     for (mlir::Region &region : op->getRegions())
       regions.push_back({specsOf(region.getArguments()), [&](const Names &arguments) {
@@ -88,6 +117,7 @@ private:
   }
 
   Text &text;
+  SmallVector<CompositeOp> &composites;
   llvm::ScopedHashTable<Value, Name> names;
 };
 
@@ -98,9 +128,12 @@ std::map<std::string, int64_t> writeText(ModuleOp module, const AtomicFile &file
   text.write(
       "// StableHLO, written by Tensorlathe.\nmodule attributes {mhlo.num_replicas = 1 : i32} {\n");
   const SmallVector<FuncOp> signatures = signaturesOf(module);
+  SmallVector<CompositeOp> composites;
   for (FuncOp function : signatures)
-    Writer(text).writeFunction(function,
-                               signatures.size() == 1 ? "main" : literal(function.getName()));
+    Writer(text, composites)
+        .writeFunction(function, signatures.size() == 1 ? "main" : literal(function.getName()));
+  for (size_t i = 0; i < composites.size(); ++i)
+    Writer(text, composites).writeDecomposition(i);
   text.write("}\n");
   text.flush();
   return text.counts;

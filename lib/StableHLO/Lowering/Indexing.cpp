@@ -195,6 +195,13 @@ Values lowerScatter(Builder &b, Node &n) {
   if (llvm::equal(body.back().getOperands(), body.getArguments().drop_front()) ||
       (combine && !isComplex(dtypeOf(n[0]))) || combine == Binary::Add)
     return windows.scatter(n[2], combine);
+  if (body.getOperations().size() == 2 &&
+      llvm::equal(body.front().getOperands(), body.getArguments()) &&
+      llvm::equal(body.back().getOperands(), body.front().getResults())) {
+    const StringRef name = body.front().getName().stripDialect();
+    if (name == "subtract" || name == "divide")
+      return windows.scatter(n[2], name == "subtract" ? Binary::Sub : Binary::Div);
+  }
   LATHE_REQUIRE(n.flag("unique_indices"),
                 "this way of combining updates is supported only for unique indices");
   return windows.scatter(

@@ -1,3 +1,7 @@
+// Reading a FlexBuffer would otherwise need FlatBuffers' archive, which a shared library cannot
+// hold.
+#define FLATBUFFERS_LOCALE_INDEPENDENT 0
+
 #include "TFLite/Export/Custom.h"
 
 #include "NN/IR/CoreOps.h"

@@ -5,5 +5,7 @@ find_package(Tensorlathe 0.1 REQUIRED)
 
 add_executable(in_cpp main.cpp)
 add_executable(in_c main.c)
+add_executable(gradients gradients.cpp)
+target_link_libraries(gradients PRIVATE Tensorlathe::lathe)
 target_link_libraries(in_cpp PRIVATE Tensorlathe::lathe)
 target_link_libraries(in_c PRIVATE Tensorlathe::lathe)
