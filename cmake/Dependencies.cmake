@@ -12,10 +12,17 @@ find_library(SNAPPY_LIBRARY libsnappy.a REQUIRED)
 find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
 find_library(ZSTD_LIBRARY libzstd.a REQUIRED)
 find_library(FLATBUFFERS_LIBRARY libflatbuffers.a REQUIRED)
-# Debian's static Protobuf has thread-local data of a kind that only an executable can hold.
-find_library(PROTOBUF_SHARED_LIBRARY libprotobuf.so REQUIRED)
-set(PROTOBUF_FOR_LINKED
-  $<IF:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,${Protobuf_LIBRARY},${PROTOBUF_SHARED_LIBRARY}>)
+# These archives have thread-local data of a kind that only an executable can hold.
+function(lathe_find_for_linked variable name)
+  find_library(${variable}_STATIC lib${name}.a REQUIRED)
+  find_library(${variable}_SHARED lib${name}.so REQUIRED)
+  set(${variable}
+    $<IF:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,${${variable}_STATIC},${${variable}_SHARED}>
+    PARENT_SCOPE)
+endfunction()
+lathe_find_for_linked(PROTOBUF_FOR_LINKED protobuf)
+lathe_find_for_linked(JPEG_FOR_LINKED turbojpeg)
+lathe_find_for_linked(PNG_FOR_LINKED png16)
 find_program(FLATC flatc REQUIRED)
 find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 

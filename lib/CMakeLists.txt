@@ -46,12 +46,18 @@ lathe_library(StableHLO USES Support Tensor Kernels NN LINKS MLIRParser)
 
 lathe_library(Autodiff USES Support Tensor Kernels NN)
 
-lathe_library(Driver USES Support Tensor Kernels NN Autodiff StableHLO TensorFlow TFLite LINKS MLIRParser)
+lathe_library(Quantize USES Support Tensor Kernels NN)
+file(GLOB numerics Quantize/Numerics/*.cpp)
+set_source_files_properties(${numerics} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS "-O2;-fno-math-errno;-isystem${EIGEN3_INCLUDE_DIR}")
+
+lathe_library(Driver USES Support Tensor Kernels NN Autodiff Quantize StableHLO TensorFlow TFLite
+  LINKS MLIRParser ${JPEG_FOR_LINKED} ${PNG_FOR_LINKED} ZLIB::ZLIB)
 
 lathe_library(API USES Support Tensor NN Autodiff Driver)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
 
-foreach(library Autodiff StableHLO TensorFlow TFLite Driver API)
+foreach(library Autodiff Quantize StableHLO TensorFlow TFLite Driver API)
   target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
 endforeach()

@@ -9,6 +9,7 @@
 #include "NN/Transforms/Costs.h"
 #include "NN/Transforms/Passes.h"
 #include "NN/Transforms/Pipelining.h"
+#include "Quantize/Prepare.h"
 #include "StableHLO/StableHLO.h"
 #include "TFLite/TFLite.h"
 #include "TensorFlow/Operators.h"
@@ -26,8 +27,6 @@ void notify(const Hook &hook, Argument &&argument) {
 struct Written {
   /// How often each operator occurs in the file.
   std::map<std::string, int64_t> operators;
-  /// The custom and Flex operators that stand for ops of unknown meaning.
-  std::vector<std::string> unknownOps;
   /// What the GPU delegate leaves to the CPU.
   std::vector<nn::Blocker> fallbacks;
 };
@@ -38,26 +37,31 @@ Format formatFor(const ConvertOptions &options) {
   const Format format = options.format.value_or(Format::TFLite);
   if (options.fuseRnn && format != Format::TFLite)
     misuse("--fuse-rnn applies only to .tflite output");
+  if (options.sparsify && (format != Format::TFLite || options.platform == tfl::Platform::Micro))
+    misuse("--sparsify applies only to .tflite output, and not to --target micro");
   if (format == Format::StableHlo &&
       (options.platform != tfl::Platform::LiteRt || options.fallback != tfl::Fallback::Refuse))
     misuse("--target, --allow-custom-ops and --allow-flex are for .tflite output");
   return format;
 }
 
-Written write(ModuleOp reference, const ConvertOptions &options, Format format,
-              const AtomicFile &file) {
-  const mlir::OwningOpRef<ModuleOp> module = reference.clone();
+void optimize(ModuleOp module, bool forIntegers, const ConvertOptions &options) {
   notify(options.progress, "optimizing");
-  nn::sequencePipelines(*module);
-  nn::freezeVariables(*module);
-  nn::lowerLists(*module);
-  nn::lowerTables(*module);
-  nn::simplifySizes(*module);
-  nn::simplify(*module);
-  nn::optimizeLoops(*module);
-  nn::recognize(*module);
-  nn::optimize(*module);
-  notify(options.hooks.afterOptimize, *module);
+  nn::sequencePipelines(module);
+  nn::freezeVariables(module);
+  quant::adoptTrainedRanges(module, forIntegers);
+  nn::lowerLists(module);
+  nn::lowerTables(module);
+  nn::simplifySizes(module);
+  nn::simplify(module);
+  nn::optimizeLoops(module);
+  nn::recognize(module);
+  nn::optimize(module);
+  notify(options.hooks.afterOptimize, module);
+}
+
+Written write(mlir::OwningOpRef<ModuleOp> module, const ConvertOptions &options, Format format,
+              const AtomicFile &file) {
   if (format == Format::Mlir) {
     nn::refuseIfBlocked(nn::opaqueBlockers(*module));
     writeMlirText(*module, file);
@@ -71,11 +75,14 @@ Written write(ModuleOp reference, const ConvertOptions &options, Format format,
   if (options.fuseRnn)
     tfl::fuseRnns(*module);
   tfl::restoreWholeOps(*module);
-  Written written{.unknownOps = tfl::keepUnknownOps(*module, options.fallback)};
+  tfl::keepUnknownOps(*module, options.fallback);
   nn::legalize(*module, tfl::targetFor(options.platform));
   nn::schedule(*module);
   tfl::exportModule(*module);
-  written.fallbacks = tfl::operatorsOutside(options.platform, *module);
+  if (options.sparsify && tfl::sparsify(*module) == 0)
+    mlir::emitWarning(mlir::UnknownLoc::get(module->getContext()),
+                      "--sparsify found no weights with enough zeros to gain from it");
+  Written written{.fallbacks = tfl::operatorsOutside(options.platform, *module)};
   if (options.platform == tfl::Platform::Micro)
     nn::refuseIfBlocked(written.fallbacks);
   notify(options.hooks.afterExport, *module);
@@ -84,6 +91,25 @@ Written write(ModuleOp reference, const ConvertOptions &options, Format format,
   notify(options.hooks.afterWrite, file);
   written.operators = tfl::countOperators(mapFile(file.draftPath()));
   return written;
+}
+
+void checkQuantization(const quant::Recipe &recipe, const ConvertOptions &options) {
+  using quant::Mode;
+  if (options.fuseRnn)
+    misuse("--fuse-rnn writes a float operator, so it does not go with quantization");
+  if (options.platform == tfl::Platform::Micro &&
+      llvm::any_of(std::array{Mode::Fp16, Mode::WeightInt8, Mode::WeightInt4, Mode::Dynamic},
+                   [&](Mode mode) { return recipe.uses(mode); }))
+    misuse(
+        "TensorFlow Lite Micro takes only --quantize int8, int16x8, or auto with --integer-only");
+}
+
+/// Where the recipe goes; empty if nowhere.
+std::string recipePathOf(const ConvertOptions &options) {
+  const QuantizeOptions &quantization = options.quantization;
+  return quantization.recipeToWrite.empty() && quantization.searches
+             ? options.output + ".recipe.json"
+             : quantization.recipeToWrite;
 }
 
 /// One line for each cause, with its layers.
@@ -125,12 +151,32 @@ void importInPlace(ModuleOp module) {
 
 ConvertReport convert(const ConvertOptions &options) {
   const Format format = formatFor(options);
+  const std::optional<quant::Recipe> recipe = recipeOf(options.quantization);
+  if (recipe)
+    checkQuantization(*recipe, options);
   Workspace workspace;
   notify(options.progress, "reading");
   const LoadedModel source =
       loadDerived(workspace, options.model, options.selection, options.derivation);
   AtomicFile file(options.output);
-  const Written made = write(*source.module, options, format, file);
+  std::optional<AtomicFile> recipeFile;
+  if (!recipePathOf(options).empty())
+    recipeFile.emplace(recipePathOf(options));
+  mlir::OwningOpRef<ModuleOp> module = source.module.get().clone();
+  optimize(*module, recipe && recipe->hasIntegerActivations(), options);
+
+  // A lossy file is held to the quantized graph, and that graph is measured against the source.
+  std::optional<Compressed> lossy;
+  VerifyOptions verification = options.verification;
+  if (recipe) {
+    lossy = compress(*source.module, *module,
+                     {options.quantization, *recipe, tfl::targetFor(options.platform),
+                      options.verify ? &options.verification : nullptr, options.progress});
+    module = lossy->module->clone();
+    verification.dataFiles.clear();
+    verification.inputs = lossy->inputs;
+  }
+  const Written made = write(std::move(module), options, format, file);
   LATHE_REQUIRE(!options.strict || workspace.warnings.empty(), "--strict does not allow this:\n  ",
                 llvm::join(workspace.warnings, "\n  "));
 
@@ -138,21 +184,40 @@ ConvertReport convert(const ConvertOptions &options) {
   ConvertReport report{source.format, source.bytes, written.view.size(),
                        nn::signatureKeysOf(*source.module)};
   report.verification.reason = "--no-verify was given";
-  if (options.verify && !made.unknownOps.empty()) {
-    readBack(&workspace.context, written, format);
-    report.verification.reason =
-        cat("the file is well formed, but its results were not checked, since lathe cannot run ",
-            quoteAll(made.unknownOps));
-  } else if (options.verify) {
+  if (options.verify) {
     notify(options.progress, "verifying");
-    report.verification = verify(*source.module, *readBack(&workspace.context, written, format),
-                                 options.verification);
+    report.verification = verify(lossy ? *lossy->module : *source.module,
+                                 *readBack(&workspace.context, written, format), verification);
   }
+  if (lossy)
+    report.quantization = std::move(lossy->report);
   report.operators = made.operators;
   report.warnings = workspace.warnings;
   llvm::append_range(report.warnings, describeFallbacks(made.fallbacks));
+  if (recipeFile) {
+    recipeFile->writeAt(0, quant::toJson(report.quantization->recipe));
+    report.quantization->recipeFile = recipePathOf(options);
+  }
   file.commit();
+  if (recipeFile)
+    recipeFile->commit();
   return report;
+}
+
+CalibrateReport calibrate(const ConvertOptions &options) {
+  if (options.quantization.calibration.paths.empty())
+    misuse("give the data, or the statistics to merge, with --calibration");
+  Workspace workspace;
+  const LoadedModel source = loadModel(workspace, options.model, options.selection);
+  AtomicFile file(options.output);
+  const mlir::OwningOpRef<ModuleOp> module = source.module.get().clone();
+  optimize(*module, true, options);
+  const auto [text, samples] =
+      gatherStatistics(*source.module, *module, options.quantization.calibration,
+                       tfl::targetFor(options.platform), options.progress);
+  file.writeAt(0, text);
+  file.commit();
+  return {samples, workspace.warnings};
 }
 
 std::map<std::string, int64_t> countOps(ModuleOp module) {

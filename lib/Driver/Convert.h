@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Driver/Compression.h"
 #include "Driver/Derive.h"
 #include "Driver/Verify/Verify.h"
 #include "TFLite/Export/Custom.h"
@@ -23,6 +24,8 @@ struct ConvertOptions {
   std::optional<Format> format;
   nn::Selection selection;
   Derivation derivation;
+  QuantizeOptions quantization;
+  bool sparsify = false;
   /// Asks for LiteRT's fused LSTM in the place of a loop.
   bool fuseRnn = false;
   tfl::Platform platform = tfl::Platform::LiteRt;
@@ -43,11 +46,20 @@ struct ConvertReport {
   std::vector<std::string> signatures;
   std::map<std::string, int64_t> operators;
   Verification verification;
+  std::optional<QuantizeReport> quantization;
   std::vector<std::string> warnings;
 };
 
 /// The output is replaced only once all else has succeeded.
 ConvertReport convert(const ConvertOptions &options);
+
+struct CalibrateReport {
+  int64_t samples = 0;
+  std::vector<std::string> warnings;
+};
+
+/// Writes the statistics that a conversion with these options would gather.
+CalibrateReport calibrate(const ConvertOptions &options);
 
 /// How often each op occurs in the signatures of an nn module.
 std::map<std::string, int64_t> countOps(ModuleOp module);

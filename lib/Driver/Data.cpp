@@ -30,13 +30,19 @@ bool offersInputs(FuncOp function, const NamedTensors &arrays) {
   });
 }
 
+void requireInputs(FuncOp function, const NamedTensors &arrays) {
+  for (const nn::Port &port : nn::inputsOf(function))
+    LATHE_REQUIRE(
+        findInput(arrays, port.name, function.getNumArguments()),
+        "there is no array for the input ", quote(port.name), "; the data has ",
+        quoteAll(llvm::map_to_vector(arrays, [](const NamedTensor &array) { return array.name; })));
+}
+
 Tensors bindInputs(FuncOp function, const NamedTensors &arrays) {
+  requireInputs(function, arrays);
   Tensors inputs;
   for (const nn::Port &port : nn::inputsOf(function)) {
     const Tensor *given = findInput(arrays, port.name, function.getNumArguments());
-    LATHE_REQUIRE(
-        given, "there is no array for the input ", quote(port.name), "; the data has ",
-        quoteAll(llvm::map_to_vector(arrays, [](const NamedTensor &array) { return array.name; })));
     const Spec wanted = nn::specOf(port.type);
     inputs.push_back(adapt(*given, wanted.dtype));
     LATHE_REQUIRE(inputs.back().spec().compatible(wanted), "the input ", quote(port.name),

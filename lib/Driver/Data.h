@@ -10,6 +10,8 @@ Tensors bindInputs(FuncOp function, const NamedTensors &arrays);
 
 /// Whether `arrays` has an entry for each of the function's inputs.
 bool offersInputs(FuncOp function, const NamedTensors &arrays);
+/// Throws, naming the input, if not.
+void requireInputs(FuncOp function, const NamedTensors &arrays);
 
 /// The signature to run: the only one, or else the default one. Throws if neither exists.
 FuncOp soleSignature(ModuleOp module);

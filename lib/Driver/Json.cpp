@@ -1,6 +1,54 @@
 #include "Driver/Json.h"
 
 namespace lathe {
+namespace {
+
+json::Object layerAsJson(const quant::LayerError &layer) {
+  json::Object object{{"layer", asText(layer.layer)},
+                      {"op", layer.op},
+                      {"mode", quant::nameOf(layer.outcome.mode)}};
+  if (layer.sqnr)
+    object["sqnr_db"] = *layer.sqnr;
+  if (layer.outcome.obstacle != quant::Outcome::Obstacle::None)
+    object["because"] = quant::explain(layer.outcome.obstacle);
+  return object;
+}
+
+json::Object quantizationAsJson(const QuantizeReport &report) {
+  json::Array leftFloat;
+  for (const quant::LayerError &layer : report.layers)
+    if (layer.outcome.obstacle != quant::Outcome::Obstacle::None)
+      leftFloat.push_back(layerAsJson(layer));
+  json::Object object{{"mode", report.wasSearched ? "auto" : quant::nameOf(report.recipe.mode)},
+                      {"calibration_samples", report.calibrationSamples},
+                      {"ops_by_mode", asJson(report.opsByMode())},
+                      {"left_float", std::move(leftFloat)}};
+  if (!report.recipeFile.empty())
+    object["recipe"] = asText(report.recipeFile);
+  if (!report.quality)
+    return object;
+  json::Array outputs;
+  for (const quant::OutputQuality &output : report.quality->outputs)
+    outputs.push_back(json::Object{{"signature", asText(output.signature)},
+                                   {"name", asText(output.name)},
+                                   {"sqnr_db", output.closeness.sqnr()},
+                                   {"top1_agreement", output.closeness.agreement()},
+                                   {"collapsed", !output.closeness.collapse().empty()}});
+  json::Array worst;
+  for (const quant::LayerError &layer : report.worstLayers(5))
+    worst.push_back(layerAsJson(layer));
+  object["outputs"] = std::move(outputs);
+  object["worst_layers"] = std::move(worst);
+  object["measured_on"] = report.measuredOn;
+  object["measured_samples"] = report.quality->samples;
+  if (report.quality->accuracy) {
+    object["accuracy"] = report.quality->accuracy;
+    object["float_accuracy"] = report.quality->floatAccuracy;
+  }
+  return object;
+}
+
+} // namespace
 
 std::string asText(StringRef name) { return json::isUTF8(name) ? name.str() : json::fixUTF8(name); }
 
@@ -48,6 +96,8 @@ json::Object reportAsJson(const ConvertOptions &job, const ConvertReport &report
   object["signatures"] = asJson(report.signatures);
   object["operators"] = asJson(report.operators);
   object["warnings"] = asJson(report.warnings);
+  if (report.quantization)
+    object["quantization"] = quantizationAsJson(*report.quantization);
   object["seconds"] = seconds;
   return object;
 }

@@ -66,8 +66,9 @@ Flags writingFlags(ConvertOptions &options) {
   Flags flags{
       enumFlag<Format>("--to", "The format to write (default: tflite)",
                        {"tflite", "stablehlo", "mlir"}, options.format),
-      enumFlag<tfl::Platform>("--target", "What will run the result (default: litert)",
-                              {"litert", "micro", "gpu"}, options.platform),
+      targetFlag(options.platform),
+      switchFlag("--sparsify", "Store pruned weights as sparse blocks where that is smaller",
+                 [&options] { options.sparsify = true; }),
       switchFlag("--fuse-rnn", "Write LSTMs as LiteRT's fused operator",
                  [&options] { options.fuseRnn = true; }),
       switchFlag("--strict", "Fail rather than give up precision or range",
@@ -84,8 +85,14 @@ Flags writingFlags(ConvertOptions &options) {
   return flags;
 }
 
+Flag targetFlag(tfl::Platform &platform) {
+  return enumFlag<tfl::Platform>("--target", "What will run the result (default: litert)",
+                                 {"litert", "micro", "gpu"}, platform);
+}
+
 Flags flagsOf(ConvertOptions &options) {
   Flags flags = writingFlags(options);
+  llvm::append_range(flags, flagsOf(options.quantization));
   llvm::append_range(flags, trainingFlags(options.derivation));
   return flags;
 }

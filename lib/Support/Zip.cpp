@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kBlock = 1 << 24;
 
-ZipMember readMember(unzFile archive) {
+ZipMember readMember(unzFile archive, const Bytes &file) {
   unz_file_info64 info{};
   std::string name(UINT16_MAX, '\0');
   LATHE_REQUIRE(unzGetCurrentFileInfo64(archive, &info, name.data(), name.size(), nullptr, 0,
@@ -21,6 +21,16 @@ ZipMember readMember(unzFile archive) {
   name.resize(info.size_filename);
   LATHE_REQUIRE(unzOpenCurrentFile(archive) == UNZ_OK, "its member ", quote(name),
                 " is damaged or uses a compression other than deflate");
+  if (info.compression_method == 0) {
+    const StringRef stored =
+        file.view.substr(unzGetCurrentFileZStreamPos64(archive), info.uncompressed_size);
+    unzCloseCurrentFile(archive);
+    LATHE_REQUIRE(stored.size() == info.uncompressed_size &&
+                      crc32_z(0, stored.bytes_begin(), stored.size()) == info.crc,
+                  "its member ", quote(name), " is damaged");
+    releasePages(stored);
+    return {name, file.share(stored)};
+  }
   // Grown as it is read, since the declared size may be a lie.
   std::string content;
   int count = 1;
@@ -54,7 +64,8 @@ bool writeMember(zipFile archive, const ZipMember &member) {
 
 std::vector<ZipMember> readZip(const std::string &path) {
   // An archive without members is only its end record, which minizip refuses.
-  if (mapFile(path).view.starts_with("PK\5\6"))
+  const Bytes file = mapFile(path);
+  if (file.view.starts_with("PK\5\6"))
     return {};
   unzFile archive = unzOpen64(path.c_str());
   LATHE_REQUIRE(archive, "it is not a ZIP archive, or is cut short");
@@ -62,7 +73,7 @@ std::vector<ZipMember> readZip(const std::string &path) {
   std::vector<ZipMember> members;
   int status = unzGoToFirstFile(archive);
   for (; status == UNZ_OK; status = unzGoToNextFile(archive))
-    members.push_back(readMember(archive));
+    members.push_back(readMember(archive, file));
   LATHE_REQUIRE(status == UNZ_END_OF_LIST_OF_FILE, "its directory is damaged");
   return members;
 }

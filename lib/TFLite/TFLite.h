@@ -26,6 +26,8 @@ void fuseRnns(ModuleOp module);
 nn::Target liteRtTarget();
 /// Turns a module that is legal for that target into the tfl dialect.
 void exportModule(ModuleOp module);
+/// Stores the weights of such a module as sparse blocks where that is smaller. Returns how many.
+int64_t sparsify(ModuleOp module);
 /// Writes a module in the tfl dialect. Only one constant is in memory at a time.
 void writeFile(ModuleOp module, const AtomicFile &file);
 

@@ -14,8 +14,14 @@ struct QuantizedRow {
 
 // clang-format off
 constexpr auto kQuantizedRows = std::to_array<QuantizedRow>({
-  {"reshape expand_dims squeeze shape", 1, 1, 1},
-  {"hard_swish prelu relu_n1_to_1 relu_0_to_1 div gather_nd", 1, 1, 0},
+  {"reshape expand_dims squeeze shape select_v2", 1, 1, 1},
+  {"hard_swish prelu relu_n1_to_1 relu_0_to_1 div", 1, 1, 0},
+  {"gather_nd", 1, 1, 3},
+  {"elu", 0, 1, 0},
+  {"tile", 1, 3, 0},
+  {"reverse_v2", 1, 3, 1},
+  {"fill", 0, 3, 3},
+  {"dynamic_update_slice", 0, 1, 4},
   {"quantize leaky_relu", 1, 1, 2},
   {"add sub concatenation average_pool_2d max_pool_2d softmax logistic tanh relu6 mean "
    "reduce_max reduce_min pad padv2 mirror_pad pack dequantize topk_v2", 1, 2, 3},
@@ -27,7 +33,7 @@ constexpr auto kQuantizedRows = std::to_array<QuantizedRow>({
   {"relu unpack broadcast_to", 2, 2, 3},
   {"gelu", 2, 2, 0},
   {"abs rsqrt batch_matmul", 0, 2, 3},
-  {"exp log", 0, 2, 2},
+  {"exp log sqrt", 0, 2, 2},
   {"squared_difference", 0, 2, 0},
   {"conv_2d", 1, 3, 4},
   {"depthwise_conv_2d", 1, 3, 5},
@@ -67,6 +73,7 @@ int versionForQuantized(const Operator &row, Operation *op) {
     const kernels::Quantization numbers = nn::quantizationOf(data.getType());
     need(true, quantizedVersion(row, numbers.storage));
     need(row.name == "sub" && numbers.storage == DType::I16, 5);
+    need(row.name == "gather" && isNarrow(numbers), 7);
     need(quantizes && numbers.scales.size() > 1, 3);
     need(row.name == "dequantize" && numbers.scales.size() > 1, 5);
     need(row.name == "dequantize" && isNarrow(numbers), 6);

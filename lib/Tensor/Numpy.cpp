@@ -103,7 +103,7 @@ std::string toUtf8(StringRef utf32) {
   return text;
 }
 
-Tensor parseNpy(const Bytes &file) {
+StoredArray parseNpy(StringRef name, const Bytes &file) {
   Bytes data = file;
   const Header header = takeHeader(data.view);
   const bool unicode = header.code.starts_with("U");
@@ -125,13 +125,13 @@ Tensor parseNpy(const Bytes &file) {
   if (header.fortranOrder)
     data = toRowMajor(data.view, header.shape, width);
   if (!text)
-    return Tensor::over(dtype, header.shape, data);
+    return {name.str(), dtype, header.shape, data};
   std::vector<std::string> strings;
   for (int64_t i = 0; i < count; ++i) {
     const StringRef element = data.view.substr(i * width, width);
     strings.push_back(StringRef(unicode ? toUtf8(element) : element.str()).rtrim('\0').str());
   }
-  return Tensor::ofStrings(header.shape, std::move(strings));
+  return {name.str(), dtype, header.shape, {}, Tensor::ofStrings(header.shape, std::move(strings))};
 }
 
 std::string formatNpy(const Tensor &array) {
@@ -163,21 +163,36 @@ std::string formatNpy(const Tensor &array) {
 
 } // namespace
 
-NamedTensors readArrays(const std::string &path) {
+Tensor StoredArray::part(int64_t first, Dims extents) const {
+  const size_t width = sizeOf(dtype);
+  return strings ? strings.part(first, extents)
+                 : Tensor::over(dtype, extents,
+                                numbers.share(numbers.view.substr(first * width,
+                                                                  elementCount(extents) * width)));
+}
+
+std::vector<StoredArray> openArrays(const std::string &path) {
   const Bytes file = mapFile(path);
-  return within(cat("cannot read ", quote(path)), [&]() -> NamedTensors {
+  return within(cat("cannot read ", quote(path)), [&]() -> std::vector<StoredArray> {
     if (file.view.starts_with(kMagic))
-      return {{"", parseNpy(file)}};
+      return {parseNpy("", file)};
     LATHE_REQUIRE(file.view.starts_with("PK"), "it is not an .npz or .npy file");
-    NamedTensors arrays;
+    std::vector<StoredArray> arrays;
     for (const ZipMember &member : readZip(path)) {
       StringRef name = member.name;
       if (name.consume_back(".npy"))
-        arrays.push_back({name.str(), within(cat("array ", quote(name)),
-                                             [&] { return parseNpy(member.content); })});
+        arrays.push_back(
+            within(cat("array ", quote(name)), [&] { return parseNpy(name, member.content); }));
     }
     return arrays;
   });
+}
+
+NamedTensors readArrays(const std::string &path) {
+  NamedTensors arrays;
+  for (const StoredArray &array : openArrays(path))
+    arrays.push_back({array.name, array.part(0, array.shape)});
+  return arrays;
 }
 
 void writeArrays(const AtomicFile &file, const NamedTensors &arrays) {

@@ -8,6 +8,21 @@ namespace lathe {
 /// either memory order; text becomes UTF-8 strings. Pickled objects are refused.
 NamedTensors readArrays(const std::string &path);
 
+/// An array that is still in its mapped file, unless that is compressed.
+struct StoredArray {
+  std::string name;
+  DType dtype;
+  Shape shape;
+  /// Row-major numbers, perhaps misaligned; or else strings.
+  Bytes numbers;
+  Tensor strings;
+
+  /// The elements from `first` on, as many as `extents` holds.
+  [[nodiscard]] Tensor part(int64_t first, Dims extents) const;
+};
+/// As readArrays, for those who need only a part at a time.
+std::vector<StoredArray> openArrays(const std::string &path);
+
 /// Writes an .npz file. NumPy has no bfloat16, so that is widened to float32.
 void writeArrays(const AtomicFile &file, const NamedTensors &arrays);
 

@@ -26,6 +26,7 @@ void addFlag(CLI::App &app, const Flag &flag) {
 int parseAndRun(int argc, char **argv, const ConvertHooks &hooks) {
   const std::array verbs{
       convertVerb(hooks), //
+      calibrateVerb(),    //
       runVerb(),          //
       verifyVerb(),       //
       inspectVerb(),      //

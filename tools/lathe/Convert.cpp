@@ -1,6 +1,5 @@
 #include "lathe/Printing.h"
 #include "lathe/Verb.h"
-#include "llvm/ADT/ScopeExit.h"
 
 namespace lathe::cli {
 namespace {
@@ -25,14 +24,7 @@ private:
 
 void convertAndPrint(ConvertOptions job, bool printsJson, const json::Object &more) {
   const auto start = std::chrono::steady_clock::now();
-  const ConvertReport report = [&] {
-    if (!llvm::errs().is_displayed())
-      return convert(job);
-    constexpr const char *kClearLine = "\r\x1b[K";
-    job.progress = [](StringRef stage) { llvm::errs() << kClearLine << stage << "..."; };
-    const llvm::scope_exit clear([] { llvm::errs() << kClearLine; });
-    return convert(job);
-  }();
+  const ConvertReport report = showingProgress(job, convert);
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   printWarnings(report.warnings);
@@ -41,6 +33,10 @@ void convertAndPrint(ConvertOptions job, bool printsJson, const json::Object &mo
                  << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
                  << ", in " << brief(seconds) << " s\n"
                  << summarize(report.operators, 6) << "\n"
+                 << (report.quantization ? summarize(*report.quantization) : "")
+                 << (report.quantization && report.verification.verified
+                         ? "the file matches the quantized graph; "
+                         : "")
                  << verdictOf(report.verification) << "\n";
     return;
   }

@@ -31,4 +31,38 @@ std::string verdictOf(const Verification &verification) {
              brief(verification.maxError));
 }
 
+std::string summarize(const QuantizeReport &report) {
+  std::string text = "ops by precision";
+  for (StringRef separator = ": "; const auto &[mode, count] : report.opsByMode())
+    text += cat(std::exchange(separator, ", "), count, " ", mode);
+  text +=
+      report.recipeFile.empty() ? "\n" : cat("; the recipe is in ", quote(report.recipeFile), "\n");
+  std::vector<std::string> small;
+  for (const quant::LayerError &layer : report.layers)
+    if (layer.outcome.obstacle == quant::Outcome::Obstacle::FewWeights)
+      small.push_back(layer.layer);
+  if (!small.empty())
+    text += cat("left float, with under ", counted(report.recipe.minElements, "weight"), ": ",
+                quoteAll(small, 3), "\n");
+  if (!report.quality)
+    return text;
+  text += cat("against the source, on ", counted(report.quality->samples, "sample"), " of ",
+              report.measuredOn, ":\n");
+  for (const auto &[signature, name, closeness] : report.quality->outputs) {
+    text += cat("  ", quote(name), ":");
+    if (closeness.sqnr())
+      text +=
+          cat(" SQNR ", brief(*closeness.sqnr()), " dB", closeness.agreement() ? ", top-1" : "");
+    text += closeness.agreement() ? cat(" agreement ", brief(100 * *closeness.agreement()), "%\n")
+                                  : "\n";
+  }
+  if (report.quality->accuracy)
+    text += cat("  accuracy ", brief(*report.quality->accuracy), "%, from ",
+                brief(*report.quality->floatAccuracy), "%\n");
+  for (const quant::LayerError &layer : report.worstLayers(3))
+    text += cat("  noisy layer ", quote(layer.layer), " (", layer.op, "): ", brief(*layer.sqnr),
+                " dB\n");
+  return text;
+}
+
 } // namespace lathe::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Driver/Json.h"
+#include "llvm/ADT/ScopeExit.h"
 
 namespace lathe::cli {
 
@@ -12,5 +13,18 @@ void printWarnings(ArrayRef<std::string> warnings);
 std::string summarize(const Counts &counts, size_t limit);
 
 std::string verdictOf(const Verification &verification);
+/// A few lines: the modes, each output's quality, and the worst layers.
+std::string summarize(const QuantizeReport &report);
+
+/// Runs `work`, with its stages on one line of the terminal, if there is one.
+template <typename Report>
+Report showingProgress(ConvertOptions job, Report (&work)(const ConvertOptions &)) {
+  if (!llvm::errs().is_displayed())
+    return work(job);
+  constexpr const char *kClearLine = "\r\x1b[K";
+  job.progress = [](StringRef stage) { llvm::errs() << kClearLine << stage << "..."; };
+  const llvm::scope_exit clear([] { llvm::errs() << kClearLine; });
+  return work(job);
+}
 
 } // namespace lathe::cli

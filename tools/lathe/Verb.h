@@ -25,6 +25,7 @@ Flag modelFlag(std::string &path);
 void convertAndPrint(ConvertOptions job, bool printsJson, const llvm::json::Object &more = {});
 
 std::unique_ptr<Verb> convertVerb(const ConvertHooks &hooks);
+std::unique_ptr<Verb> calibrateVerb();
 std::unique_ptr<Verb> runVerb();
 std::unique_ptr<Verb> verifyVerb();
 std::unique_ptr<Verb> inspectVerb();

@@ -54,6 +54,8 @@ public:
       : reference(reference), candidate(candidate), tolerance(toleranceFor(reference, options)) {
     for (const std::string &file : options.dataFiles)
       addData(file);
+    for (const auto &[signature, inputs] : options.inputs)
+      trials.push_back({signatureOf(reference, signature), inputs});
     const bool hasData = !trials.empty();
     for (FuncOp function : signaturesOf(reference))
       if (llvm::none_of(trials, [&](const Trial &trial) { return trial.function == function; }))

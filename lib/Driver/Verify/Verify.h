@@ -7,6 +7,8 @@ namespace lathe {
 struct VerifyOptions {
   /// .npz files, run in order. A signature whose inputs they lack gets seeded inputs.
   std::vector<std::string> dataFiles;
+  /// More runs, by signature.
+  std::vector<std::pair<std::string, Tensors>> inputs;
   std::optional<double> rtol;
   std::optional<double> atol;
 };

@@ -35,7 +35,7 @@ Values improve(Builder &b, Operation *op, const Verdict &verdict, const Target &
 
 } // namespace
 
-void legalize(ModuleOp module, const Target &target) {
+void legalizeWherePossible(ModuleOp module, const Target &target) {
   Rules decompositions;
   addTranscendentalDecompositions(decompositions);
   addDecompositions(decompositions);
@@ -50,7 +50,10 @@ void legalize(ModuleOp module, const Target &target) {
                                                 : improve(b, op, verdict, target, decompositions);
   });
   rewrite(module, rules);
+}
 
+void legalize(ModuleOp module, const Target &target) {
+  legalizeWherePossible(module, target);
   std::vector<Blocker> blockers = opaqueBlockers(module);
   module.walk([&](Operation *op) {
     if (const Verdict verdict = needsJudging(op) ? target.judge(op) : Verdict();

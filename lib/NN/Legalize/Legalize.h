@@ -26,5 +26,7 @@ struct Target {
 /// Rewrites the ops that `target` does not take until it takes all. Throws one error that lists
 /// every op that is left, and every op that import could not understand.
 void legalize(ModuleOp module, const Target &target);
+/// The same, but leaves such ops as they are.
+void legalizeWherePossible(ModuleOp module, const Target &target);
 
 } // namespace lathe::nn

@@ -2,6 +2,7 @@
 
 #include "Kernels/Movement.h"
 #include "NN/IR/ChannelOps.h"
+#include "NN/IR/QuantizedOps.h"
 #include "NN/IR/SearchOps.h"
 #include "NN/Transforms/Match.h"
 #include "TFLite/Export/Quantized.h"
@@ -168,9 +169,12 @@ Spelling::Operand biasOrZeros(Value bias, Value result) {
 
 Spelling spellOp(MatmulOp op) {
   const bool isBare = !op.getBias() && op.getActivation() == Activation::None;
+  // LiteRT expands small weights once, and then treats them as constant.
+  auto expanded = op.getWeights().getDefiningOp<DequantizeOp>();
+  const bool isFixed = isConstant(expanded ? expanded.getInput() : op.getWeights());
   const bool isDense = rankOf(op.getWeights()) == 2 && !op.getTransposeInput() &&
                        specOf(op.getWeights()).isStatic() &&
-                       (isConstant(op.getWeights()) || !isBare);
+                       ((isFixed && (!expanded || op.getTransposeWeights())) || !isBare);
   if (!isDense)
     return isBare ? plain("batch_matmul", op)
                         .with("adj_x", op.getTransposeInput())

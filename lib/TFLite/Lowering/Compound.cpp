@@ -1,4 +1,5 @@
 // Builtins that have no nn op of their own.
+#include "NN/IR/FakeQuantization.h"
 #include "NN/IR/Idioms.h"
 #include "NN/Import/Lowerings.h"
 #include "NN/Import/Positions.h"
@@ -54,8 +55,11 @@ Values lowerFakeQuant(Builder &b, Node &n) {
   const float scale = (high - low) / steps;
   const float zero = std::round(std::clamp(-low / scale, 0.0F, steps));
   const float first = -zero * scale;
-  const Value above = b.sub(clamp(b, n[0], first, (steps - zero) * scale), first);
-  return b.add(b.mul(b.unary(Unary::Floor, b.add(b.mul(above, 1 / scale), 0.5)), scale), first);
+  const TrainedGrid grid{b.scalar(DType::F32, scale), b.scalar(DType::F32, zero), (1 << bits) - 1};
+  return fakeQuantize(b, n[0], grid, {}, [&](Builder &b, ValueRange in) {
+    const Value above = b.sub(clamp(b, in[0], first, (steps - zero) * scale), first);
+    return b.add(b.mul(b.unary(Unary::Floor, b.add(b.mul(above, 1 / scale), 0.5)), scale), first);
+  });
 }
 
 Values lowerBucketize(Builder &b, Node &n) {

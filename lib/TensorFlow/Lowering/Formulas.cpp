@@ -1,5 +1,6 @@
 // Arithmetic that is a short formula of simpler ops.
 #include "NN/IR/ChannelOps.h"
+#include "NN/IR/FakeQuantization.h"
 #include "NN/IR/Idioms.h"
 #include "TensorFlow/Lowering/Families.h"
 
@@ -85,20 +86,24 @@ Values lowerLinSpace(Builder &b, Node &n) {
 }
 
 /// Rounds to the grid nearest to [low, high] that holds 0.
-Value fakeQuantize(Builder &b, const Node &n, Value low, Value high) {
+Value roundToGrid(Builder &b, const Node &n, Value low, Value high) {
   const double first = n.flag("narrow_range") ? 1 : 0;
   const double last = std::exp2(static_cast<double>(n.integer("num_bits", 8))) - 1;
-  auto round = [&](Value x) { return b.unary(Unary::Floor, b.add(x, 0.5)); };
+  auto round = [](Builder &b, Value x) { return b.unary(Unary::Floor, b.add(x, 0.5)); };
   // An empty range gives zeros.
   const Value isEmpty = b.equal(low, high);
   const Value span = b.select(isEmpty, 1, b.sub(high, low));
   const Value scale = b.div(span, last - first);
   const Value inverse = b.div(last - first, span);
-  const Value zero = round(clamp(b, b.sub(first, b.div(low, scale)), first, last));
-  const Value bottom = b.mul(b.sub(first, zero), scale);
-  const Value steps =
-      b.mul(b.sub(clamp(b, n[0], bottom, b.mul(b.sub(last, zero), scale)), bottom), inverse);
-  return b.mul(round(b.sub(steps, b.sub(zero, first))), b.select(isEmpty, 0.0, scale));
+  const Value zero = round(b, clamp(b, b.sub(first, b.div(low, scale)), first, last));
+  const TrainedGrid grid{b.select(isEmpty, 0.0, scale), b.sub(zero, first),
+                         static_cast<int64_t>(last - first)};
+  const Values parameters{b.mul(b.sub(first, zero), scale), b.mul(b.sub(last, zero), scale),
+                          inverse, grid.zero, grid.scale};
+  return fakeQuantize(b, n[0], grid, parameters, [&](Builder &b, ValueRange in) {
+    const Value steps = b.mul(b.sub(clamp(b, in[0], in[1], in[2]), in[1]), in[3]);
+    return b.mul(round(b, b.sub(steps, in[4])), in[5]);
+  });
 }
 
 /// (x, low, high) or (x, low, high, bits)
@@ -124,10 +129,15 @@ Values lowerQuantizeAndDequantize(Builder &b, Node &n) {
                     std::numeric_limits<float>::max());
   };
   const Value scale = b.min(scaleFor(first, low), scaleFor(last, high));
-  const Value steps = clamp(b, b.mul(x, scale), first, last);
   const bool tiesToEven = n.text("round_mode", "HALF_TO_EVEN") == "HALF_TO_EVEN";
-  return b.div(tiesToEven ? b.unary(Unary::Round, steps) : b.unary(Unary::Floor, b.add(steps, 0.5)),
-               scale);
+  const TrainedGrid grid{b.div(1, scale), b.scalar(dtypeOf(x), -first),
+                         static_cast<int64_t>(std::min(last - first, 1e18))};
+  return fakeQuantize(b, x, grid, scale, [&](Builder &b, ValueRange in) {
+    const Value steps = clamp(b, b.mul(in[0], in[1]), first, last);
+    return b.div(tiesToEven ? b.unary(Unary::Round, steps)
+                            : b.unary(Unary::Floor, b.add(steps, 0.5)),
+                 in[1]);
+  });
 }
 
 } // namespace
@@ -171,11 +181,11 @@ void addFormulaOps(Operators &rows) {
   });
 
   rows.add("FakeQuantWithMinMaxArgs", [](Builder &b, Node &n) -> Values {
-    return fakeQuantize(b, n, b.scalar(DType::F32, n.real("min", -6)),
-                        b.scalar(DType::F32, n.real("max", 6)));
+    return roundToGrid(b, n, b.scalar(DType::F32, n.real("min", -6)),
+                       b.scalar(DType::F32, n.real("max", 6)));
   });
   rows.add("FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel",
-           [](Builder &b, Node &n) -> Values { return fakeQuantize(b, n, n[1], n[2]); });
+           [](Builder &b, Node &n) -> Values { return roundToGrid(b, n, n[1], n[2]); });
   rows.add("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4",
            lowerQuantizeAndDequantize);
 }

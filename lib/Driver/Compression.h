@@ -1,0 +1,82 @@
+// The quantizer's place in a conversion: its options, its data and its verdict.
+#pragma once
+
+#include "Driver/Dataset.h"
+#include "Driver/Verify/Verify.h"
+#include "Quantize/LayerErrors.h"
+#include "Quantize/Quality.h"
+
+namespace lathe {
+
+struct CalibrationData {
+  /// Samples, or statistics that `lathe calibrate` wrote.
+  std::vector<std::string> paths;
+  ImageOptions images;
+};
+
+/// What is given here overrides the recipe.
+struct QuantizeOptions {
+  std::optional<quant::Mode> mode;
+  bool searches = false;
+  std::string recipeFile;
+  std::string recipeToWrite;
+  std::optional<int64_t> minElements, blockSize;
+  std::optional<DType> ioType;
+  bool integerOnly = false;
+  CalibrationData calibration;
+  std::vector<std::string> evalPaths;
+  quant::Budget budget;
+};
+
+Flags flagsOf(CalibrationData &data);
+Flags flagsOf(QuantizeOptions &options);
+
+struct QuantizeReport {
+  quant::Recipe recipe;
+  bool wasSearched = false;
+  /// Empty if none was written.
+  std::string recipeFile;
+  int64_t calibrationSamples = 0;
+  /// Against the source model. Nothing under --no-verify, unless there is a budget.
+  std::optional<quant::Quality> quality;
+  /// "the --eval samples", "seeded inputs"...
+  std::string measuredOn;
+  std::vector<quant::LayerError> layers;
+
+  /// How many ops compute in each mode.
+  [[nodiscard]] std::map<std::string, int64_t> opsByMode() const;
+  /// Those that add the most noise, worst first.
+  [[nodiscard]] std::vector<quant::LayerError> worstLayers(size_t most) const;
+};
+
+/// The recipe that the options spell, or nothing if they ask for no quantization. Throws if they
+/// contradict each other.
+std::optional<quant::Recipe> recipeOf(const QuantizeOptions &options);
+
+struct CompressionJob {
+  const QuantizeOptions &options;
+  quant::Recipe recipe;
+  const nn::Target &target;
+  /// Null under --no-verify.
+  const VerifyOptions *verification;
+  std::function<void(StringRef)> progress;
+};
+
+struct Compressed {
+  mlir::OwningOpRef<ModuleOp> module;
+  QuantizeReport report;
+  /// Real inputs, to hold the written file against `module` on.
+  std::vector<std::pair<std::string, Tensors>> inputs;
+};
+
+/// Quantizes `optimized`, which it uses up, and measures the result against `reference`. Throws an
+/// error of kind Mismatch if that misses the budget.
+Compressed compress(ModuleOp reference, ModuleOp optimized, const CompressionJob &job);
+
+/// The statistics of the data, as the text of a file, and how many samples they cover.
+std::pair<std::string, int64_t> gatherStatistics(ModuleOp reference, ModuleOp optimized,
+                                                 const CalibrationData &data,
+                                                 const nn::Target &target,
+                                                 const std::function<void(StringRef)> &progress);
+
+} // namespace lathe

@@ -1,0 +1,115 @@
+#include "Driver/Compression.h"
+#include "Quantize/Search.h"
+
+namespace lathe {
+namespace {
+
+using quant::Mode;
+
+/// With a budget but no --eval, every fourth sample judges.
+constexpr int64_t kHoldOutEvery = 4;
+
+Flag modeFlag(QuantizeOptions &options) {
+  std::vector<std::string> names = quant::modeNames();
+  names[static_cast<size_t>(Mode::Float)] = "auto";
+  return choiceFlag("--quantize",
+                    "How to quantize; auto searches for the smallest model within a budget", names,
+                    [&options](size_t index) {
+                      options.mode = static_cast<Mode>(index);
+                      options.searches = options.mode == Mode::Float;
+                    });
+}
+
+void checkUnused(const QuantizeOptions &options) {
+  for (const auto &[isGiven, flag] :
+       {std::pair(!options.calibration.paths.empty(), "--calibration"),
+        {!options.evalPaths.empty(), "--eval"},
+        {options.budget.minSqnr.has_value(), "--min-sqnr"},
+        {options.budget.maxAccuracyDrop.has_value(), "--max-accuracy-drop"},
+        {options.ioType.value_or(DType::F32) != DType::F32, "--io-type"},
+        {options.integerOnly, "--integer-only"},
+        {options.blockSize.has_value(), "--block-size"},
+        {options.minElements.has_value(), "--min-elements"},
+        {!options.recipeToWrite.empty(), "--write-recipe"}})
+    if (isGiven)
+      misuse(cat(flag, " needs --quantize or --recipe"));
+}
+
+void check(const QuantizeOptions &options, const quant::Recipe &recipe) {
+  if (options.searches && !options.budget)
+    misuse("--quantize auto needs a budget: --min-sqnr or --max-accuracy-drop");
+  if (options.budget.maxAccuracyDrop && options.evalPaths.empty())
+    misuse("--max-accuracy-drop needs labelled samples: give --eval");
+  if (options.searches && !options.recipeFile.empty())
+    misuse("--quantize auto finds a recipe, and --recipe replays one; give one of them");
+  if (!recipe.hasIntegerActivations() && (recipe.integerOnly || recipe.ioType != DType::F32))
+    misuse(cat(recipe.integerOnly ? "--integer-only" : "--io-type",
+               " needs --quantize int8, int16x8, or auto with --integer-only"));
+  if (options.blockSize && !recipe.uses(Mode::WeightInt4))
+    misuse("--block-size needs --quantize weight-int4 or auto");
+  if (recipe.blockSize % 32 != 0)
+    misuse(cat("LiteRT needs a block size that is a multiple of 32, not ", recipe.blockSize));
+}
+
+} // namespace
+
+Flags flagsOf(CalibrationData &data) {
+  Flags flags{listFlag(
+      "--calibration", "DATA",
+      "Typical inputs: an .npz file, a folder of arrays or images, or statistics; may repeat",
+      data.paths)};
+  llvm::append_range(flags, flagsOf(data.images));
+  return flags;
+}
+
+Flags flagsOf(QuantizeOptions &options) {
+  Flags flags{
+      modeFlag(options),
+      choiceFlag("--io-type", "The dtype of float inputs and outputs (default: float)",
+                 quant::ioTypeNames(),
+                 [&options](size_t index) { options.ioType = quant::ioTypeAt(index); }),
+      switchFlag("--integer-only", "Fail if an op would compute on floats",
+                 [&options] { options.integerOnly = true; }),
+      countFlag("--min-elements", "Smaller weights stay float in the weight modes (default: 1024)",
+                [&options](int64_t count) { options.minElements = count; }),
+      countFlag("--block-size", "How many 4-bit weights share a scale (default: a whole channel)",
+                [&options](int64_t count) { options.blockSize = count; }),
+      numberFlag(
+          "--min-sqnr", "DB", "A budget: the least signal-to-noise ratio of any output",
+          [&options](double least) { options.budget.minSqnr = least; }, -kInfinity),
+      numberFlag("--max-accuracy-drop", "POINTS", "A budget: the most accuracy to lose on --eval",
+                 [&options](double most) { options.budget.maxAccuracyDrop = most; }),
+      listFlag("--eval", "DATA", "Samples to judge on, perhaps with 'labels'; may repeat",
+               options.evalPaths),
+      textFlag("--recipe", "FILE", "Quantize as this JSON file says", options.recipeFile),
+      textFlag("--write-recipe", "FILE",
+               "Where to write the recipe (default for auto: OUT.recipe.json)",
+               options.recipeToWrite)};
+  llvm::append_range(flags, flagsOf(options.calibration));
+  return flags;
+}
+
+std::optional<quant::Recipe> recipeOf(const QuantizeOptions &options) {
+  if (!options.mode && options.recipeFile.empty()) {
+    checkUnused(options);
+    return std::nullopt;
+  }
+  quant::Recipe recipe;
+  if (!options.recipeFile.empty()) {
+    const Bytes text = mapFile(options.recipeFile);
+    recipe = within("the recipe " + quote(options.recipeFile),
+                    [&] { return quant::parseRecipe(text.view); });
+  }
+  recipe.integerOnly |= options.integerOnly;
+  recipe.mode = options.searches ? quant::cheapestMode(recipe.integerOnly)
+                                 : options.mode.value_or(recipe.mode);
+  recipe.minElements = options.minElements.value_or(recipe.minElements);
+  recipe.blockSize = options.blockSize.value_or(recipe.blockSize);
+  recipe.ioType = options.ioType.value_or(recipe.ioType);
+  if (options.budget && options.evalPaths.empty() && recipe.holdOutEvery == 0)
+    recipe.holdOutEvery = kHoldOutEvery;
+  check(options, recipe);
+  return recipe;
+}
+
+} // namespace lathe

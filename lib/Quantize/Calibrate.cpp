@@ -1,0 +1,140 @@
+#include "Quantize/Calibrate.h"
+
+#include "Kernels/Window.h"
+#include "NN/Execute/Executor.h"
+#include "NN/IR/Module.h"
+#include "Quantize/Graph.h"
+#include "Quantize/Masks.h"
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+
+/// The moments of a layer come from about this many of its input vectors.
+constexpr int64_t kRowsWanted = 4096;
+
+bool hasMoments(Operation *op) {
+  return isDense(op) || (isa<ConvOp>(op) && weightedLayer(op) &&
+                         dimOf(op->getOperand(0), -1) == dimOf(op->getOperand(1), -1));
+}
+
+/// Adds `wanted` of the vectors that the layer multiplies, spread evenly but not in a pattern.
+void addRows(Moments &moments, Operation *op, const Tensor &x, int64_t wanted) {
+  const int64_t channels = x.dim(-1);
+  std::optional<kernels::Window> window;
+  if (auto conv = dyn_cast<ConvOp>(op))
+    window.emplace(kernels::spatial(x.shape()), kernels::spatial(shapeOf(conv.getWeights())),
+                   conv.getStrides(), conv.getDilations(), conv.getPadding());
+  const int64_t count = window ? x.dim(0) * window->outputCount() : x.size() / channels;
+  wanted = std::min(wanted, count);
+  std::minstd_rand jitter(moments.rows + 1);
+  for (int64_t i = 0; i < wanted; ++i) {
+    const int64_t row = count * i / wanted + static_cast<int64_t>(jitter() % (count / wanted));
+    float *out = moments.addRow();
+    auto copy = [&](int64_t tap, int64_t pixel) {
+      std::copy_n(x.data<float>() + pixel * channels, channels, out + tap * channels);
+    };
+    if (window)
+      window->forTaps(row, copy);
+    else
+      copy(0, row);
+  }
+}
+
+class Calibrator {
+public:
+  Calibrator(ModuleOp module, const CalibrationOptions &options, size_t sampleCount)
+      : module(module), options(options),
+        rowsPerRun(std::max<int64_t>(8, kRowsWanted / static_cast<int64_t>(sampleCount))) {
+    for (const auto &[value, key] : keysOf(module)) {
+      const bool byChannel = llvm::any_of(value.getUsers(), weightedLayer);
+      const bool isScores = llvm::all_of(value.getUsers(), [](Operation *user) {
+        return isa<SoftmaxOp>(user) && !cast<SoftmaxOp>(user).getLog();
+      });
+      if (byChannel || options.everyTensor)
+        watches[value] = {&statistics[key], byChannel, isScores};
+    }
+  }
+
+  Statistics run(const Samples &samples) {
+    Executor executor(
+        module, {.keepsWeights = samples.size() > 1,
+                 .repeatsRandom = true,
+                 .before = [&](Operation *op, MutableArrayRef<Tensor> in) { observeLayer(op, in); },
+                 .after = [&](Operation *op, Inputs out) { observe(op->getResults(), out); }});
+    for (auto [i, load] : llvm::enumerate(samples)) {
+      if (options.progress)
+        options.progress(cat("calibrating on sample ", i + 1, " of ", samples.size()));
+      const Sample sample = load();
+      FuncOp function = signatureOf(module, sample.signature);
+      observe(function.getArguments(), sample.inputs);
+      for (const Value input : function.getArguments())
+        if (const auto watch = watches.find(input); watch != watches.end())
+          peaks[input].emplace_back(watch->second.current.peak(), sample.name);
+      within("the model fails on " + sample.name, [&] { executor.run(function, sample.inputs); });
+      for (auto &[value, watch] : watches)
+        watch.total->addSample(std::exchange(watch.current, {}));
+    }
+    if (options.moments)
+      for (auto &[op, moments] : *options.moments)
+        moments.flush();
+    warnOfFreaks();
+    return std::move(statistics);
+  }
+
+private:
+  struct Watch {
+    Spread *total;
+    bool byChannel;
+    bool isScores;
+    /// Of the sample that is running; a loop adds to it on each trip.
+    Summary current;
+  };
+
+  void observe(ValueRange values, Inputs tensors) {
+    for (auto [value, tensor] : llvm::zip(values, tensors))
+      if (const auto found = watches.find(value); found != watches.end()) {
+        Watch &watch = found->second;
+        watch.current.add(watch.isScores ? relevantScores(tensor) : tensor, watch.byChannel);
+      }
+  }
+
+  void observeLayer(Operation *op, Inputs in) {
+    if (!options.moments || !hasMoments(op) || in[0].size() == 0)
+      return;
+    Moments &moments = options.moments->try_emplace(op, in[1].size() / in[1].dim(0)).first->second;
+    if (moments.rows < 4 * kRowsWanted)
+      addRows(moments, op, in[0], rowsPerRun);
+  }
+
+  void warnOfFreaks() {
+    for (const auto &[input, found] : peaks) {
+      const float usual = watches[input].total->typical(kFreakGap).peak();
+      auto argument = cast<mlir::BlockArgument>(input);
+      const FuncOp function = cast<FuncOp>(argument.getOwner()->getParentOp());
+      for (const auto &[peak, name] : found)
+        if (peak > usual)
+          mlir::emitWarning(mlir::UnknownLoc::get(module.getContext()),
+                            cat("in ", name, " the input ",
+                                quote(inputsOf(function)[argument.getArgNumber()].name),
+                                " reaches ", brief(peak), ", but most samples stay within ",
+                                brief(usual), "; 8-bit ranges leave it out"));
+    }
+  }
+
+  ModuleOp module;
+  const CalibrationOptions &options;
+  int64_t rowsPerRun;
+  Statistics statistics;
+  llvm::DenseMap<Value, Watch> watches;
+  llvm::MapVector<Value, std::vector<std::pair<float, std::string>>> peaks;
+};
+
+} // namespace
+
+Statistics calibrate(ModuleOp module, const Samples &samples, const CalibrationOptions &options) {
+  return samples.empty() ? Statistics() : Calibrator(module, options, samples.size()).run(samples);
+}
+
+} // namespace lathe::quant

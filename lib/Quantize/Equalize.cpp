@@ -1,0 +1,127 @@
+#include "Quantize/Equalize.h"
+
+#include "NN/IR/Module.h"
+#include "NN/Transforms/Match.h"
+#include "Quantize/Graph.h"
+#include "Quantize/Numerics/Gains.h"
+#include "Quantize/Numerics/Range.h"
+#include "Quantize/Weights.h"
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+
+/// A constant operand that runs over the channels along `axis`.
+struct Parameter {
+  mlir::OpOperand *operand;
+  int64_t axis;
+};
+
+bool isChannelVector(Value value, int64_t channels) {
+  return isConstant(value) && rankOf(value) > 0 && dimOf(value, -1) == channels &&
+         elementsOf(value) == channels;
+}
+
+/// The constants that scale x's channels; none if there are no such. `between` receives the
+/// product in x = product + offset.
+SmallVector<Parameter> parametersOf(Value x, int64_t channels, Value &between) {
+  Operation *op = x.getDefiningOp();
+  if (!op || (activationOf(op) != Activation::None && activationOf(op) != Activation::Relu))
+    return {};
+  SmallVector<Parameter> found;
+  if (const Layer layer = weightedLayer(op)) {
+    if (!layer.weights().hasOneUse())
+      return {};
+    found.push_back({&op->getOpOperand(1), layer.channelAxis()});
+    if (layer.bias())
+      found.push_back({&op->getOpOperands().back(), 0});
+    return found;
+  }
+  if (BinaryOp sum = matchBinary(x, Binary::Add);
+      sum && isChannelVector(sum.getRhs(), channels) && sum.getLhs().hasOneUse()) {
+    found.push_back({&sum.getRhsMutable(), -1});
+    between = x = sum.getLhs();
+  }
+  BinaryOp product = matchBinary(x, Binary::Mul);
+  if (!product || !isChannelVector(product.getRhs(), channels))
+    return {};
+  found.push_back({&product.getRhsMutable(), -1});
+  return found;
+}
+
+bool takesChannels(mlir::OpOperand &use, int64_t channels, const Recipe &recipe) {
+  Operation *op = use.getOwner();
+  const Layer layer = weightedLayer(op);
+  return layer && use.getOperandNumber() == 0 && layer.weights().hasOneUse() &&
+         (isDense(op) || !isa<MatmulOp>(op)) && dimOf(layer.weights(), -1) == channels &&
+         storageOf(recipe.modeOf(layerOf(op)));
+}
+
+void scale(const Parameter &parameter, ArrayRef<float> factors) {
+  const Value constant = parameter.operand->get();
+  mlir::OpBuilder ops(parameter.operand->getOwner());
+  Builder b(ops, parameter.operand->getOwner()->getLoc());
+  Shape shape(rankOf(constant), 1);
+  shape[resolveAxis(parameter.axis, rankOf(constant))] = std::ssize(factors);
+  parameter.operand->set(
+      b.mul(constant,
+            b.constant(Tensor::ofDoubles(DType::F32, shape, llvm::to_vector_of<double>(factors)))));
+}
+
+void replaceSummary(Knowledge &knowledge, Value x, const Summary &summary) {
+  const float room = std::max(-knowledge.wide[x].low, knowledge.wide[x].high) /
+                     std::max(knowledge.typical[x].peak(), 1e-30F);
+  knowledge.wide[x] = {summary.low * room, summary.high * room};
+  knowledge.typical[x] = summary;
+}
+
+void equalizeAt(Value x, const Recipe &recipe, Knowledge &knowledge) {
+  const Summary *summary = knowledge.find(x);
+  const auto channels = static_cast<int64_t>(summary ? summary->channels.size() : 0);
+  Value between;
+  const SmallVector<Parameter> makers = parametersOf(x, channels, between);
+  if (channels < 2 || makers.empty() ||
+      !llvm::all_of(x.getUses(), [&](auto &use) { return takesChannels(use, channels, recipe); }))
+    return;
+  std::vector<Taker> takers;
+  for (Operation *user : x.getUsers())
+    takers.push_back(
+        {matrixOf(Layer(user), constantValue(user->getOperand(1))), isa<DepthwiseConvOp>(user)});
+  const std::vector<float> gains = bestGains(*summary, takers);
+  if (gains.empty())
+    return;
+
+  for (const Parameter &maker : makers)
+    scale(maker, gains);
+  const auto inverses = llvm::map_to_vector(gains, [](float gain) { return 1 / gain; });
+  for (Operation *user : x.getUsers()) {
+    scale({&user->getOpOperand(1), -1}, inverses);
+    if (const auto moments = knowledge.moments.find(user); moments != knowledge.moments.end())
+      moments->second.rescale(gains);
+  }
+  const Summary after = amplified(*summary, gains);
+  if (between) {
+    Summary product{after.samples};
+    for (auto [low, high, offset] :
+         llvm::zip(after.channels.lows, after.channels.highs,
+                   constantValue(makers[0].operand->get()).toDoubles())) {
+      product.low = std::min<float>(product.low, low - offset);
+      product.high = std::max<float>(product.high, high - offset);
+    }
+    replaceSummary(knowledge, between, product);
+  }
+  replaceSummary(knowledge, x, after);
+}
+
+} // namespace
+
+void equalize(ModuleOp module, const Recipe &recipe, Knowledge &knowledge) {
+  // Signatures often share weights, which would then be stored once for each.
+  if (signaturesOf(module).size() != 1)
+    return;
+  for (const auto &[value, key] : keysOf(module))
+    equalizeAt(value, recipe, knowledge);
+}
+
+} // namespace lathe::quant

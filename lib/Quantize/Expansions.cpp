@@ -1,0 +1,152 @@
+#include "Quantize/Expansions.h"
+
+#include "NN/IR/FakeQuantization.h"
+#include "NN/IR/Idioms.h"
+#include "NN/IR/Quantization.h"
+#include "NN/Transforms/Match.h"
+#include "Quantize/Graph.h"
+
+#include <numbers>
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+
+Quantization numbersOf(Value value) { return quantizationOf(value.getType()); }
+
+/// Arithmetic on quantized values.
+struct Steps {
+  Draft &d;
+  DType storage;
+
+  /// What `make` builds from floats, on `operands`.
+  Value step(ValueRange operands, const Quantization &result,
+             function_ref<Value(Builder &, ValueRange)> make) {
+    mlir::Block sketch;
+    for (const Value x : operands)
+      sketch.addArgument(isQuantized(x) ? d.b.type({DType::F32, specOf(x).shape}) : x.getType(),
+                         d.b.location);
+    mlir::OpBuilder ops(d.ops.getContext());
+    ops.setInsertionPointToEnd(&sketch);
+    Builder b(ops, d.b.location);
+    return d.quantized(make(b, sketch.getArguments()).getDefiningOp(), operands, result)[0];
+  }
+  Value binary(Binary kind, Value x, Value y, Quantization result,
+               Activation activation = Activation::None) {
+    const float least = kind == Binary::Mul
+                            ? numbersOf(x).scale() * numbersOf(y).scale()
+                            : std::max(numbersOf(x).scale(), numbersOf(y).scale()) / 128;
+    result.scales[0] = std::max(result.scales[0], least);
+    return step({x, y}, result, [&](Builder &b, ValueRange in) {
+      return b.binary(kind, in[0], in[1], activation);
+    });
+  }
+  Value logistic(Value x) {
+    return step(x, probabilities(storage),
+                [](Builder &b, ValueRange in) { return b.unary(Unary::Logistic, in[0]); });
+  }
+  Value number(double value, const Quantization &as) {
+    return d.convert(d.b.scalar(DType::F32, value), as);
+  }
+  Value number(double value) { return number(value, upTo(value)); }
+  [[nodiscard]] Quantization upTo(double peak) const {
+    return spanning({static_cast<float>(peak), static_cast<float>(peak)}, storage);
+  }
+};
+
+/// The gate of the tanh form, which is within 5e-4 of the exact one: logistic(x (a + b x^2)).
+Value geluGate(Steps &s, Value x) {
+  constexpr double kSaturated = 4.25;
+  const double a = 2 * std::sqrt(2 / std::numbers::pi);
+  const double b = a * 0.044715;
+  const double largest = a + b * kSaturated * kSaturated;
+  const Value near = s.d.convert(x, s.upTo(kSaturated));
+  const Value square = s.binary(Binary::Mul, near, near, s.upTo(kSaturated * kSaturated));
+  const Value bend = s.binary(Binary::Mul, square, s.number(b), s.upTo(largest));
+  const Value slope = s.binary(Binary::Add, bend, s.number(a), s.upTo(largest));
+  return s.logistic(s.binary(Binary::Mul, near, slope, s.upTo(largest * kSaturated)));
+}
+
+Value gateOf(Steps &s, Unary kind, Value x) {
+  if (kind == Unary::Swish)
+    return s.logistic(x);
+  if (kind != Unary::HardSwish)
+    return geluGate(s, x);
+  const Value ramp = s.binary(Binary::Add, x, s.number(3), s.upTo(6), Activation::Relu6);
+  return s.binary(Binary::Mul, ramp, s.number(1.0 / 6), s.upTo(1));
+}
+
+/// Integers are quantized numbers with a scale of 1.
+Value fromIntegers(Steps &s, Value x, const Quantization &result) {
+  Builder &b = s.d.b;
+  if (dtypeOf(x) == DType::Bool)
+    return s.step({x, s.number(1, result), s.number(0, result)}, result,
+                  [](Builder &b, ValueRange in) { return b.select(in[0], in[1], in[2]); });
+  if (sizeOf(dtypeOf(x)) > 1 && dtypeOf(x) != DType::I16) {
+    if (rangeOf(result).low < -2.0 * INT16_MAX || rangeOf(result).high > 2.0 * INT16_MAX)
+      return {};
+    x = b.cast(clamp(b, x, INT16_MIN, INT16_MAX), DType::I16);
+  } else if (s.storage == DType::I16) {
+    x = b.cast(x, DType::I16);
+  }
+  const auto bits = static_cast<int64_t>(8 * sizeOf(dtypeOf(x)));
+  const bool signs = isSigned(dtypeOf(x));
+  const Quantization whole{
+      dtypeOf(x), signs ? llvm::minIntN(bits) : 0, signs ? llvm::maxIntN(bits) : UINT8_MAX, {}, {1},
+      {0}};
+  return s.d.convert(reinterpret(b, x, s.d.typeOf(whole, x.getType())), result);
+}
+
+/// With under 8 bits, int8 saturates at the grid's bottom but not at its top.
+Value toTrainedGrid(Draft &d, Operation *op) {
+  const Quantization grid = *trainedRangeOf(op);
+  const Value x = d.as(op->getOperand(0), grid);
+  const int64_t last = trainedGridOf(op)->last;
+  if (last >= 254)
+    return x;
+  Steps s{d, DType::I8};
+  const Value top = s.number(rangeOf(grid).low + static_cast<float>(last) * grid.scale(), grid);
+  return s.step({x, top}, grid, [](Builder &b, ValueRange in) { return b.min(in[0], in[1]); });
+}
+
+} // namespace
+
+bool hasExpansion(Operation *op, DType storage) {
+  if (trainedGridOf(op))
+    return true;
+  if (op->getNumResults() != 1 || !isFloat32(op->getResult(0)))
+    return false;
+  const Value y = op->getResult(0);
+  if (isa<CastOp>(op))
+    return DTypeSet{DType::Bool, DType::I8, DType::U8, DType::I16, DType::I32, DType::I64}.has(
+        dtypeOf(op->getOperand(0)));
+  return matchUnary(y, Unary::Swish) ||
+         (storage == DType::I16 &&
+          (matchUnary(y, Unary::HardSwish) || matchUnary(y, Unary::Gelu) ||
+           matchUnary(y, Unary::GeluTanh) || matchBinary(y, Binary::SquaredDifference)));
+}
+
+Values expand(Draft &draft, Operation *op, DType storage) {
+  if (trainedGridOf(op))
+    return toTrainedGrid(draft, op);
+  Steps s{draft, storage};
+  const std::optional<Quantization> result = draft.ranges.of(op->getResult(0), storage);
+  if (!result)
+    return {};
+  if (isa<CastOp>(op)) {
+    const Value made = fromIntegers(s, draft.made(op->getOperand(0)), *result);
+    return made ? made : Values();
+  }
+  const auto in =
+      llvm::map_to_vector(op->getOperands(), [&](Value x) { return draft.asIntegers(x, storage); });
+  if (llvm::is_contained(in, Value()))
+    return {};
+  if (auto unary = dyn_cast<UnaryOp>(op))
+    return s.binary(Binary::Mul, in[0], gateOf(s, unary.getKind(), in[0]), *result);
+  const Value difference =
+      s.binary(Binary::Sub, in[0], in[1], s.upTo(std::sqrt(rangeOf(*result).high)));
+  return s.binary(Binary::Mul, difference, difference, *result);
+}
+
+} // namespace lathe::quant

@@ -1,0 +1,48 @@
+#include "Quantize/Graph.h"
+
+#include "NN/IR/Quantization.h"
+#include "NN/Transforms/Match.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace lathe::quant {
+
+using namespace nn;
+
+bool isFloat32(Value value) { return value && mlir::getElementTypeOrSelf(value).isF32(); }
+
+Layer weightedLayer(Operation *op) {
+  const Layer layer(op);
+  const bool fits = layer && isFloat32(layer.weights()) && isConstant(layer.weights()) &&
+                    elementsOf(layer.weights()) > 0 &&
+                    (!layer.bias() || isConstant(layer.bias())) && !isConstant(op);
+  return fits ? layer : Layer(nullptr);
+}
+
+bool isDense(Operation *op) {
+  auto matmul = dyn_cast<MatmulOp>(op);
+  return matmul && weightedLayer(op) && rankOf(matmul.getWeights()) == 2 &&
+         matmul.getTransposeWeights() && !matmul.getTransposeInput();
+}
+
+bool isLookup(Operation *op) {
+  auto gather = dyn_cast<GatherOp>(op);
+  return gather && !isConstant(op) && isConstant(gather.getInput()) && isFloat32(gather) &&
+         elementsOf(gather.getInput()) > 0;
+}
+
+bool sharesScale(Operation *op) { return onlyMovesElements(op) || isa<PoolOp, ResizeOp>(op); }
+
+bool isOption(mlir::OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  if (isa<PadOp>(op))
+    return operand.getOperandNumber() == 2 && uniformValue(operand.get()) == 0;
+  auto binary = dyn_cast<BinaryOp>(op);
+  return binary && binary.getKind() == Binary::Prelu && operand.getOperandNumber() == 1 &&
+         scalarValue(operand.get());
+}
+
+int64_t elementsOf(Value value) {
+  return specOf(value).isStatic() ? elementCount(shapeOf(value)) : 0;
+}
+
+} // namespace lathe::quant

@@ -1,0 +1,25 @@
+// Questions that the quantizer's steps all ask of a graph.
+#pragma once
+
+#include "NN/Transforms/Layer.h"
+
+namespace lathe::quant {
+
+bool isFloat32(Value value);
+
+/// `op` as a layer, if its weights are a float32 constant and its bias, if any, is constant.
+nn::Layer weightedLayer(Operation *op);
+/// Whether it is such a layer that multiplies the last axis by [outputs, inputs] weights.
+bool isDense(Operation *op);
+/// Whether `op` takes rows out of a float32 constant, as an embedding does.
+bool isLookup(Operation *op);
+
+/// Whether an integer kernel needs the op's float operands and results to have one scale.
+bool sharesScale(Operation *op);
+/// Whether an integer kernel takes that float operand as an option, and not as a tensor.
+bool isOption(mlir::OpOperand &operand);
+
+/// 0 if a size is not known.
+int64_t elementsOf(Value value);
+
+} // namespace lathe::quant

@@ -1,0 +1,14 @@
+// A float op as one or a few ops on quantized activations.
+#pragma once
+
+#include "Quantize/Draft.h"
+
+namespace lathe::quant {
+
+/// Whether the target can compute `op` on activations of that dtype.
+bool hasIntegerForm(Operation *op, DType storage, const nn::Target &target);
+
+/// For an op that has such a form. Nothing if a range that it needs is not known.
+nn::Values buildInIntegers(Draft &draft, Operation *op, DType storage);
+
+} // namespace lathe::quant

@@ -1,0 +1,15 @@
+// An attention mask adds -1e9 or so to a score. No integer range holds both that and the scores.
+#pragma once
+
+#include "NN/IR/Dialect.h"
+
+namespace lathe::quant {
+
+/// Makes each such constant before a softmax small, though still enough to hide its score.
+void tameMasks(ModuleOp module);
+
+/// The input of a softmax, with what is too far below its row's largest to matter raised to that
+/// level. So its range tells what the softmax needs.
+Tensor relevantScores(const Tensor &scores);
+
+} // namespace lathe::quant

@@ -1,0 +1,157 @@
+#include "Quantize/Prepare.h"
+
+#include "NN/IR/FakeQuantization.h"
+#include "NN/IR/Module.h"
+#include "NN/IR/Quantization.h"
+#include "NN/Transforms/Match.h"
+#include "NN/Transforms/Passes.h"
+#include "Quantize/Graph.h"
+#include "Quantize/Masks.h"
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+
+constexpr llvm::StringLiteral kTrainedWeights = "nn.trained_weights";
+
+/// Squares what is not yet rounded, unlike the float form.
+Values standardizeInIntegers(Builder &b, StandardizeOp op) {
+  auto mean = [&](Value x) { return b.make<ReduceOp>(x, op.getAxes(), Reduction::Mean, true); };
+  const Value x = op.getInput();
+  if (!isFloat32(x))
+    return {};
+  const Value centre = mean(x);
+  const Value variance = mean(b.binary(Binary::SquaredDifference, x, centre));
+  return b.mul(b.sub(x, centre), b.unary(Unary::Rsqrt, b.add(variance, op.getEpsilon())));
+}
+
+Values multiplyByInverse(Builder &b, BinaryOp op) {
+  if (op.getKind() != Binary::Div || !isFloat32(op) || !isConstant(op.getRhs()))
+    return {};
+  return b.binary(Binary::Mul, op.getLhs(), b.div(1, op.getRhs()), op.getActivation());
+}
+
+/// Whether an op that has a float kernel has none for integers, while its decomposition has.
+bool decomposesForIntegers(Operation *op) {
+  if (op->getNumResults() != 1 || !isFloat32(op->getResult(0)))
+    return false;
+  const Value y = op->getResult(0);
+  return matchUnary(y, Unary::Neg) || matchUnary(y, Unary::Square) || matchBinary(y, Binary::Pow);
+}
+
+/// The composites that stand for builtins such as L2_NORMALIZATION, whose bodies are plain floats.
+void openFloatBuiltins(ModuleOp module) {
+  module.walk([](CompositeOp op) {
+    auto isPlain = [](Operation &inner) {
+      return isa<Computation, ConstantOp, YieldOp>(inner) && !isQuantizedFamily(&inner);
+    };
+    auto isStored = [](Value input) {
+      return isa_and_nonnull<StateOp, CompositeOp>(input.getDefiningOp()) || isQuantized(input);
+    };
+    if (op.getSource().starts_with("tfl.") && op.getSource() != "tfl.sparse" &&
+        !op.getSource().contains("suppression") && llvm::all_of(op.getBody().front(), isPlain) &&
+        llvm::none_of(op.getInputs(), isStored))
+      openComposite(op);
+  });
+}
+
+void nameLayers(ModuleOp module) {
+  llvm::StringMap<int> counts;
+  module.walk([&](Operation *op) {
+    if (!isa<NNDialect>(op->getDialect()) || isConstant(op) || !layerOf(op).empty())
+      return;
+    std::string kind = describe(op);
+    llvm::replace(kind, ' ', '_');
+    op->setLoc(mlir::NameLoc::get(
+        mlir::StringAttr::get(op->getContext(), cat(kind, "_", counts[kind]++)), op->getLoc()));
+  });
+}
+
+bool doTheSame(FuncOp first, FuncOp second) {
+  return first.getArgAttrsAttr() == second.getArgAttrsAttr() &&
+         first.getResAttrsAttr() == second.getResAttrsAttr() &&
+         mlir::OperationEquivalence::isRegionEquivalentTo(
+             &first.getBody(), &second.getBody(), mlir::OperationEquivalence::IgnoreLocations);
+}
+
+} // namespace
+
+void adoptTrainedRanges(ModuleOp module, bool integers) {
+  if (!hasTrainedRanges(module))
+    return;
+  module.walk([&](CompositeOp op) {
+    if (integers && op.getSource() == "tfl.fake_quant")
+      openComposite(op);
+  });
+  simplify(module);
+  openFakeQuantization(module, [&](Operation *op) {
+    const TrainedGrid grid = *trainedGridOf(op);
+    const Value x = op->getOperand(0);
+    if (isConstant(x))
+      module->setAttr(kTrainedWeights, mlir::UnitAttr::get(op->getContext()));
+    return integers && isFloat32(x) && !isConstant(x) && scalarValue(grid.scale) > 0 &&
+           scalarValue(grid.zero) && grid.last > 0 && grid.last <= 255;
+  });
+}
+
+bool hasTrainedWeights(ModuleOp module) { return module->hasAttr(kTrainedWeights); }
+
+bool hasTrainedRanges(ModuleOp module) {
+  return module
+      .walk([](CompositeOp op) {
+        return trainedGridOf(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+void prepare(ModuleOp module, const Target &target, bool integers) {
+  if (integers) {
+    openFloatBuiltins(module);
+    tameMasks(module);
+    Rules rules;
+    rules.add(standardizeInIntegers);
+    rules.add(multiplyByInverse);
+    rewrite(module, rules);
+  }
+  const auto judge = [&](Operation *op) -> Verdict {
+    // A swish stays whole until its ranges are chosen, since it makes part of its input's idle.
+    if (isa<CompositeOp, StateOp, SetStateOp>(op) || op->getParentOfType<CompositeOp>() ||
+        (integers && op->getNumResults() == 1 && isFloat32(op->getResult(0)) &&
+         matchUnary(op->getResult(0), Unary::Swish)))
+      return {};
+    return integers && decomposesForIntegers(op) ? Verdict{Verdict::Kind::NoForm}
+                                                 : target.judge(op);
+  };
+  legalizeWherePossible(module, {judge, target.ownForms});
+  nameLayers(module);
+}
+
+std::vector<Alias> removeAliases(ModuleOp module) {
+  SmallVector<FuncOp> functions = signaturesOf(module);
+  // The default one stays, so that the keys of statistics do not depend on the others.
+  SmallVector<FuncOp> originals = functions;
+  std::ranges::partition(originals, [](FuncOp f) { return f.getName() == kDefaultSignature; });
+  std::vector<Alias> aliases;
+  for (auto [position, function] : llvm::enumerate(functions)) {
+    FuncOp original = *llvm::find_if(
+        originals, [&](FuncOp f) { return f == function || doTheSame(f, function); });
+    if (original != function)
+      aliases.push_back({function.getName().str(), original.getName().str(), position});
+  }
+  for (const Alias &alias : aliases)
+    functions[alias.position].erase();
+  return aliases;
+}
+
+void restoreAliases(ModuleOp module, ArrayRef<Alias> aliases) {
+  for (const Alias &alias : aliases) {
+    const SmallVector<FuncOp> functions = signaturesOf(module);
+    mlir::OpBuilder ops(functions[0]);
+    if (alias.position > 0)
+      ops.setInsertionPointAfter(functions[alias.position - 1]);
+    cast<FuncOp>(ops.clone(*signatureOf(module, alias.original))).setName(alias.name);
+  }
+}
+
+} // namespace lathe::quant

@@ -1,0 +1,73 @@
+#include "Quantize/Quantizer.h"
+
+#include "NN/IR/CompositeOps.h"
+#include "NN/IR/Quantization.h"
+#include "NN/IR/QuantizedOps.h"
+#include "Quantize/Equalize.h"
+#include "Quantize/Graph.h"
+#include "Quantize/Prepare.h"
+
+namespace lathe::quant {
+
+using namespace nn;
+
+Quantizer::Quantizer(ModuleOp prepared, const Target &target, const Recipe &recipe,
+                     Evidence evidence)
+    : prepared(prepared), weights(prepared, knowledge, recipe.methods), target(target) {
+  const bool integers = recipe.hasIntegerActivations();
+  const bool needsEveryTensor =
+      integers && evidence.samples.empty() && !evidence.statistics.empty();
+  merge(evidence.statistics,
+        calibrate(prepared, evidence.samples,
+                  {integers, recipe.methods.compensateRounding ? &knowledge.moments : nullptr,
+                   evidence.progress}));
+  knowledge.adopt(prepared, evidence.statistics, needsEveryTensor);
+  if (integers && recipe.methods.equalize && !hasTrainedWeights(prepared) &&
+      !hasTrainedRanges(prepared))
+    equalize(prepared, recipe, knowledge);
+  eraseDeadOps(prepared);
+  ranges.emplace(prepared, knowledge, recipe.methods);
+}
+
+Quantized Quantizer::apply(const Recipe &recipe) {
+  return translate(prepared, recipe, target, *ranges, weights);
+}
+
+std::vector<Blocker> floatBlockers(const Quantized &quantized) {
+  std::vector<Blocker> blockers;
+  for (const auto &[op, outcome] : quantized.outcomes)
+    if (outcome.mode == Mode::Float && !isa<ShapeOp>(op) &&
+        (op->getNumRegions() == 0 || isa<CompositeOp>(op)))
+      blockers.push_back(
+          {layerOf(op).str(),
+           cat(describe(op), ": --integer-only cannot be met, as ", explain(outcome.obstacle))});
+  // Floats of other widths, and what was dequantized in the source, are no outcome of the recipe.
+  ModuleOp module = *quantized.module;
+  if (blockers.empty())
+    module.walk([&](Operation *op) {
+      auto isReal = [](Value x) {
+        return findDType(x.getType()) && isFloat(realOf(dtypeOf(x))) && !isConstant(x);
+      };
+      if (!isConstant(op) && !isa<QuantizeOp, DequantizeOp, ShapeOp, mlir::func::ReturnOp>(op) &&
+          (llvm::any_of(op->getOperands(), isReal) || llvm::any_of(op->getResults(), isReal)))
+        blockers.push_back(
+            {layerOf(op).str(),
+             cat(describe(op), ": --integer-only cannot be met, as it computes on floats")});
+    });
+  return blockers;
+}
+
+StringRef explain(Outcome::Obstacle obstacle) {
+  switch (obstacle) {
+  case Outcome::Obstacle::FewWeights:
+    return "it has fewer weights than --min-elements";
+  case Outcome::Obstacle::NoForm:
+    return "the target has no quantized form of it";
+  case Outcome::Obstacle::NoRange:
+    return "no calibration sample reached it";
+  default:
+    return "the recipe or its neighbours leave it float";
+  }
+}
+
+} // namespace lathe::quant

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "NN/IR/Module.h"
+#include "Quantize/Translate.h"
+
+namespace lathe::quant {
+
+struct Evidence {
+  Samples samples;
+  /// Made earlier, perhaps elsewhere.
+  Statistics statistics;
+  std::function<void(StringRef)> progress;
+};
+
+/// Calibrates a prepared module once, and then quantizes it by any number of recipes.
+class Quantizer {
+public:
+  /// Later recipes may differ from `recipe` only in their modes, and not in whether activations are
+  /// integers. The module is changed, but keeps its meaning.
+  Quantizer(ModuleOp prepared, const nn::Target &target, const Recipe &recipe, Evidence evidence);
+
+  Quantized apply(const Recipe &recipe);
+
+  ModuleOp prepared;
+  Knowledge knowledge;
+  Weights weights;
+
+private:
+  const nn::Target &target;
+  std::optional<Ranges> ranges;
+};
+
+/// The ops that compute on floats, apart from the conversions of inputs and outputs.
+std::vector<nn::Blocker> floatBlockers(const Quantized &quantized);
+/// Why an op stays float, for the user.
+StringRef explain(Outcome::Obstacle obstacle);
+
+} // namespace lathe::quant

@@ -1,0 +1,258 @@
+#include "Quantize/Ranges.h"
+
+#include "Kernels/Elementwise.h"
+#include "NN/IR/FakeQuantization.h"
+#include "NN/IR/Module.h"
+#include "NN/IR/Quantization.h"
+#include "NN/Transforms/Match.h"
+#include "Quantize/Graph.h"
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+
+/// 16 bits can spare some range for values that calibration did not see.
+constexpr float kHeadroom = 1.5;
+
+Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
+
+Interval clampedTo(Interval range, Interval bounds) {
+  return {std::clamp(range.low, bounds.low, bounds.high),
+          std::clamp(range.high, bounds.low, bounds.high)};
+}
+
+std::optional<Interval> rangeOfConstant(Value value) {
+  if (!isConstant(value) || elementsOf(value) == 0)
+    return std::nullopt;
+  const Tensor values = constantValue(value);
+  const auto [low, high] = std::ranges::minmax(values.values<float>());
+  return std::isfinite(low) && std::isfinite(high) ? std::optional(Interval{low, high})
+                                                   : std::nullopt;
+}
+
+/// Whether clipping the op's operand has the same effect as clipping its results.
+bool passesOn(Operation *op) {
+  return onlyMovesElements(op) ? !isa<TopKOp, ArgReduceOp, ShapeOp>(op)
+                               : isa<PoolOp>(op) && cast<PoolOp>(op).getKind() == Reduction::Max &&
+                                     activationOf(op) == Activation::None;
+}
+
+/// Whether the use turns on which values are largest, or magnifies errors at the range's ends.
+bool forbidsClipping(Operation *user) {
+  auto unary = dyn_cast<UnaryOp>(user);
+  return isa<mlir::func::ReturnOp, SoftmaxOp, TopKOp, ArgReduceOp>(user) ||
+         (unary && llvm::is_contained({Unary::Rsqrt, Unary::Log}, unary.getKind()));
+}
+
+Interval neededByFunction(Unary kind) {
+  switch (kind) {
+  case Unary::Logistic:
+    return {-10, 10};
+  case Unary::Tanh:
+    return {-5, 5};
+  case Unary::HardSwish:
+    return {.low = -3};
+  case Unary::Gelu:
+  case Unary::GeluTanh:
+    return {.low = -5};
+  case Unary::Swish:
+  case Unary::Elu:
+    return {.low = -13};
+  default:
+    return clampOf(kind).value_or(Interval());
+  }
+}
+
+/// The result of a loop or branch that a yield's operand, or a loop's operand, goes to.
+Value placeOf(mlir::OpOperand &use) {
+  Operation *op = use.getOwner();
+  Operation *holder = isa<YieldOp>(op) ? op->getParentOp() : op;
+  const bool carries = isa<WhileOp>(holder) || (holder != op && isa<IfOp>(holder));
+  return carries && isFloat32(use.get()) ? holder->getResult(use.getOperandNumber()) : Value();
+}
+
+} // namespace
+
+Ranges::Ranges(ModuleOp module, const Knowledge &knowledge, Methods methods)
+    : knowledge(knowledge), methods(methods) {
+  llvm::StringMap<Values> held;
+  module.walk([&](ReadVariableOp read) { held[read.getVariable()].push_back(read); });
+  module.walk(
+      [&](AssignVariableOp write) { held[write.getVariable()].push_back(write.getValue()); });
+  for (const auto &entry : held)
+    if (isFloat32(entry.second[0]))
+      variables[entry.first()] = chooseForAll(entry.second);
+  for (FuncOp function : signaturesOf(module))
+    visit(function.front());
+}
+
+/// Users come before what they use.
+void Ranges::visit(mlir::Block &block) {
+  auto decide = [&](ValueRange values) {
+    for (const Value value : values)
+      if (isFloat32(value)) {
+        const std::optional<Choice> choice = choose(value);
+        choices[value] = choice;
+      }
+  };
+  for (Operation &op : llvm::reverse(block)) {
+    if (isConstant(&op))
+      continue;
+    decide(op.getResults());
+    if (auto loop = dyn_cast<WhileOp>(op))
+      for (auto [result, first, next] : llvm::zip(loop.getResults(), loop.getInitial(),
+                                                  loop.getBody().front().back().getOperands()))
+        if (isFloat32(result))
+          choices[result] = chooseForAll({first, next, result});
+    if (isa<WhileOp, IfOp>(op))
+      for (mlir::Region &region : op.getRegions())
+        visit(region.front());
+  }
+  if (auto loop = dyn_cast<WhileOp>(block.getParentOp()))
+    for (auto [argument, result] : llvm::zip(block.getArguments(), loop.getResults()))
+      choices[argument] = std::optional(choices.lookup(result));
+  else
+    decide(block.getArguments());
+}
+
+std::optional<Ranges::Choice> Ranges::chooseForAll(ValueRange values) const {
+  Interval narrow{0, 0};
+  Interval wide{0, 0};
+  bool seen = false;
+  for (const Value value : values) {
+    if (const std::optional<Quantization> trained = trainedRangeOf(value.getDefiningOp()))
+      return Choice{*trained, spanning(rangeOf(*trained), DType::I16), true};
+    if (const Summary *summary = knowledge.find(value)) {
+      narrow = hull(narrow, {summary->low, summary->high});
+      wide = hull(wide, knowledge.wide.lookup(value));
+      seen = true;
+    } else if (const std::optional<Interval> range = rangeOfConstant(value)) {
+      narrow = hull(narrow, *range);
+      wide = hull(wide, *range);
+    }
+  }
+  if (!seen)
+    return std::nullopt;
+  return Choice{spanning(narrow, DType::I8),
+                spanning({wide.low * kHeadroom, wide.high * kHeadroom}, DType::I16)};
+}
+
+std::optional<Ranges::Choice> Ranges::wishOf(mlir::OpOperand &use) const {
+  Operation *user = use.getOwner();
+  if (auto write = dyn_cast<AssignVariableOp>(user))
+    return variables.lookup(write.getVariable());
+  if (const Value place = placeOf(use))
+    return choices.lookup(place);
+  const bool passes = trainedGridOf(user) || (passesOn(user) && user->getNumResults() == 1);
+  return passes ? choices.lookup(user->getResult(0)) : std::nullopt;
+}
+
+Interval Ranges::neededBy(mlir::OpOperand &use) const {
+  Operation *user = use.getOwner();
+  if (auto unary = dyn_cast<UnaryOp>(user))
+    return neededByFunction(unary.getKind());
+  // Calibration has already left out the scores that are too low to matter.
+  if (const Summary *scores = knowledge.find(use.get());
+      scores && isa<SoftmaxOp>(user) && !cast<SoftmaxOp>(user).getLog())
+    return {.low = scores->low};
+  if (passesOn(user)) {
+    Interval needed = needs.lookup(user->getResult(0));
+    for (const Value result : user->getResults())
+      needed = hull(needed, needs.lookup(result));
+    return needed;
+  }
+  if (user->getNumResults() != 1 || !matchBinary(user->getResult(0), Binary::Add))
+    return {};
+  // Below this, a mask hides its score whatever that is.
+  const Value other = user->getOperand(1 - use.getOperandNumber());
+  const Summary *addend = knowledge.find(other);
+  return addend ? Interval{.low = std::min(0.0F, needs.lookup(user->getResult(0)).low -
+                                                     kHeadroom * std::max(addend->high, 0.0F))}
+                : Interval();
+}
+
+std::optional<Ranges::Choice> Ranges::choose(Value value) {
+  if (trainedGridOf(value.getDefiningOp()))
+    return chooseForAll(value);
+  Interval needed{0, 0};
+  std::optional<Choice> wish;
+  bool mayClip = methods.clipRanges;
+  for (mlir::OpOperand &use : value.getUses()) {
+    if (isa<ShapeOp>(use.getOwner()))
+      continue;
+    needed = hull(needed, neededBy(use));
+    mayClip = mayClip && !forbidsClipping(use.getOwner());
+    if (const std::optional<Choice> found = wishOf(use); found && !(wish && wish->isTrained))
+      wish = found;
+  }
+  needs[value] = needed;
+  const Summary *summary = knowledge.find(value);
+  if (wish && (!summary || (wish->isTrained && value.hasOneUse())))
+    return wish;
+  if (!summary)
+    return std::nullopt;
+
+  Function then;
+  if (auto unary = value.hasOneUse() ? dyn_cast<UnaryOp>(*value.user_begin()) : nullptr)
+    then = [kind = unary.getKind()](const Tensor &x) { return kernels::unary(kind, x); };
+  const Interval own = mayClip && !summary->bins.empty()
+                           ? leastErrorRange(*summary, needed, then)
+                           : clampedTo({summary->low, summary->high}, needed);
+  // Taking the user's range saves rounding twice, but other users must not suffer much from it.
+  if (wish && (value.hasOneUse() ||
+               errorOver(*summary, rangeOf(wish->narrow)) < 2 * errorOver(*summary, own)))
+    if (value.hasOneUse() || rangeOf(wish->wide).high >= summary->peak())
+      return wish;
+  const Interval wide = knowledge.wide.lookup(value);
+  return Choice{
+      spanning(own, DType::I8),
+      spanning(clampedTo({wide.low * kHeadroom, wide.high * kHeadroom}, needed), DType::I16)};
+}
+
+std::optional<Quantization> Ranges::pick(const std::optional<Choice> &choice, DType storage) {
+  if (!choice)
+    return std::nullopt;
+  return storage == DType::I16 ? choice->wide : choice->narrow;
+}
+
+std::optional<Quantization> Ranges::of(Value value, DType storage) const {
+  if (const std::optional<Interval> range = rangeOfConstant(value))
+    return spanning(*range, storage);
+  return pick(choices.lookup(value), storage);
+}
+
+std::optional<Quantization> Ranges::ofVariable(StringRef name, DType storage) const {
+  return pick(variables.lookup(name), storage);
+}
+
+Quantization probabilities(DType storage) {
+  return spanning({0, storage == DType::I16 ? 32767.0F / 32768 : 255.0F / 256}, storage);
+}
+
+std::optional<Quantization> fixedResultOf(Operation *op, DType storage) {
+  const Value y = op->getResult(0);
+  if (auto softmax = dyn_cast<SoftmaxOp>(op))
+    return softmax.getLog() ? spanning({-255.0F / 16, 0}, storage) : probabilities(storage);
+  if (matchUnary(y, Unary::Tanh) && storage == DType::I8)
+    return spanning({-1, 127.0F / 128}, storage);
+  if (matchUnary(y, Unary::Tanh) || matchUnary(y, Unary::Logistic))
+    return probabilities(storage);
+  return std::nullopt;
+}
+
+std::optional<Quantization> trainedRangeOf(Operation *op) {
+  const std::optional<TrainedGrid> grid = trainedGridOf(op);
+  if (!grid)
+    return std::nullopt;
+  // A narrow range leaves out the lowest level. Any other begins there, so that int8 saturates.
+  const int64_t first = grid->last == 254 ? -127 : -128;
+  return Quantization{DType::I8,
+                      INT8_MIN,
+                      INT8_MAX,
+                      {},
+                      {static_cast<float>(*scalarValue(grid->scale))},
+                      {first + std::lround(*scalarValue(grid->zero))}};
+}
+
+} // namespace lathe::quant

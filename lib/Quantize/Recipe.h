@@ -1,0 +1,60 @@
+// Says how each layer is quantized. With the same data, a recipe always gives the same file.
+#pragma once
+
+#include "Tensor/DType.h"
+
+#include <optional>
+#include <vector>
+
+namespace lathe::quant {
+
+enum class Mode : uint8_t { Float, Fp16, WeightInt8, WeightInt4, Dynamic, Int8, Int16x8 };
+/// In the order of Mode.
+std::vector<std::string> modeNames();
+std::string nameOf(Mode mode);
+/// The dtype of a mode's activations, if they are integers.
+std::optional<DType> storageOf(Mode mode);
+
+struct Rule {
+  /// A layer's name, in which * stands for any text.
+  std::string layer;
+  Mode mode;
+
+  [[nodiscard]] bool matches(StringRef name) const;
+};
+
+/// The means to accuracy; all are on by default.
+struct Methods {
+  bool clipRanges = true;
+  bool equalize = true;
+  bool correctBias = true;
+  bool compensateRounding = true;
+};
+
+struct Recipe {
+  Mode mode = Mode::Float;
+  /// The last that matches a layer holds for it.
+  std::vector<Rule> rules;
+  int64_t minElements = 1024;
+  /// How many 4-bit weights share a scale; 0 for one scale per channel.
+  int64_t blockSize = 0;
+  DType ioType = DType::F32;
+  bool integerOnly = false;
+  /// If not 0, every so many calibration samples one is set aside, to judge the result on.
+  int64_t holdOutEvery = 0;
+  Methods methods;
+
+  [[nodiscard]] Mode modeOf(StringRef layer) const;
+  [[nodiscard]] bool uses(Mode wanted) const;
+  [[nodiscard]] bool hasIntegerActivations() const;
+};
+
+/// "float", "int8", "uint8" and "int16".
+std::vector<std::string> ioTypeNames();
+DType ioTypeAt(size_t index);
+
+std::string toJson(const Recipe &recipe);
+/// Throws, naming the field, on anything that it does not understand.
+Recipe parseRecipe(StringRef text);
+
+} // namespace lathe::quant

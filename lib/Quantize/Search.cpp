@@ -1,0 +1,118 @@
+// Each layer is quantized alone, to measure the noise that it puts into the outputs. Noises add up,
+// so the steps that raise a layer can be ranked by noise removed per byte, and the shortest run of
+// them that meets the budget is found by bisection. What is returned has been measured.
+#include "Quantize/Search.h"
+
+#include "NN/IR/Quantization.h"
+#include "NN/Transforms/Costs.h"
+#include "Quantize/Graph.h"
+#include "Quantize/WeightOps.h"
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+
+struct Rung {
+  Mode mode;
+  double bits;
+  /// Relative to the first rung's.
+  double noise;
+};
+
+constexpr auto kWeightRungs = std::to_array<Rung>({{Mode::WeightInt4, 4, 1},
+                                                   {Mode::WeightInt8, 8, 1.0 / 200},
+                                                   {Mode::Fp16, 16, 1e-5},
+                                                   {Mode::Float, 32, 0}});
+constexpr auto kIntegerRungs = std::to_array<Rung>({{Mode::Int8, 8, 1}, {Mode::Int16x8, 16, 0}});
+
+struct Step {
+  std::string layer;
+  Mode mode;
+  double gain;
+};
+
+/// What raising each layer costs per bit: its weights, or for integers the same for all.
+llvm::MapVector<StringRef, double> costsOfLayers(ModuleOp module, const Recipe &recipe) {
+  llvm::MapVector<StringRef, double> costs;
+  module.walk([&](Operation *op) {
+    if (isConstant(op) || layerOf(op).empty())
+      return;
+    const int64_t weights = weightCountOf(op, Mode::WeightInt8);
+    if (recipe.integerOnly && llvm::any_of(op->getResults(), isFloat32) &&
+        (!onlyMovesElements(op) || isLookup(op) ||
+         llvm::count_if(op->getOperands(), isFloat32) > 1))
+      costs[layerOf(op)] = 1;
+    else if (!recipe.integerOnly && weights > 0 && weights >= recipe.minElements)
+      costs[layerOf(op)] += static_cast<double>(weights);
+  });
+  return costs;
+}
+
+/// Enough for a steady figure where runs are cheap.
+size_t probeCountFor(ModuleOp module) {
+  double work = 1;
+  for (const FuncOp function : signaturesOf(module))
+    work += static_cast<double>(costsOf(function).multiplyAdds);
+  return static_cast<size_t>(std::clamp(1e10 / work, 4.0, 32.0));
+}
+
+Recipe raised(Recipe recipe, ArrayRef<Step> steps) {
+  std::map<std::string, Mode> modes;
+  for (const Step &step : steps)
+    modes[step.layer] = step.mode;
+  for (const auto &[layer, mode] : modes)
+    recipe.rules.push_back({layer, mode});
+  return recipe;
+}
+
+} // namespace
+
+Mode cheapestMode(bool integerOnly) { return integerOnly ? Mode::Int8 : Mode::WeightInt4; }
+
+Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
+              const Budget &budget, const std::function<void(StringRef)> &progress) {
+  auto measure = [&](const Recipe &recipe, const std::string &stage, size_t most = SIZE_MAX) {
+    if (progress)
+      progress(stage);
+    return meter.measure(*quantizer.apply(recipe).module, most);
+  };
+  auto meets = [&](const Recipe &recipe) {
+    return budget
+        .missedBy(measure(recipe, cat("trying ", counted(recipe.rules.size(), "raised layer"))))
+        .empty();
+  };
+  if (meets(cheapest))
+    return cheapest;
+
+  const ArrayRef<Rung> rungs =
+      cheapest.integerOnly ? ArrayRef<Rung>(kIntegerRungs) : ArrayRef<Rung>(kWeightRungs);
+  const auto costs = costsOfLayers(quantizer.prepared, cheapest);
+  const size_t probes = probeCountFor(quantizer.prepared);
+  std::vector<Step> steps;
+  for (auto [i, entry] : llvm::enumerate(costs)) {
+    const auto &[layer, cost] = entry;
+    Recipe alone = cheapest;
+    std::tie(alone.mode, alone.integerOnly, alone.ioType) =
+        std::tuple(Mode::Float, false, DType::F32);
+    alone.rules = {{layer.str(), cheapest.mode}};
+    double noise = 1e-30;
+    for (const OutputQuality &output :
+         measure(alone, cat("probing layer ", i + 1, " of ", costs.size()), probes).outputs)
+      noise += output.closeness.noiseShare();
+    for (auto [from, to] : llvm::zip(rungs, rungs.drop_front()))
+      steps.push_back(
+          {layer.str(), to.mode, noise * (from.noise - to.noise) / (cost * (to.bits - from.bits))});
+  }
+  std::ranges::sort(steps, [](const Step &a, const Step &b) { return a.gain > b.gain; });
+
+  size_t tooFew = 0;
+  size_t enough = steps.size();
+  while (enough - tooFew > 1) {
+    const size_t middle = (tooFew + enough) / 2;
+    (meets(raised(cheapest, ArrayRef(steps).take_front(middle))) ? enough : tooFew) = middle;
+  }
+  return raised(cheapest, ArrayRef(steps).take_front(enough));
+}
+
+} // namespace lathe::quant

@@ -1,0 +1,22 @@
+// What calibration found, under names that hold from one process to the next.
+#pragma once
+
+#include "NN/IR/Dialect.h"
+#include "Quantize/Numerics/Summary.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace lathe::quant {
+
+/// By the tensor's key.
+using Statistics = std::map<std::string, Spread>;
+
+/// The key of each float32 tensor that a prepared module computes or takes, in running order:
+/// "signature|layer|op|how many like it came before".
+llvm::MapVector<Value, std::string> keysOf(ModuleOp module);
+
+void merge(Statistics &total, const Statistics &part);
+
+std::string toJson(const Statistics &statistics);
+Statistics parseStatistics(StringRef text);
+
+} // namespace lathe::quant

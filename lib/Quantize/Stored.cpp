@@ -1,0 +1,63 @@
+#include "Quantize/Stored.h"
+
+#include "Support/Text.h"
+#include "llvm/Support/ConvertUTF.h"
+
+namespace lathe::quant {
+namespace {
+
+std::string asUtf8(StringRef text) {
+  const ArrayRef<char> bytes(text.data(), text.size());
+  std::string converted;
+  if (llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, converted))
+    return converted;
+  text.consume_front("\xef\xbb\xbf");
+  return text.str();
+}
+
+/// LLVM's parser recurses.
+void checkNesting(StringRef text) {
+  constexpr int kDeepest = 32;
+  int depth = 0;
+  bool inString = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    i += inString && c == '\\' ? 1 : 0;
+    inString ^= c == '"';
+    if (!inString)
+      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    LATHE_REQUIRE(depth <= kDeepest, "it is nested more than ", kDeepest, " deep");
+  }
+}
+
+} // namespace
+
+bool looksLikeJson(StringRef text) {
+  return text.take_front(256)
+      .ltrim(StringRef(" \t\r\n\0\xef\xbb\xbf\xfe\xff", 10))
+      .starts_with("{");
+}
+
+llvm::json::Object parseStored(StringRef text, StringRef format, int64_t version) {
+  const std::string plain = asUtf8(text);
+  checkNesting(plain);
+  llvm::Expected<llvm::json::Value> parsed = llvm::json::parse(plain);
+  if (!parsed)
+    fail("it is not valid JSON: ", llvm::toString(parsed.takeError()));
+  llvm::json::Object *object = parsed->getAsObject();
+  LATHE_REQUIRE(object && object->getString("format").value_or(format) == format,
+                "its \"format\" is not \"", format, "\"");
+  const std::optional<int64_t> found = object->getInteger("version");
+  LATHE_REQUIRE(found && *found >= 1, "it needs a \"version\", such as ", version);
+  LATHE_REQUIRE(*found <= version, "it has version ", *found, ", and this lathe reads up to ",
+                version, "; upgrade lathe");
+  object->erase("format");
+  object->erase("version");
+  return std::move(*object);
+}
+
+std::string asJsonText(StringRef name) {
+  return llvm::json::isUTF8(name) ? name.str() : llvm::json::fixUTF8(name);
+}
+
+} // namespace lathe::quant

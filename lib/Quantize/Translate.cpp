@@ -1,0 +1,263 @@
+#include "Quantize/Translate.h"
+
+#include "NN/IR/FakeQuantization.h"
+#include "NN/IR/Module.h"
+#include "NN/IR/Quantization.h"
+#include "Quantize/Graph.h"
+#include "Quantize/IntegerOps.h"
+#include "Quantize/WeightOps.h"
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+using Obstacle = Outcome::Obstacle;
+using Storage = std::optional<DType>;
+/// For each operand or result of a region; nothing for one that is not quantized.
+using Forms = SmallVector<std::optional<Quantization>>;
+
+bool touchesFloats(Operation *op) {
+  return llvm::any_of(op->getOperands(), isFloat32) || llvm::any_of(op->getResults(), isFloat32);
+}
+
+Quantization asUnsigned(Quantization numbers) {
+  numbers = {DType::U8, 0, UINT8_MAX, {}, numbers.scales, {numbers.zeroPoint() - INT8_MIN}};
+  return numbers;
+}
+
+class Translator {
+public:
+  Translator(ModuleOp prepared, const Recipe &recipe, const Target &target, const Ranges &ranges,
+             Weights &weights)
+      : prepared(prepared), recipe(recipe), d(prepared.getContext(), target, ranges, weights) {}
+
+  Quantized run() {
+    plan();
+    result.module = cast<ModuleOp>(prepared->cloneWithoutRegions());
+    d.ops.createBlock(&result.module->getBodyRegion());
+    for (Operation &op : *prepared.getBody()) {
+      d.ops.setInsertionPointToEnd(result.module->getBody());
+      if (auto function = dyn_cast<FuncOp>(op))
+        translateFunction(function);
+      else
+        d.ops.clone(op);
+    }
+    openFakeQuantization(*result.module);
+    eraseDeadOps(*result.module);
+    llvm::DenseSet<Value> alive;
+    result.module->walk([&](Operation *op) { alive.insert_range(op->getResults()); });
+    for (const auto &[op, outcome] : result.outcomes)
+      for (const Value old : op->getResults())
+        if (!trainedGridOf(op) && alive.contains(d.made(old)))
+          result.counterparts[old] = d.made(old);
+    return std::move(result);
+  }
+
+private:
+  Storage askedOf(Operation *op) { return storageOf(recipe.modeOf(layerOf(op))); }
+
+  /// The widths in which ops would compute. An op that only moves elements would round floats just
+  /// if all that follow it want integers.
+  void plan() {
+    SmallVector<Operation *> ops;
+    prepared.walk([&](ReadVariableOp read) {
+      if (!specOf(read).isStatic())
+        floatVariables.insert(read.getVariable());
+    });
+    prepared.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    const bool takesIntegers = recipe.integerOnly || recipe.ioType != DType::F32;
+    for (Operation *op : llvm::reverse(ops)) {
+      if (isConstant(op) || !touchesFloats(op) || !askedOf(op))
+        continue;
+      if (isa<WhileOp, IfOp, YieldOp, ReadVariableOp, AssignVariableOp>(op)) {
+        widths[op] = askedOf(op);
+        continue;
+      }
+      Storage width = formFor(op, askedOf(op));
+      if (width && onlyMovesElements(op) && !isLookup(op)) {
+        Storage wanted;
+        for (Operation *user : op->getUsers())
+          wanted = std::max(wanted, widths.lookup(user));
+        const bool allWant = !op->use_empty() && isFloat32(op->getResult(0)) &&
+                             llvm::all_of(op->getUsers(), [&](Operation *user) {
+                               return widths.lookup(user) || isa<ShapeOp>(user);
+                             });
+        width = allWant || takesIntegers ? formFor(op, wanted ? wanted : width) : std::nullopt;
+      }
+      widths[op] = width;
+    }
+  }
+
+  Storage formFor(Operation *op, Storage wanted) {
+    if (!wanted || hasIntegerForm(op, *wanted, d.target))
+      return wanted;
+    return recipe.integerOnly && wanted == DType::I16 ? formFor(op, DType::I8) : std::nullopt;
+  }
+
+  /// An op that only moves elements keeps the width in which they come.
+  Storage widthOf(Operation *op) {
+    Storage widest;
+    for (const Value operand : op->getOperands())
+      if (isFloat32(operand) && isQuantized(d.made(operand)))
+        widest = std::max<Storage>(widest, dtypeOf(d.made(operand)));
+    if (!widest || !askedOf(op) || !onlyMovesElements(op))
+      return widths.lookup(op);
+    return formFor(op, llvm::count_if(op->getOperands(), isFloat32) > 1 && !isa<PadOp>(op)
+                           ? std::max(widest, askedOf(op))
+                           : widest);
+  }
+
+  void translateFunction(FuncOp old) {
+    auto function = cast<FuncOp>(d.ops.insert(old->cloneWithoutRegions()));
+    const bool convertsPorts = recipe.ioType != DType::F32 && old.isPublic();
+    const DType storage = recipe.ioType == DType::I16 ? DType::I16 : DType::I8;
+    mlir::Block &block = *d.ops.createBlock(&function.getBody());
+    for (auto [argument, port] : llvm::zip(old.getArguments(), inputsOf(old))) {
+      d.b.location = mlir::NameLoc::get(d.ops.getStringAttr(port.name));
+      const auto numbers = d.ranges.of(argument, storage);
+      if (!convertsPorts || !isFloat32(argument)) {
+        d.counterparts.map(argument, block.addArgument(port.type, argument.getLoc()));
+        continue;
+      }
+      LATHE_REQUIRE(numbers, "--io-type needs the range of the input ", quote(port.name));
+      const Type type =
+          d.typeOf(recipe.ioType == DType::U8 ? asUnsigned(*numbers) : *numbers, port.type);
+      d.counterparts.map(argument, d.convert(block.addArgument(type, argument.getLoc()), *numbers));
+    }
+    d.ops.setInsertionPointToEnd(&block);
+    translateOps(old.front());
+    Values outputs;
+    for (auto [output, port] : llvm::zip(old.front().back().getOperands(), outputsOf(old))) {
+      if (!convertsPorts || !isFloat32(output)) {
+        outputs.push_back(d.asFloat(output));
+        continue;
+      }
+      const Value value = d.asIntegers(output, storage);
+      LATHE_REQUIRE(value, "--io-type needs the range of the output ", quote(port.name));
+      outputs.push_back(recipe.ioType == DType::U8
+                            ? d.convert(value, asUnsigned(quantizationOf(value.getType())))
+                            : value);
+    }
+    mlir::func::ReturnOp::create(d.ops, old.front().back().getLoc(), outputs);
+    updateFunctionType(function);
+  }
+
+  void translateOps(mlir::Block &block) {
+    for (Operation &op : block.without_terminator()) {
+      d.b.location = op.getLoc();
+      d.counterparts.map(op.getResults(), translateOp(&op));
+    }
+  }
+
+  Values translateOp(Operation *op) {
+    if (isa<WhileOp, IfOp>(op))
+      return translateRegions(op);
+    if (isa<ReadVariableOp, AssignVariableOp>(op))
+      return translateVariable(op);
+    if (isConstant(op) || !touchesFloats(op) || isQuantizedFamily(op))
+      return ValueRange(d.clone(op)->getResults());
+    const Mode mode = recipe.modeOf(layerOf(op));
+    Outcome outcome;
+    Values made;
+    if (const Storage width = widthOf(op)) {
+      made = buildInIntegers(d, op, *width);
+      outcome = {width == DType::I8 ? Mode::Int8 : Mode::Int16x8, Obstacle::NoRange};
+    } else if (storageOf(mode)) {
+      outcome.obstacle = formFor(op, storageOf(mode)) ? Obstacle::None : Obstacle::NoForm;
+    } else if (const int64_t count = mode == Mode::Float ? 0 : weightCountOf(op, mode)) {
+      if (count >= recipe.minElements)
+        made = buildWithSmallWeights(d, op, mode, recipe);
+      const bool isWorthNaming = weightCountOf(op, Mode::WeightInt8) > 0;
+      outcome = {mode, !isWorthNaming               ? Obstacle::None
+                       : count < recipe.minElements ? Obstacle::FewWeights
+                                                    : Obstacle::NoForm};
+    }
+    result.outcomes[op] =
+        made.empty() ? Outcome{Mode::Float, outcome.obstacle} : Outcome{outcome.mode};
+    return made.empty() ? Values(ValueRange(d.clone(op)->getResults())) : made;
+  }
+
+  Value inForm(Value old, const std::optional<Quantization> &form) {
+    return form ? d.as(old, *form) : d.asFloat(old);
+  }
+
+  /// What a loop carries or a branch gives is quantized, unless a float op makes it.
+  Forms formsOf(Operation *op) {
+    Forms forms;
+    for (const mlir::OpResult value : op->getResults()) {
+      const Operation *maker =
+          op->getRegion(1).front().back().getOperand(value.getResultNumber()).getDefiningOp();
+      const auto planned = widths.find(maker);
+      const bool staysFloat = !recipe.integerOnly && planned != widths.end() && !planned->second;
+      forms.push_back(isFloat32(value) && askedOf(op) && !staysFloat
+                          ? d.ranges.of(value, *askedOf(op))
+                          : std::nullopt);
+    }
+    return forms;
+  }
+
+  Values translateRegions(Operation *op) {
+    const Forms forms = formsOf(op);
+    const bool isLoop = isa<WhileOp>(op);
+    auto typeAt = [&](size_t i, Value old) {
+      return forms[i] ? d.typeOf(*forms[i], old.getType()) : old.getType();
+    };
+    mlir::OperationState state(op->getLoc(), op->getName());
+    state.addAttributes(op->getAttrs());
+    for (auto [i, operand] : llvm::enumerate(op->getOperands()))
+      state.addOperands(isLoop ? inForm(operand, forms[i]) : d.made(operand));
+    for (auto [i, value] : llvm::enumerate(op->getResults()))
+      state.addTypes(typeAt(i, value));
+    for (mlir::Region &region : op->getRegions()) {
+      const mlir::OpBuilder::InsertionGuard guard(d.ops);
+      mlir::Block &block = *d.ops.createBlock(state.addRegion());
+      for (auto [i, argument] : llvm::enumerate(region.getArguments()))
+        d.counterparts.map(argument, block.addArgument(typeAt(i, argument), argument.getLoc()));
+      translateOps(region.front());
+      Values yielded;
+      for (auto [i, value] : llvm::enumerate(region.front().back().getOperands()))
+        yielded.push_back(isFloat32(value) ? inForm(value, forms[i]) : d.made(value));
+      YieldOp::create(d.ops, region.front().back().getLoc(), yielded);
+    }
+    if (llvm::any_of(op->getResults(), isFloat32)) {
+      const bool hasAll =
+          llvm::all_of_zip(op->getResults(), forms,
+                           [](Value value, const auto &form) { return form || !isFloat32(value); });
+      result.outcomes[op] = hasAll ? Outcome{recipe.modeOf(layerOf(op))} : Outcome{};
+    }
+    return ValueRange(d.ops.create(state)->getResults());
+  }
+
+  Values translateVariable(Operation *op) {
+    const StringRef name = op->getAttrOfType<mlir::StringAttr>("variable");
+    const Storage storage =
+        floatVariables.contains(name) ? std::nullopt : storageOf(recipe.modeOf(name));
+    const std::optional<Quantization> form =
+        storage ? d.ranges.ofVariable(name, *storage) : std::nullopt;
+    if (touchesFloats(op))
+      result.outcomes[op] = {form ? recipe.modeOf(name) : Mode::Float};
+    if (auto write = dyn_cast<AssignVariableOp>(op)) {
+      AssignVariableOp::create(d.ops, op->getLoc(), inForm(write.getValue(), form), name);
+      return {};
+    }
+    const Type type = op->getResult(0).getType();
+    return ReadVariableOp::create(d.ops, op->getLoc(), form ? d.typeOf(*form, type) : type, name)
+        .getResult();
+  }
+
+  ModuleOp prepared;
+  const Recipe &recipe;
+  Draft d;
+  Quantized result;
+  llvm::DenseMap<const Operation *, Storage> widths;
+  llvm::StringSet<> floatVariables;
+};
+
+} // namespace
+
+Quantized translate(ModuleOp prepared, const Recipe &recipe, const Target &target,
+                    const Ranges &ranges, Weights &weights) {
+  return Translator(prepared, recipe, target, ranges, weights).run();
+}
+
+} // namespace lathe::quant

@@ -1,0 +1,14 @@
+// A float op as one whose weights alone are stored in fewer bits.
+#pragma once
+
+#include "Quantize/Draft.h"
+
+namespace lathe::quant {
+
+/// How many weights of `op` that mode could store in fewer bits.
+int64_t weightCountOf(Operation *op, Mode mode);
+
+/// Nothing if the target has no such form of the op, or the weights do not fit it.
+nn::Values buildWithSmallWeights(Draft &draft, Operation *op, Mode mode, const Recipe &recipe);
+
+} // namespace lathe::quant

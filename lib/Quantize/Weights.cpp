@@ -1,0 +1,167 @@
+#include "Quantize/Weights.h"
+
+#include "Kernels/Elementwise.h"
+#include "Kernels/Movement.h"
+#include "Kernels/Reduce.h"
+#include "NN/IR/Quantization.h"
+#include "Quantize/Graph.h"
+#include "Quantize/Prepare.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/xxhash.h"
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+
+Tensor rowsAlong(const Tensor &weights, int64_t axis) {
+  Shape order = iota(0, weights.rank());
+  std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
+  return (axis == 0 ? weights : kernels::transpose(weights, order))
+      .reshaped({weights.dim(axis), weights.size() / weights.dim(axis)});
+}
+
+template <typename T>
+uint64_t hashOf(ArrayRef<T> values) {
+  return llvm::xxh3_64bits(
+      {reinterpret_cast<const uint8_t *>(values.data()), values.size() * sizeof(T)});
+}
+
+/// The kernel for blocks reads float16 scales.
+void roundToHalves(std::vector<float> &scales) {
+  constexpr float kSmallest = 0x1p-24F;
+  for (float &scale : scales)
+    scale = static_cast<float>(Float16(std::max(scale, kSmallest)));
+}
+
+/// A tiny scale would make the bias overflow, and one of 0 is not allowed.
+void widen(std::vector<float> &scales, Value bias, float inputScale) {
+  const float largest = *llvm::max_element(scales);
+  for (float &scale : scales)
+    scale = std::max(scale, largest > 0 ? std::max(largest * 0x1p-20F, 1e-20F) : 1);
+  if (bias && inputScale > 0)
+    for (auto [scale, offset] : llvm::zip(scales, constantValue(bias).toDoubles()))
+      scale = std::max<float>(scale, std::abs(offset) / inputScale * 0x1p-29);
+}
+
+} // namespace
+
+Weights::Weights(ModuleOp module, const Knowledge &knowledge, Methods methods)
+    : knowledge(knowledge), methods(methods), areTrained(hasTrainedWeights(module)) {}
+
+const std::optional<RoundedWeights> &Weights::round(Operation *op, WeightFormat format) {
+  const auto [entry, isNew] = byOp.try_emplace({op, format});
+  if (isNew)
+    entry->second = roundAnew(op, format);
+  return entry->second;
+}
+
+std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat format) {
+  const Layer layer(op);
+  const Tensor weights = constantValue(weightsOf(op));
+  const llvm::scope_exit release([&] { releaseConstant(weightsOf(op)); });
+  const int64_t axis = layer ? layer.channelAxis() : 0;
+  const Tensor matrix = rowsAlong(weights, axis);
+  const int64_t length = format.blockSize ? format.blockSize : matrix.dim(1);
+
+  const std::optional<Grid> trained =
+      areTrained && !format.blockSize ? gridOf(matrix) : std::nullopt;
+  const bool fitsFourBits = trained && trained->least >= -8 && trained->most <= 7;
+  const bool keepsGrid = trained && (format.bits == 8 || fitsFourBits);
+  // XNNPACK takes 4-bit rows only in whole bytes.
+  const bool isNarrow = format.bits == 4 || (fitsFourBits && isDense(op) && length % 2 == 0);
+  kernels::Quantization q{DType::I8, isNarrow ? -8 : -127, isNarrow ? 7 : 127};
+  q.scales = keepsGrid ? trained->steps
+                       : scalesFor(matrix, length, static_cast<int>(q.high),
+                                   isNarrow && methods.clipRanges);
+  if (format.blockSize)
+    roundToHalves(q.scales);
+  if (!llvm::all_of(q.scales, [](float scale) { return std::isfinite(scale); }))
+    return std::nullopt;
+  if (!format.blockSize)
+    widen(q.scales, layer ? layer.bias() : Value(), format.inputScale);
+  q.zeroPoints.assign(q.scales.size(), 0);
+  q.grid.assign(weights.rank(), 1);
+  q.grid[axis] = matrix.dim(0);
+  q.grid.back() *= matrix.dim(1) / length;
+
+  RoundedWeights rounded{q};
+  if (!layer || keepsGrid)
+    return rounded;
+  const bool correctsBias =
+      methods.correctBias && knowledge.find(layer.input()) && (isDense(op) || !isa<MatmulOp>(op));
+  const auto moments = knowledge.moments.find(op);
+  if (moments != knowledge.moments.end() && moments->second.rows > 0) {
+    const mlir::TensorType type = quantizedType(op->getContext(), q, weights.shape());
+    mlir::ElementsAttr &levels =
+        byContent[{hashOf(weights.values<float>()), hashOf<float>(q.scales)}];
+    if (!levels || levels.getType() != type)
+      levels = toAttribute(type, roundCompensating(matrix, q.scales, static_cast<int>(q.low),
+                                                   static_cast<int>(q.high), moments->second,
+                                                   correctsBias));
+    rounded.levels = levels;
+  }
+  if (correctsBias) {
+    const Tensor levels =
+        rounded.levels ? fromAttribute(rounded.levels) : kernels::quantize(weights, q);
+    rounded.shortfall =
+        shortfallOf(layer, kernels::binary(Binary::Sub, weights, kernels::dequantize(levels, q)));
+  }
+  return rounded;
+}
+
+/// Runs the layer with the errors for weights on the mean input, so padding counts as it does.
+Tensor Weights::shortfallOf(const Layer &layer, const Tensor &errors) const {
+  const Summary &input = *knowledge.find(layer.input());
+  Operation *op = layer.operation();
+  const bool isTransposed = isa<TransposeConvOp>(op);
+  if (input.channels.size() == 0 || (!isDense(op) && input.shape.size() != errors.rank()))
+    return {};
+  Shape shape = isDense(op) ? Shape{1, input.shape.back()} : input.shape;
+  shape[0] = 1;
+  const auto means = llvm::map_to_vector(llvm::seq(input.channels.size()),
+                                         [&](size_t i) { return input.channels.mean(i); });
+  Tensors operands{kernels::broadcastTo(Tensor::ofDoubles(DType::F32, shape.back(), means), shape),
+                   errors};
+  if (isTransposed) {
+    Shape size{1};
+    for (auto [extent, stride] :
+         llvm::zip(Dims(shape).drop_front(), cast<TransposeConvOp>(op).getStrides()))
+      size.push_back(extent * stride);
+    size.push_back(layer.channels());
+    operands.push_back(Tensor::ofInts(DType::I32, std::ssize(size), size));
+  }
+  if (layer.bias())
+    operands.push_back(Tensor::zeros(DType::F32, layer.channels()));
+  const mlir::OwningOpRef<Operation *> linear = op->clone();
+  (*linear)->setAttr("activation", mlir::StringAttr::get(op->getContext(), "none"));
+  if (isTransposed)
+    cast<TransposeConvOp>(*linear).setPadding(Padding::Same);
+  const Tensor outputs = evaluate(*linear, operands)[0];
+  return kernels::reduce(Reduction::Mean, outputs, iota(0, outputs.rank() - 1))
+      .reshaped(layer.channels());
+}
+
+Value weightsOf(Operation *op) { return op->getOperand(Layer(op) ? 1 : 0); }
+
+Tensor matrixOf(const Layer &layer, const Tensor &weights) {
+  return rowsAlong(weights, layer.channelAxis());
+}
+
+Value materialize(Builder &b, const RoundedWeights &weights, Value floats) {
+  if (weights.levels)
+    return b.constant(weights.levels);
+  const Value levels =
+      quantize(b, floats, quantizedType(b.ops.getContext(), weights.quantization, shapeOf(floats)));
+  setPending(levels.getDefiningOp(), true);
+  return levels;
+}
+
+Tensor correctedBias(const Layer &layer, const RoundedWeights &weights) {
+  const Tensor bias = layer.bias() ? constantValue(layer.bias()) : Tensor();
+  if (bias && weights.shortfall)
+    return kernels::binary(Binary::Add, bias, weights.shortfall);
+  return bias ? bias : weights.shortfall;
+}
+
+} // namespace lathe::quant

@@ -1,0 +1,36 @@
+#include "lathe/Printing.h"
+#include "lathe/Verb.h"
+
+namespace lathe::cli {
+namespace {
+
+class Calibrate : public Verb {
+public:
+  Calibrate() : Verb("calibrate", "Gather the statistics that quantization needs, or merge them") {
+    flags = {modelFlag(job.model),
+             required(textFlag("--output", "FILE", "The JSON file to write", job.output))};
+    llvm::append_range(flags, flagsOf(job.quantization.calibration));
+    flags.push_back(targetFlag(job.platform));
+    llvm::append_range(flags, flagsOf(job.selection));
+  }
+
+  void run(bool printsJson) override {
+    const CalibrateReport report = showingProgress(job, calibrate);
+    printWarnings(report.warnings);
+    if (printsJson)
+      return print(json::Object{{"output", asText(job.output)},
+                                {"samples", report.samples},
+                                {"warnings", asJson(report.warnings)}});
+    llvm::outs() << "wrote " << quote(job.output) << ": the statistics of "
+                 << counted(report.samples, "sample") << "\n";
+  }
+
+private:
+  ConvertOptions job;
+};
+
+} // namespace
+
+std::unique_ptr<Verb> calibrateVerb() { return std::make_unique<Calibrate>(); }
+
+} // namespace lathe::cli
