@@ -81,13 +81,20 @@ Value partGradient(Unary kind, Expr g, Expr x) {
   }
 }
 
+/// What a select drops has the gradient 0, even where its slope is infinite.
+Value keepingZeros(const Step &s, Value gradient) {
+  return s.isBesideSelect && gradient != s.incoming[0]
+             ? s.b.select(equal(s.g(), 0.0), 0.0, gradient)
+             : gradient;
+}
+
 void unaryRule(Step &s, UnaryOp op) {
   if (isComplex(dtypeOf(op.getInput())))
     if (const Value gradient = partGradient(op.getKind(), s.g(), s.x()))
       return s.give(0, gradient);
   s.holomorphic([&] {
     if (const Value gradient = unaryGradient(op.getKind(), s.g(), s.x(), s.y()))
-      s.give(0, gradient);
+      s.give(0, keepingZeros(s, gradient));
   });
 }
 
@@ -132,7 +139,7 @@ void binaryRule(Step &s, BinaryOp op) {
     for (const unsigned i : {0, 1})
       if (s.wants(i))
         if (const Value gradient = binaryGradient(op.getKind(), i == 0, g, s.x(0), s.x(1), s.y()))
-          s.giveBroadcast(i, gradient);
+          s.giveBroadcast(i, keepingZeros(s, gradient));
   };
   if (llvm::is_contained({Binary::Add, Binary::Sub, Binary::Complex}, op.getKind()))
     rule();

@@ -1,8 +1,8 @@
 #include "Autodiff/Prepare.h"
 
 #include "Autodiff/Reverse.h"
-#include "NN/IR/CompositeOps.h"
 #include "NN/IR/CoreOps.h"
+#include "NN/IR/FakeQuantization.h"
 #include "NN/Transforms/ControlFlow.h"
 #include "NN/Transforms/Passes.h"
 
@@ -29,15 +29,8 @@ void openCompounds(FuncOp function) {
       return isa<OpaqueOp>(inner) ||
              (inner.getNumRegions() == 0 && mlir::isMemoryEffectFree(&inner));
     };
-    mlir::Block &body = op.getBody().front();
-    if (llvm::all_of(body, stays))
-      return;
-    for (auto [argument, input] : llvm::zip(body.getArguments(), op.getInputs()))
-      argument.replaceAllUsesWith(input);
-    op->replaceAllUsesWith(body.back().getOperands());
-    body.back().erase();
-    op->getBlock()->getOperations().splice(op->getIterator(), body.getOperations());
-    op.erase();
+    if (!llvm::all_of(op.getBody().front(), stays))
+      openComposite(op);
   });
 }
 

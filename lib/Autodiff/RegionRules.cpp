@@ -1,7 +1,7 @@
 // Branches, loops and composites. What a region computed is gone once it ends, so the way back
 // computes it again; a loop keeps only the values with which each trip began.
 #include "Autodiff/Rules.h"
-#include "NN/IR/CompositeOps.h"
+#include "NN/IR/FakeQuantization.h"
 #include "NN/IR/Lists.h"
 #include "NN/IR/Replay.h"
 
@@ -38,7 +38,19 @@ void giveEach(Step &s, ValueRange values, ValueRange gradients) {
     s.outgoing.emplace_back(value, gradient);
 }
 
+/// Training treats the rounding as if it were not there, within the grid's range.
+void straightThrough(Step &s, const TrainedGrid &grid) {
+  // So that an end of the range is inside it, however it was rounded.
+  constexpr double kSlack = 1e-3;
+  const Expr level = s.x() / s.x().with(grid.scale) + s.x().with(grid.zero);
+  s.give(
+      0,
+      ((level >= -kSlack) & (level <= static_cast<double>(grid.last) + kSlack)).choose(s.g(), 0.0));
+}
+
 void compositeRule(Step &s, CompositeOp op) {
+  if (const std::optional<TrainedGrid> grid = trainedGridOf(op))
+    return straightThrough(s, *grid);
   llvm::SetVector<Value> sources;
   for (const Value input : op.getInputs())
     if (s.activity.has(input))

@@ -120,8 +120,11 @@ Values backpropagate(Builder &b, ArrayRef<Operation *> ops, ValueRange targets, 
     accumulate(target, seed);
 
   std::vector<Blocker> blockers;
+  llvm::DenseSet<Location> selecting;
   for (Operation *op : llvm::reverse(ops)) {
-    Step step{b, op, activity, sizes};
+    if (isa<SelectOp>(op))
+      selecting.insert(op->getLoc());
+    Step step{b, op, activity, sizes, selecting.contains(op->getLoc())};
     for (const Value result : op->getResults())
       step.incoming.push_back(llvm::is_contained(sources, result) ? Value()
                                                                   : gradients.lookup(result));

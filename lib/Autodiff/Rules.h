@@ -27,6 +27,8 @@ struct Step {
   Operation *op;
   const Activity &activity;
   nn::SizeAnalysis &sizes;
+  /// Whether the op's layer also selects. A source op such as divide_no_nan hides infinities so.
+  bool isBesideSelect;
   /// Null for a result that has none. At least one is not.
   nn::Values incoming;
   SmallVector<std::pair<Value, Value>, 2> outgoing;

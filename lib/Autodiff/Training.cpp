@@ -10,6 +10,9 @@ namespace {
 using namespace nn;
 
 constexpr llvm::StringLiteral kLabels = "labels";
+/// End the names of the variables that hold Adam's averages.
+constexpr llvm::StringLiteral kMean = ":adam_m";
+constexpr llvm::StringLiteral kMeanSquare = ":adam_v";
 
 Value mean(Builder &b, Value x) { return b.reduce(Reduction::Mean, flatten(b, x), 0); }
 
@@ -83,15 +86,17 @@ private:
     if (!steps)
       steps = assign("adam:steps", slot("adam:steps", b.type({DType::F32, Shape()})) + 1);
     auto average = [&](StringRef suffix, Expr target, double decay) {
-      const std::string variable = cat(name, ":adam_", suffix);
-      return assign(variable, movingAverage(slot(variable, weight.value.getType()), target,
-                                            target.with(decay)));
+      const std::string variable = cat(name, suffix);
+      const Type type = weight.value.getType();
+      assign(variable, movingAverage(slot(variable, type), target, target.with(decay)));
+      // Read again, so that verification can put the converted model's average in its place.
+      return weight.with(ReadVariableOp::create(b.ops, b.location, type, variable).getResult());
     };
     auto power = [&](double decay) {
       return rate.with(decay).apply(Binary::Pow, b.cast(steps, dtypeOf(rate.value)));
     };
-    const Expr first = average("m", gradient, kFirstDecay);
-    const Expr second = average("v", gradient * gradient, kSecondDecay);
+    const Expr first = average(kMean, gradient, kFirstDecay);
+    const Expr second = average(kMeanSquare, gradient * gradient, kSecondDecay);
     const Expr firstPower = power(kFirstDecay);
     return adamStep(first, second, firstPower, power(kSecondDecay), rate, rate.with(kEpsilon));
   }
@@ -146,6 +151,10 @@ void checkTrainable(FuncOp function, ArrayRef<Port> weights) {
 }
 
 } // namespace
+
+int averagedPower(StringRef variable) {
+  return variable.ends_with(kMean) ? 1 : variable.ends_with(kMeanSquare) ? 2 : 0;
+}
 
 void addTraining(FuncOp function, ArrayRef<std::string> names, const TrainingOptions &options) {
   auto module = function->getParentOfType<ModuleOp>();

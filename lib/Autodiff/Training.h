@@ -18,4 +18,7 @@ struct TrainingOptions {
 /// which must have one output. The module's functions are replaced.
 void addTraining(FuncOp function, ArrayRef<std::string> weights, const TrainingOptions &options);
 
+/// 1 for the variable in which Adam averages a gradient, 2 for that of its square, and else 0.
+int averagedPower(StringRef variable);
+
 } // namespace lathe::autodiff

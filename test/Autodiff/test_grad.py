@@ -126,6 +126,21 @@ def test_a_recurrent_layer_over_any_length():
     check_gradients(layer, [normal(2, 5, 2)], [normal(1, 3, 2)], weights=weights)
 
 
+def test_ops_that_hide_an_infinity_have_finite_gradients():
+    def function(a, b):
+        return tf.math.divide_no_nan(a, b) + tf.math.xdivy(a * b, b)
+
+    check_gradients(function, [normal(3), np.float32([2, 0, -1])], checked=False)
+
+
+def test_gradients_go_straight_through_fake_quantization():
+    def function(x):
+        rounded = tf.quantization.fake_quant_with_min_max_args(x, -1.0, 1.0)
+        return rounded * tf.quantization.quantize_and_dequantize_v2(x, -0.5, 0.5, range_given=True)
+
+    check_gradients(function, [normal(12)], checked=False)
+
+
 def test_stop_gradient_is_honoured():
     check_gradients(lambda x: x * x + tf.stop_gradient(tf.exp(x) - x * x), [normal(5)])
 

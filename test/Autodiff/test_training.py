@@ -107,6 +107,29 @@ def test_a_bare_tflite_can_be_trained():
     np.testing.assert_allclose(losses, wanted, rtol=1e-4)
 
 
+def test_adam_on_a_gradient_that_is_only_rounding_is_verified():
+    """A softmax ignores what is added to all of its scores."""
+    scores = tf.Variable(normal(8, 64), name="w0")
+    shift = tf.Variable(tf.zeros([8, 1]), name="w1")
+
+    def network(x):
+        return 3000 * tf.nn.softmax(x @ scores / 3 + x @ shift) / 7
+
+    model = save(network, as_runs([normal(16, 8)]), [scores, shift])
+    flags = ["--trainable", "w", "--loss", "mse", "--optimizer", "adam"]
+    assert convert(model, *flags)["verified"]
+    run = signatures()
+    run["train"](x0=normal(16, 8), labels=normal(16, 64))
+    assert np.abs(run["get_weights"]()["w1"]).max() > 1e-4
+
+
+def test_verification_sees_a_step_that_is_slightly_off():
+    flags = [ROOT / "examples/digits/saved_model", "--trainable", "dense", "--optimizer", "adam"]
+    convert(*flags, "--learning-rate", 1e-4)
+    convert(*flags, "--learning-rate", 1.2e-4, output="other.tflite")
+    assert "dense/" in lathe("verify", "model.tflite", "other.tflite", status=3).stderr
+
+
 @pytest.mark.parametrize(
     "flags,status,message",
     [

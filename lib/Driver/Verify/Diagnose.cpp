@@ -1,5 +1,6 @@
 #include "Driver/Verify/Diagnose.h"
 
+#include "Driver/Verify/Training.h"
 #include "NN/IR/Ops.h"
 #include "TFLite/TFLite.h"
 
@@ -46,10 +47,8 @@ record(Replay replay, ExecutorOptions options,
   return tensors;
 }
 
-} // namespace
-
-ExecutorOptions followingTies(ModuleOp reference, Replay candidate, ExecutorOptions options,
-                              Tolerance tolerance) {
+ExecutorOptions followingJumps(ModuleOp reference, Replay candidate, ExecutorOptions options,
+                               Tolerance tolerance) {
   std::set<int64_t> sizes;
   reference.walk([&](Operation *op) {
     for (const Value operand : op->getOperands())
@@ -82,6 +81,15 @@ ExecutorOptions followingTies(ModuleOp reference, Replay candidate, ExecutorOpti
       }
     }
   };
+  return options;
+}
+
+} // namespace
+
+ExecutorOptions followingTies(ModuleOp reference, Replay candidate, ExecutorOptions options,
+                              Tolerance tolerance) {
+  options = followingJumps(reference, candidate, std::move(options), tolerance);
+  followAverages(reference, candidate, options, tolerance);
   return options;
 }
 

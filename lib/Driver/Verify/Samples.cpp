@@ -1,5 +1,6 @@
 #include "Driver/Verify/Samples.h"
 
+#include "Driver/Verify/Training.h"
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
 
@@ -101,6 +102,9 @@ double worthOf(Inputs outputs) {
 } // namespace
 
 std::vector<Trial> generateTrials(FuncOp function, const ExecutorOptions &options) {
+  if (const std::optional<Tensors> weights = nearbyWeights(function, options))
+    return {{function, *weights,
+             Executor(function->getParentOfType<ModuleOp>(), options).run(function, *weights)}};
   const bool isDynamic =
       !llvm::all_of(function.getArguments(), [](Value input) { return specOf(input).isStatic(); });
   std::mt19937_64 random(1);

@@ -3,6 +3,7 @@
 #include "Driver/Data.h"
 #include "Driver/Verify/Diagnose.h"
 #include "Driver/Verify/Samples.h"
+#include "Driver/Verify/Training.h"
 #include "NN/IR/Constants.h"
 #include "NN/IR/CoreOps.h"
 #include "Tensor/Numpy.h"
@@ -164,7 +165,8 @@ private:
     outcome.maxError = 0;
     for (auto [trial, outputs] : llvm::zip(trials, results)) {
       for (auto [i, got, wanted] : llvm::enumerate(outputs, trial.outputs)) {
-        const Difference difference = compare(got, wanted, tolerance);
+        const Difference difference =
+            compare(got, wanted, toleranceOfOutput(trials, trial, i, tolerance));
         outcome.maxError = std::max(outcome.maxError, difference.error);
         if (difference.problem.empty())
           continue;
