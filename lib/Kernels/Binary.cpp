@@ -1,6 +1,7 @@
 #include "Kernels/Elementwise.h"
 #include "Kernels/Vector/Vector.h"
 #include "Kernels/Walk.h"
+#include "Tensor/Cast.h"
 
 #include <cmath>
 
@@ -121,22 +122,78 @@ Function<T> functionFor(Binary kind, T /*tag*/) {
   // clang-format on
 }
 
-Walk<2> walkOver(const Tensor &result, const Tensor &a, const Tensor &b) {
-  const Dims shape = result.shape();
-  return {shape, {broadcastStrides(a.shape(), shape), broadcastStrides(b.shape(), shape)}};
+/// Calls `work(a, b, results, count)` on the elements as `working`, whose C++ type is T. Its
+/// results are `made`, and end up as `to`.
+template <typename T, typename Result, typename Work>
+Task chunked(const View &a, const View &b, DType working, DType made, DType to, Work work) {
+  return {[=, walk = Walk<2>(a.shape, {a.strides, b.strides}), widen = castRun(a.dtype, working),
+           narrow = castRun(made, to), inSize = static_cast<int64_t>(sizeOf(a.dtype)),
+           outSize = sizeOf(to)](Addresses at) {
+    walk.inParallel([&](int64_t position, Walk<2>::Offsets from, int64_t length) {
+      const auto [stepA, stepB] = walk.steps();
+      std::array<T, kChunk> left;
+      std::array<T, kChunk> right;
+      std::array<Result, kChunk> results;
+      for (int64_t i = 0; i < length; i += kChunk) {
+        const int64_t count = std::min(kChunk, length - i);
+        widen(at.get(0) + (from[0] + i * stepA) * inSize, stepA, left.data(), count);
+        widen(at.get(1) + (from[1] + i * stepB) * inSize, stepB, right.data(), count);
+        work(left.data(), right.data(), results.data(), count);
+        narrow(results.data(), 1, at.get(2) + (position + i) * outSize, count);
+      }
+    });
+  }};
 }
 
 template <typename T, typename Result>
-Tensor map(DType dtype, const Tensor &a, const Tensor &b, Function<T, Result> function) {
-  Tensor result(dtype, broadcastShapes(a.shape(), b.shape()));
-  const Walk<2> walk = walkOver(result, a, b);
-  const auto [stepA, stepB] = walk.steps();
-  walk.inParallel([&](int64_t position, Walk<2>::Offsets at, int64_t length) {
-    Result *out = result.mutableData<Result>() + position;
-    for (int64_t i = 0; i < length; ++i)
-      out[i] = function(a.data<T>()[at[0] + i * stepA], b.data<T>()[at[1] + i * stepB]);
+Task mapTask(const View &a, const View &b, DType made, DType to, Function<T, Result> function) {
+  return chunked<T, Result>(a, b, wideOf(a.dtype), made, to,
+                            [function](const T *x, const T *y, Result *out, int64_t count) {
+                              std::transform(x, x + count, y, out, function);
+                            });
+}
+
+bool isShift(Binary kind) { return kind == Binary::ShiftLeft || kind == Binary::ShiftRight; }
+
+/// Takes the counts of shifts as they are.
+Task plainTask(Binary kind, const View &a, const View &b) {
+  const DType dtype = resultOf(kind, a.dtype);
+  if (kind == Binary::Complex)
+    return mapTask(a, b, DType::C128, dtype, +[](double x, double y) { return Complex(x, y); });
+  Task task;
+  visitWide(a.dtype, [&]<typename T>(T tag) {
+    task = isComparison(kind) ? mapTask(a, b, dtype, dtype, comparison<T>(kind))
+                              : mapTask(a, b, wideOf(dtype), dtype, functionFor(kind, tag));
   });
-  return result;
+  return task;
+}
+
+Task compareStrings(Binary kind, const View &a, const View &b) {
+  return {[=, walk = Walk<2>(a.shape, {a.strides, b.strides})](Addresses at) {
+    walk.inOrder([&](int64_t position, Walk<2>::Offsets from, int64_t length) {
+      const auto [stepA, stepB] = walk.steps();
+      for (int64_t i = 0; i < length; ++i)
+        at.get<bool>(2)[position + i] =
+            (at.get<std::string_view>(0)[from[0] + i * stepA] ==
+             at.get<std::string_view>(1)[from[1] + i * stepB]) == (kind == Binary::Equal);
+    });
+  }};
+}
+
+Task vectorTask(vector::BinaryRun run, const View &a, const View &b, Interval clamp) {
+  const Walk<2> walk(a.shape, {a.strides, b.strides});
+  if (a.dtype != DType::F32 || llvm::any_of(walk.steps(), [](uint64_t step) { return step > 1; }))
+    return chunked<float, float>(a, b, DType::F32, DType::F32, a.dtype,
+                                 [=](const float *x, const float *y, float *out, int64_t count) {
+                                   run(x, true, y, true, out, count, clamp);
+                                 });
+  return {[=](Addresses at) {
+    const auto [stepA, stepB] = walk.steps();
+    walk.inParallel([&](int64_t position, Walk<2>::Offsets from, int64_t length) {
+      run(at.get<float>(0) + from[0], stepA != 0, at.get<float>(1) + from[1], stepB != 0,
+          at.get<float>(2) + position, length, clamp);
+    });
+  }};
 }
 
 Tensor clampShift(const Tensor &counts) {
@@ -167,64 +224,60 @@ DType resultOf(Binary kind, DType operands) {
 
 Tensor plain::binary(Binary kind, const Tensor &a, const Tensor &b) {
   const DType dtype = resultOf(kind, a.dtype());
-  if (a.dtype() == DType::String)
-    return map(dtype, a, b, comparison<std::string_view>(kind));
   // The quotient is rounded to its own precision first, as TensorFlow and LiteRT do.
   if (kind == Binary::FloorDiv && isFloat(dtype))
     return plain::unary(Unary::Floor, plain::binary(Binary::Div, a, b));
+  const Shape shape = broadcastShapes(a.shape(), b.shape());
+  const auto make = a.dtype() == DType::String ? compareStrings : plainTask;
+  return runOnce(make(kind, View(a).broadcastTo(shape), View(b).broadcastTo(shape)),
+                 {a, (isShift(kind) ? clampShift(b) : b).cast(a.dtype())}, dtype, shape);
+}
 
-  const DType wide = wideOf(a.dtype());
-  const bool shifts = kind == Binary::ShiftLeft || kind == Binary::ShiftRight;
-  const Tensor left = a.cast(wide);
-  const Tensor right = (shifts ? clampShift(b) : b).cast(wide);
-  if (kind == Binary::Complex)
-    return map(
-               DType::C128, left, right, +[](double x, double y) { return Complex(x, y); })
-        .cast(dtype);
-  Tensor result;
-  visitWide(wide, [&]<typename T>(T tag) {
-    result = isComparison(kind) ? map(dtype, left, right, comparison<T>(kind))
-                                : map(wide, left, right, functionFor(kind, tag));
-  });
-  return result.cast(dtype);
+Task binaryTask(Binary kind, const View &a, const View &b, Activation activation) {
+  if (const vector::BinaryRun run = fitsFloat32(a.dtype) ? vector::binaryRun(kind) : nullptr)
+    return vectorTask(run, a, b, clampOf(activation));
+  if (activation != Activation::None || !isNumeric(a.dtype) || isShift(kind) ||
+      (kind == Binary::FloorDiv && isFloat(a.dtype)))
+    return {};
+  return plainTask(kind, a, b);
 }
 
 Tensor binary(Binary kind, const Tensor &a, const Tensor &b, Activation activation) {
-  const vector::BinaryRun run = fitsFloat32(a.dtype()) ? vector::binaryRun(kind) : nullptr;
-  if (!run)
-    return activate(activation, plain::binary(kind, a, b));
-  const Tensor left = a.cast(DType::F32);
-  const Tensor right = b.cast(DType::F32);
-  const Interval clamp = clampOf(activation);
-  Tensor result(DType::F32, broadcastShapes(a.shape(), b.shape()));
-  const Walk<2> walk = walkOver(result, a, b);
-  const auto [stepA, stepB] = walk.steps();
-  walk.inParallel([&](int64_t position, Walk<2>::Offsets at, int64_t length) {
-    run(left.data<float>() + at[0], stepA != 0, right.data<float>() + at[1], stepB != 0,
-        result.mutableData<float>() + position, length, clamp);
+  const Shape shape = broadcastShapes(a.shape(), b.shape());
+  if (const Task task =
+          binaryTask(kind, View(a).broadcastTo(shape), View(b).broadcastTo(shape), activation))
+    return runOnce(task, {a, b.cast(a.dtype())}, resultOf(kind, a.dtype()), shape);
+  return activate(activation, plain::binary(kind, a, b));
+}
+
+Task selectTask(const View &condition, const View &onTrue, const View &onFalse) {
+  const Walk<3> walk(condition.shape, {condition.strides, onTrue.strides, onFalse.strides});
+  Task task;
+  visitWidth(onTrue.dtype, [&]<typename T>(T) {
+    task.run = [walk](Addresses at) {
+      walk.inParallel([&](int64_t position, Walk<3>::Offsets from, int64_t length) {
+        const auto [stepCondition, stepTrue, stepFalse] = walk.steps();
+        const bool *flags = at.get<bool>(0) + from[0];
+        const T *yes = at.get<T>(1) + from[1];
+        const T *no = at.get<T>(2) + from[2];
+        T *out = at.get<T>(3) + position;
+        if (stepCondition == 0 && (*flags ? stepTrue : stepFalse) == 1)
+          std::copy_n(*flags ? yes : no, length, out);
+        else
+          for (int64_t i = 0; i < length; ++i)
+            out[i] = flags[i * stepCondition] ? yes[i * stepTrue] : no[i * stepFalse];
+      });
+    };
   });
-  return result.cast(a.dtype());
+  return task;
 }
 
 Tensor select(const Tensor &condition, const Tensor &onTrue, const Tensor &onFalse) {
   const Shape shape =
       broadcastShapes(condition.shape(), broadcastShapes(onTrue.shape(), onFalse.shape()));
-  Tensor result(onTrue.dtype(), shape);
-  const Walk<3> walk(shape, {broadcastStrides(condition.shape(), shape),
-                             broadcastStrides(onTrue.shape(), shape),
-                             broadcastStrides(onFalse.shape(), shape)});
-  visitWidth(result.dtype(), [&]<typename T>(T) {
-    walk.inParallel([&](int64_t position, Walk<3>::Offsets at, int64_t length) {
-      const auto [stepCondition, stepTrue, stepFalse] = walk.steps();
-      const bool *flags = condition.data<bool>() + at[0];
-      const T *yes = onTrue.data<T>() + at[1];
-      const T *no = onFalse.data<T>() + at[2];
-      T *out = result.mutableData<T>() + position;
-      for (int64_t i = 0; i < length; ++i)
-        out[i] = flags[i * stepCondition] ? yes[i * stepTrue] : no[i * stepFalse];
-    });
-  });
-  return result;
+  return runOnce(selectTask(View(condition).broadcastTo(shape), View(onTrue).broadcastTo(shape),
+                            View(onFalse).broadcastTo(shape)),
+                 {condition, onTrue, onFalse}, onTrue.dtype(), shape);
 }
 
 } // namespace lathe::kernels

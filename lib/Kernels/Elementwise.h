@@ -3,7 +3,7 @@
 #pragma once
 
 #include "Kernels/Kinds.h"
-#include "Tensor/Tensor.h"
+#include "Kernels/Task.h"
 
 namespace lathe::kernels {
 
@@ -16,6 +16,12 @@ Tensor binary(Binary kind, const Tensor &a, const Tensor &b,
               Activation activation = Activation::None);
 Tensor activate(Activation activation, const Tensor &x);
 Tensor select(const Tensor &condition, const Tensor &onTrue, const Tensor &onFalse);
+
+Task unaryTask(Unary kind, DType dtype, int64_t count);
+/// The operands of these have the result's shape and any strides.
+Task binaryTask(Binary kind, const View &a, const View &b, Activation activation);
+Task selectTask(const View &condition, const View &onTrue, const View &onFalse);
+Task castTask(const View &x, DType to);
 
 namespace plain {
 Tensor unary(Unary kind, const Tensor &x);

@@ -2,6 +2,7 @@
 #include "Kernels/Movement.h"
 #include "Kernels/Scatter.h"
 #include "Kernels/Walk.h"
+#include "Tensor/Cast.h"
 
 #include <cstring>
 
@@ -10,6 +11,16 @@ namespace {
 
 constexpr int64_t kSkipped = -1;
 
+/// The place that `index` means on an axis of `size`, or kSkipped.
+int64_t placeOf(int64_t index, int64_t size, OutOfRange outOfRange) {
+  if (index >= 0 && index < size)
+    return index;
+  if (outOfRange == OutOfRange::Clamp && size > 0)
+    return index < 0 ? 0 : size - 1;
+  LATHE_REQUIRE(outOfRange == OutOfRange::Zero, "index ", index, " is outside [0, ", size, ")");
+  return kSkipped;
+}
+
 /// The flat position in `sizes` of each of `count` index tuples, or kSkipped.
 Shape flatten(const Tensor &indices, int64_t count, Dims sizes, OutOfRange outOfRange) {
   const Shape values = indices.toInts();
@@ -17,13 +28,8 @@ Shape flatten(const Tensor &indices, int64_t count, Dims sizes, OutOfRange outOf
   const int64_t *next = values.data();
   for (int64_t &position : positions) {
     for (const int64_t size : sizes) {
-      int64_t index = *next++;
-      if (outOfRange == OutOfRange::Clamp && size > 0)
-        index = std::clamp<int64_t>(index, 0, size - 1);
-      const bool inside = index >= 0 && index < size;
-      LATHE_REQUIRE(inside || outOfRange == OutOfRange::Zero, "index ", index, " is outside [0, ",
-                    size, ")");
-      position = inside && position != kSkipped ? position * size + index : kSkipped;
+      const int64_t place = placeOf(*next++, size, outOfRange);
+      position = place != kSkipped && position != kSkipped ? position * size + place : kSkipped;
     }
   }
   return positions;
@@ -34,6 +40,8 @@ char *copySlices(const char *source, Dims positions, size_t width, char *target)
   for (const int64_t position : positions) {
     if (position == kSkipped)
       std::memset(target, 0, width);
+    else if (width == 4)
+      std::memcpy(target, source + position * 4, 4);
     else
       std::memcpy(target, source + position * width, width);
     target += width;
@@ -48,23 +56,34 @@ Shape flattenTuples(const Tensor &x, const Tensor &indices, OutOfRange outOfRang
 
 } // namespace
 
+Task gatherTask(const View &x, const View &indices, int64_t axis, int64_t batchRank,
+                OutOfRange outOfRange) {
+  const AroundAxis around(x.shape, axis);
+  const int64_t count = indices.size();
+  const int64_t batches = elementCount(Dims(x.shape).take_front(batchRank));
+  const int64_t perBatch = count / batches;
+  const int64_t outerPerBatch = around.outer / batches;
+  const size_t width = around.inner * sizeOf(x.dtype);
+  auto run = [=, widen = castRun(indices.dtype, DType::I64)](Addresses at) {
+    const MutableArrayRef<int64_t> positions(at.get<int64_t>(3), count);
+    widen(at.get(1), 1, positions.data(), count);
+    for (int64_t &position : positions)
+      position = placeOf(position, around.length, outOfRange);
+    const char *source = at.get(0);
+    char *target = at.get(2);
+    for (int64_t batch = 0; batch < batches; ++batch)
+      for (int64_t i = 0; i < outerPerBatch; ++i, source += around.length * width)
+        target = copySlices(source, positions.slice(batch * perBatch, perBatch), width, target);
+  };
+  return {run, count * sizeof(int64_t)};
+}
+
 Tensor gather(const Tensor &x, const Tensor &indices, int64_t axis, int64_t batchRank,
               OutOfRange outOfRange, Dims resultShape) {
-  Tensor result(x.dtype(), resultShape);
-  if (result.size() == 0)
-    return result;
-  const AroundAxis around(x.shape(), axis);
-  const Shape positions = flatten(indices, indices.size(), around.length, outOfRange);
-  const int64_t batches = elementCount(Dims(x.shape()).take_front(batchRank));
-  const int64_t perBatch = indices.size() / batches;
-  const size_t width = around.inner * sizeOf(x.dtype());
-  char *target = result.mutableData<char>();
-  for (int64_t outer = 0; outer < around.outer; ++outer) {
-    const int64_t batch = outer / (around.outer / batches);
-    target = copySlices(x.data<char>() + outer * around.length * width,
-                        Dims(positions).slice(batch * perBatch, perBatch), width, target);
-  }
-  return result;
+  if (elementCount(resultShape) == 0)
+    return {x.dtype(), resultShape};
+  return runOnce(gatherTask(x, indices, axis, batchRank, outOfRange), {x, indices}, x.dtype(),
+                 resultShape);
 }
 
 Tensor gatherNd(const Tensor &x, const Tensor &indices, OutOfRange outOfRange, Dims resultShape) {

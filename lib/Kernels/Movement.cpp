@@ -6,54 +6,22 @@
 namespace lathe::kernels {
 namespace {
 
-/// Where the elements of a box lie inside a tensor.
-struct Layout {
-  int64_t offset = 0;
-  Shape strides;
-
-  Layout(int64_t offset, Shape strides) : offset(offset), strides(std::move(strides)) {}
-  /// The box of `whole` that starts at `begin`.
-  explicit Layout(Dims whole, Dims begin = {}) : strides(stridesOf(whole)) {
-    for (auto [start, stride] : llvm::zip(begin, strides))
-      offset += start * stride;
-  }
-};
-
-void copyBox(Dims box, const Tensor &source, const Layout &from, Tensor &target, const Layout &to) {
-  const Walk<2> walk(box, {from.strides, to.strides});
-  visitWidth(source.dtype(), [&]<typename T>(T) {
-    walk.inParallel([&](int64_t, Walk<2>::Offsets at, int64_t length) {
-      const auto [stepIn, stepOut] = walk.steps();
-      const T *in = source.data<T>() + from.offset + at[0];
-      T *out = target.mutableData<T>() + to.offset + at[1];
-      if (stepIn == 1 && stepOut == 1)
-        std::copy_n(in, length, out);
-      else if (stepIn == 0 && stepOut == 1)
-        std::fill_n(out, length, T(*in));
-      else
-        for (int64_t i = 0; i < length; ++i)
-          out[i * stepOut] = in[i * stepIn];
-    });
-  });
-}
-
-Tensor readBox(const Tensor &x, Dims box, const Layout &from) {
-  Tensor result(x.dtype(), box);
-  copyBox(box, x, from, result, Layout(box));
+Tensor read(const Tensor &x, const View &from, int64_t offset = 0) {
+  Tensor result(x.dtype(), from.shape);
+  copyTask(from, result)({x.data<char>() + offset, result.data<char>()});
   return result;
 }
 
 /// [batch, rows, columns] -> [batch, columns, rows], in tiles that use whole cache lines.
-void transposeMatrices(const Tensor &x, int64_t rows, int64_t columns, Tensor &result) {
+void transposeMatrices(Addresses at, int64_t batch, int64_t rows, int64_t columns) {
   using Word = std::array<char, 4>;
   constexpr int64_t kBand = 64;
   constexpr int64_t kTile = 16;
   const int64_t bands = llvm::divideCeilSigned(columns, kBand);
-  const int64_t batch = x.size() / (rows * columns);
   parallelFor(batch * bands, grainFor(rows * kBand), [&](int64_t first, int64_t last) {
     for (int64_t task = first; task < last; ++task) {
-      const Word *in = x.data<Word>() + task / bands * rows * columns;
-      Word *out = result.mutableData<Word>() + task / bands * rows * columns;
+      const Word *in = at.get<Word>(0) + task / bands * rows * columns;
+      Word *out = at.get<Word>(1) + task / bands * rows * columns;
       const int64_t start = task % bands * kBand;
       const int64_t end = std::min(columns, start + kBand);
       for (int64_t row = 0; row < rows; row += kTile)
@@ -64,19 +32,12 @@ void transposeMatrices(const Tensor &x, int64_t rows, int64_t columns, Tensor &r
   });
 }
 
-} // namespace
-
-void writeBox(Tensor &target, const Tensor &box, Dims begin) {
-  copyBox(box.shape(), box, Layout(box.shape()), target, Layout(target.shape(), begin));
-}
-
-Tensor transpose(const Tensor &x, Dims order) {
-  const Shape shape = permute(x.shape(), order);
-  const Shape strides = permute(stridesOf(x.shape()), order);
-  // The result's axes that are longer than 1, with neighbours that stay neighbours merged.
+/// [batch, rows, columns] of the matrices whose transposes `view` shows, if that is all it does.
+std::optional<Shape> transposedMatrices(const View &view) {
+  // The axes that are longer than 1, with neighbours that stay neighbours merged.
   Shape sizes;
   Shape steps;
-  for (auto [size, stride] : llvm::zip(shape, strides)) {
+  for (auto [size, stride] : llvm::zip(view.shape, view.strides)) {
     if (size == 1)
       continue;
     const bool merges = !steps.empty() && steps.back() == stride * size;
@@ -84,20 +45,55 @@ Tensor transpose(const Tensor &x, Dims order) {
     steps.resize(sizes.size());
     steps.back() = stride;
   }
-  const size_t rank = sizes.size();
-  if (rank <= 1 || x.size() == 0)
-    return x.reshaped(shape);
-  if (sizeOf(x.dtype()) != 4 || rank > 3 || steps[rank - 2] != 1 ||
-      steps[rank - 1] != sizes[rank - 2])
-    return readBox(x, shape, {0, strides});
-  Tensor result(x.dtype(), shape);
-  transposeMatrices(x, sizes[rank - 1], sizes[rank - 2], result);
-  return result;
+  if (sizes.size() == 2 && steps == Shape{1, sizes[0]})
+    return Shape{1, sizes[1], sizes[0]};
+  if (sizes.size() == 3 && steps == Shape{sizes[1] * sizes[2], 1, sizes[1]})
+    return Shape{sizes[0], sizes[2], sizes[1]};
+  return std::nullopt;
 }
 
-Tensor broadcastTo(const Tensor &x, Dims shape) {
-  return readBox(x, shape, {0, broadcastStrides(x.shape(), shape)});
+} // namespace
+
+Task copyTask(const View &from, const View &to) {
+  if (from.size() == 0)
+    return {[](Addresses) {}};
+  if (from.isDense() && to.isDense() && from.size() <= grainFor(1))
+    return {[bytes = from.bytes()](Addresses at) { std::memcpy(at.get(1), at.get(0), bytes); }};
+  if (sizeOf(from.dtype) == 4 && to.isDense())
+    if (const std::optional<Shape> matrices = transposedMatrices(from))
+      return {[m = *matrices](Addresses at) { transposeMatrices(at, m[0], m[1], m[2]); }};
+  Task task;
+  visitWidth(from.dtype, [&]<typename T>(T) {
+    task.run = [walk = Walk<2>(from.shape, {from.strides, to.strides})](Addresses at) {
+      walk.inParallel([&](int64_t, Walk<2>::Offsets offsets, int64_t length) {
+        const auto [stepIn, stepOut] = walk.steps();
+        const T *in = at.get<T>(0) + offsets[0];
+        T *out = at.get<T>(1) + offsets[1];
+        if (stepIn == 1 && stepOut == 1)
+          std::copy_n(in, length, out);
+        else if (stepIn == 0 && stepOut == 1)
+          std::fill_n(out, length, T(*in));
+        else
+          for (int64_t i = 0; i < length; ++i)
+            out[i * stepOut] = in[i * stepIn];
+      });
+    };
+  });
+  return task;
 }
+
+void writeBox(Tensor &target, const Tensor &box, Dims begin) {
+  const View whole(target);
+  copyTask(box, {box.dtype(), box.shape(), whole.strides})(
+      {box.data<char>(), target.data<char>() + whole.offsetOf(begin)});
+}
+
+Tensor transpose(const Tensor &x, Dims order) {
+  const View view = View(x).transposed(order);
+  return view.isDense() ? x.reshaped(view.shape) : read(x, view);
+}
+
+Tensor broadcastTo(const Tensor &x, Dims shape) { return read(x, View(x).broadcastTo(shape)); }
 
 Tensor tile(const Tensor &x, Dims multiples) {
   Shape spaced;
@@ -122,10 +118,12 @@ Tensor reverse(const Tensor &x, Dims axes) {
 }
 
 Tensor slice(const Tensor &x, Dims begin, Dims sizes, Dims steps) {
-  Layout from(x.shape(), begin);
-  for (auto [stride, step] : llvm::zip(from.strides, steps))
+  View box(x);
+  const int64_t offset = box.offsetOf(begin);
+  box.shape = Shape(sizes);
+  for (auto [stride, step] : llvm::zip(box.strides, steps))
     stride *= step;
-  return readBox(x, sizes, from);
+  return read(x, box, offset);
 }
 
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
@@ -147,16 +145,38 @@ Tensor updateSlice(const Tensor &x, const Tensor &update, Dims begin) {
   return result;
 }
 
+Task padTask(const View &x, Dims amounts) {
+  View whole = x;
+  for (auto [axis, size] : llvm::enumerate(whole.shape))
+    size += amounts[2 * axis] + amounts[2 * axis + 1];
+  whole = whole.dense();
+  // The borders of each axis in turn, inside those of the axes before it.
+  std::vector<std::pair<int64_t, Task>> borders;
+  View box = whole;
+  Shape begin(x.rank(), 0);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    for (const int side : {1, 0}) {
+      box.shape[axis] = amounts[2 * axis + side];
+      begin[axis] = side * (amounts[2 * axis] + x.shape[axis]);
+      if (box.size() > 0)
+        borders.emplace_back(whole.offsetOf(begin),
+                             copyTask(View(x.dtype, {}).broadcastTo(box.shape), box));
+    }
+    box.shape[axis] = x.shape[axis];
+    begin[axis] = amounts[2 * axis];
+  }
+  return {[borders, copy = copyTask(x, box), inside = whole.offsetOf(begin)](Addresses at) {
+    for (const auto &[offset, fill] : borders)
+      fill({at.get(1), at.get(2) + offset});
+    copy({at.get(0), at.get(2) + inside});
+  }};
+}
+
 Tensor pad(const Tensor &x, Dims amounts, const Tensor &value) {
   Shape shape = x.shape();
-  Shape begin;
-  for (auto [axis, size] : llvm::enumerate(shape)) {
-    begin.push_back(amounts[2 * axis]);
+  for (auto [axis, size] : llvm::enumerate(shape))
     size += amounts[2 * axis] + amounts[2 * axis + 1];
-  }
-  Tensor result = broadcastTo(value.reshaped({}), shape);
-  writeBox(result, x, begin);
-  return result;
+  return runOnce(padTask(x, amounts), {x, value.reshaped({})}, x.dtype(), shape);
 }
 
 Tensor mirrorPad(const Tensor &x, Dims amounts, Mirror mode) {

@@ -2,9 +2,17 @@
 #pragma once
 
 #include "Kernels/Kinds.h"
-#include "Tensor/Tensor.h"
+#include "Kernels/Task.h"
 
 namespace lathe::kernels {
+
+/// Both have one shape, and any strides.
+Task copyTask(const View &from, const View &to);
+/// `x` may have any strides; the second operand is the scalar to pad with.
+Task padTask(const View &x, Dims amounts);
+/// The operands are dense, and the result is not empty.
+Task gatherTask(const View &x, const View &indices, int64_t axis, int64_t batchRank,
+                OutOfRange outOfRange);
 
 Tensor transpose(const Tensor &x, Dims order);
 Tensor broadcastTo(const Tensor &x, Dims shape);

@@ -2,7 +2,7 @@
 
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
-#include "Kernels/Vector/Vector.h"
+#include "Kernels/Products/Product.h"
 #include "Kernels/Walk.h"
 
 namespace lathe::kernels {
@@ -47,25 +47,19 @@ Tensor computeWide(const Tensor &a, const Tensor &b, Dims shape, const Epilogue 
   return epilogue.apply(result).cast(a.dtype());
 }
 
-/// A product's operands and result in float32.
-struct Floats {
-  Floats(const Tensor &x, const Tensor &weights, const Epilogue &epilogue, Dims shape)
-      : x(x.cast(DType::F32)), weights(weights.cast(DType::F32)),
-        bias(epilogue.bias ? epilogue.bias.cast(DType::F32)
-                           : Tensor::zeros(DType::F32, shape.back())),
-        clamp(clampOf(epilogue.activation)), result(DType::F32, shape) {}
-
-  Tensor x, weights, bias;
-  Interval clamp;
-  Tensor result;
-};
-
-bool takesVectorPath(const Tensor &a, const Tensor &b) {
-  return fitsFloat32(a.dtype()) && a.size() > 0 && b.size() > 0;
-}
-
-bool isPointwise(const Window &window) {
-  return llvm::all_of(window.axes, [](const WindowAxis &a) { return a.taps * a.stride == 1; });
+/// Runs the task that `make` gives for a float32 product, if it has one. Otherwise no tensor.
+Tensor inFloat32(const Tensor &x, const Tensor &weights, const Epilogue &epilogue, Dims shape,
+                 function_ref<Task(Product &)> make) {
+  if (!fitsFloat32(x.dtype()) || x.size() == 0 || weights.size() == 0 || elementCount(shape) == 0)
+    return {};
+  Product product{
+      {DType::F32, x.shape()}, {DType::F32, weights.shape()}, clampOf(epilogue.activation)};
+  const Task task = make(product);
+  if (!task)
+    return {};
+  const Tensor bias = epilogue.bias ? epilogue.bias.cast(DType::F32) : Tensor();
+  return runOnce(task, {x.cast(DType::F32), weights.cast(DType::F32), bias, {}}, DType::F32, shape)
+      .cast(x.dtype());
 }
 
 } // namespace
@@ -95,35 +89,17 @@ Tensor plain::matmul(const Tensor &a, const Tensor &b, bool transposeA, bool tra
 
 Tensor matmul(const Tensor &a, const Tensor &b, bool transposeA, bool transposeB,
               const Epilogue &epilogue) {
-  if (!takesVectorPath(a, b))
-    return plain::matmul(a, b, transposeA, transposeB, epilogue);
-  const Tensor left = transposeA ? swapLastAxes(a) : a;
-  const int64_t depth = left.dim(-1);
-  const int64_t columns = b.dim(transposeB ? -2 : -1);
-  Batches batches(left, b, columns);
-  int64_t rows = left.dim(-2);
-  if (b.size() == depth * columns) {
-    rows = left.size() / depth;
-    batches.sources.resize(1);
-  }
-  Floats floats(left, b, epilogue, batches.resultShape);
-  const auto count = static_cast<int64_t>(batches.sources.size());
-  parallelFor(count, grainFor(rows * depth * columns / 16), [&](int64_t first, int64_t last) {
-    for (int64_t i = first; i < last; ++i) {
-      const auto [ofA, ofB] = batches.sources[i];
-      vector::gemm({.rows = rows,
-                    .columns = columns,
-                    .depth = depth,
-                    .a = floats.x.data<float>() + ofA * rows * depth,
-                    .b = floats.weights.data<float>() + ofB * depth * columns,
-                    .transposeB = transposeB,
-                    .bias = floats.bias.data<float>(),
-                    .clamp = floats.clamp,
-                    .result = floats.result.mutableData<float>() + i * rows * columns,
-                    .resultStride = columns});
-    }
+  const View left = transposeA ? View(a).withLastAxesSwapped() : a;
+  const View right = transposeB ? View(b).withLastAxesSwapped() : b;
+  const Shape shape =
+      concatDims({broadcastShapes(Dims(left.shape).drop_back(2), Dims(right.shape).drop_back(2)),
+                  {left.dim(-2), right.dim(-1)}});
+  const Tensor fast = inFloat32(a, b, epilogue, shape, [&](Product &product) {
+    product.input = {DType::F32, left.shape, left.strides};
+    product.weights = {DType::F32, right.shape, right.strides};
+    return matmulTask(product);
   });
-  return floats.result.cast(a.dtype());
+  return fast ? fast : plain::matmul(a, b, transposeA, transposeB, epilogue);
 }
 
 Tensor plain::conv(const Tensor &x, const Tensor &filter, const Window &window,
@@ -145,43 +121,9 @@ Tensor plain::conv(const Tensor &x, const Tensor &filter, const Window &window,
 }
 
 Tensor conv(const Tensor &x, const Tensor &filter, const Window &window, const Epilogue &epilogue) {
-  if (!takesVectorPath(x, filter))
-    return plain::conv(x, filter, window, epilogue);
-  const int64_t channels = x.dim(-1);
-  const int64_t outputs = filter.dim(0);
-  const int64_t width = filter.dim(-1);
-  const int64_t groups = channels / width;
-  const int64_t perGroup = outputs / groups;
-  const int64_t depth = window.tapCount() * width;
-  Floats floats(x, filter, epilogue, window.resultShape(x.dim(0), outputs));
-  for (int64_t group = 0; group < groups; ++group) {
-    const float *in = floats.x.data<float>() + group * width;
-    auto gatherPatch = [&](int64_t pixel, int64_t first, int64_t last, float *patch) {
-      float *filled = patch;
-      window.forTaps(pixel, [&](int64_t tap, int64_t source) {
-        const int64_t begin = std::max(first, tap * width);
-        const int64_t end = std::min(last, (tap + 1) * width);
-        if (begin >= end)
-          return;
-        std::fill(filled, patch + begin - first, 0.0F);
-        filled = std::copy_n(in + source * channels + begin - tap * width, end - begin,
-                             patch + begin - first);
-      });
-      std::fill(filled, patch + last - first, 0.0F);
-    };
-    vector::gemm({.rows = x.dim(0) * window.outputCount(),
-                  .columns = perGroup,
-                  .depth = depth,
-                  .a = groups == 1 && isPointwise(window) ? in : nullptr,
-                  .gatherRow = gatherPatch,
-                  .b = floats.weights.data<float>() + group * perGroup * depth,
-                  .transposeB = true,
-                  .bias = floats.bias.data<float>() + group * perGroup,
-                  .clamp = floats.clamp,
-                  .result = floats.result.mutableData<float>() + group * perGroup,
-                  .resultStride = outputs});
-  }
-  return floats.result.cast(x.dtype());
+  const Tensor fast = inFloat32(x, filter, epilogue, window.resultShape(x.dim(0), filter.dim(0)),
+                                [&](Product &product) { return convTask(product, window); });
+  return fast ? fast : plain::conv(x, filter, window, epilogue);
 }
 
 Tensor plain::depthwiseConv(const Tensor &x, const Tensor &filter, const Window &window,
@@ -193,54 +135,32 @@ Tensor plain::depthwiseConv(const Tensor &x, const Tensor &filter, const Window 
 
 Tensor depthwiseConv(const Tensor &x, const Tensor &filter, const Window &window,
                      const Epilogue &epilogue) {
-  if (!takesVectorPath(x, filter))
-    return plain::depthwiseConv(x, filter, window, epilogue);
-  const int64_t channels = filter.dim(-1);
-  const int64_t multiplier = channels / x.dim(-1);
-  const Tensor repeated =
-      multiplier == 1 ? x : broadcastTo(x.reshaped({x.size(), 1}), {x.size(), multiplier});
-  Floats floats(repeated, filter, epilogue, window.resultShape(x.dim(0), channels));
-  const int64_t pixels = x.dim(0) * window.outputCount();
-  parallelFor(pixels, grainFor(filter.size() / 4), [&](int64_t first, int64_t last) {
-    std::vector<vector::Tap> taps(window.tapCount());
-    for (int64_t pixel = first; pixel < last; ++pixel) {
-      size_t count = 0;
-      window.forTaps(pixel, [&](int64_t tap, int64_t source) {
-        taps[count++] = {floats.x.data<float>() + source * channels,
-                         floats.weights.data<float>() + tap * channels};
+  const Tensor fast = inFloat32(x, filter, epilogue, window.resultShape(x.dim(0), filter.dim(-1)),
+                                [&](Product &product) { return depthwiseTask(product, window); });
+  return fast ? fast : plain::depthwiseConv(x, filter, window, epilogue);
+}
+
+Tensor plain::transposeConv(const Tensor &x, const Tensor &filter, const Window &window,
+                            Dims resultShape, const Epilogue &epilogue) {
+  const int64_t channels = x.dim(-1);
+  const int64_t outputs = filter.dim(0);
+  return computeWide(x, filter, resultShape, epilogue, [&](auto *in, auto *weights, auto *out) {
+    for (int64_t pixel = 0; pixel < x.dim(0) * window.outputCount(); ++pixel, in += channels)
+      window.forTaps(pixel, [&](int64_t tap, int64_t target) {
+        for (int64_t o = 0; o < outputs; ++o)
+          out[target * outputs + o] = std::inner_product(
+              in, in + channels, weights + (o * window.tapCount() + tap) * channels,
+              out[target * outputs + o]);
       });
-      vector::sumTaps({taps.data(), count}, floats.bias.data<float>(), floats.clamp,
-                      floats.result.mutableData<float>() + pixel * channels, channels);
-    }
   });
-  return floats.result.cast(x.dtype());
 }
 
 Tensor transposeConv(const Tensor &x, const Tensor &filter, const Window &window, Dims resultShape,
                      const Epilogue &epilogue) {
-  LATHE_REQUIRE(isFloat(x.dtype()), "a transposed convolution needs floats, not ", x.dtype());
-  const DType dtype = fitsFloat32(x.dtype()) ? DType::F32 : DType::F64;
-  const int64_t outputs = filter.dim(0);
-  const int64_t taps = window.tapCount();
-  const int64_t pixels = x.dim(0) * window.outputCount();
-  // What each input pixel adds under each tap: [pixels, outputs, taps].
-  const Tensor shares =
-      matmul(x.cast(dtype).reshaped({pixels, x.dim(-1)}),
-             filter.cast(dtype).reshaped({outputs * taps, x.dim(-1)}), false, true, {});
-  Tensor result = Tensor::zeros(dtype, resultShape);
-  auto spread = [&]<typename T>(T *out) {
-    for (int64_t pixel = 0; pixel < pixels; ++pixel)
-      window.forTaps(pixel, [&](int64_t tap, int64_t target) {
-        const T *share = shares.data<T>() + pixel * outputs * taps + tap;
-        for (int64_t o = 0; o < outputs; ++o)
-          out[target * outputs + o] += share[o * taps];
-      });
-  };
-  if (dtype == DType::F32)
-    spread(result.mutableData<float>());
-  else
-    spread(result.mutableData<double>());
-  return epilogue.apply(result).cast(x.dtype());
+  const Tensor fast = inFloat32(x, filter, epilogue, resultShape, [&](Product &product) {
+    return transposeConvTask(product, window);
+  });
+  return fast ? fast : plain::transposeConv(x, filter, window, resultShape, epilogue);
 }
 
 } // namespace lathe::kernels

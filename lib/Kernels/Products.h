@@ -32,6 +32,8 @@ Tensor matmul(const Tensor &a, const Tensor &b, bool transposeA, bool transposeB
 Tensor conv(const Tensor &x, const Tensor &filter, const Window &window, const Epilogue &epilogue);
 Tensor depthwiseConv(const Tensor &x, const Tensor &filter, const Window &window,
                      const Epilogue &epilogue);
+Tensor transposeConv(const Tensor &x, const Tensor &filter, const Window &window, Dims resultShape,
+                     const Epilogue &epilogue);
 } // namespace plain
 
 } // namespace lathe::kernels

@@ -1,5 +1,7 @@
 #include "Kernels/Quantized.h"
 
+#include "Kernels/QuantizedTasks.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -115,6 +117,17 @@ Quantization Quantization::clampedTo(Interval range) const {
 }
 
 Tensor quantize(const Tensor &reals, const Quantization &to) {
+  const Task task = quantizeTask(reals.size(), to);
+  return task ? runOnce(task, reals.cast(DType::F32), to.storage, reals.shape())
+              : plain::quantize(reals, to);
+}
+
+Tensor dequantize(const Tensor &stored, const Quantization &from) {
+  const Task task = stored.dtype() == from.storage ? dequantizeTask(stored.size(), from) : Task();
+  return task ? runOnce(task, stored, DType::F32, stored.shape()) : plain::dequantize(stored, from);
+}
+
+Tensor plain::quantize(const Tensor &reals, const Quantization &to) {
   const Tensor floats = reals.cast(DType::F32);
   Tensor result(to.storage, reals.shape());
   visitStorage(to.storage, [&]<typename T>(T) {
@@ -129,7 +142,7 @@ Tensor quantize(const Tensor &reals, const Quantization &to) {
   return result;
 }
 
-Tensor dequantize(const Tensor &stored, const Quantization &from) {
+Tensor plain::dequantize(const Tensor &stored, const Quantization &from) {
   Tensor result(DType::F32, stored.shape());
   visitStorage(stored.dtype(), [&]<typename T>(T) {
     forRuns(stored.shape(), from.grid, [&](int64_t first, int64_t last, size_t block) {
@@ -199,21 +212,7 @@ Tensor store(const Tensor &centred, const Quantization &to) {
 }
 
 Tensor roundRunsToInt8(const Tensor &reals, int64_t length, bool asymmetric) {
-  Tensor result(DType::F32, reals.shape());
-  for (int64_t first = 0; first < reals.size(); first += length) {
-    const ArrayRef<float> run = reals.values<float>().slice(first, length);
-    const float low = std::min(0.0F, *std::ranges::min_element(run));
-    const float high = std::max(0.0F, *std::ranges::max_element(run));
-    const float range = asymmetric ? high - low : std::max(-low, high);
-    const float levels = asymmetric ? 255 : 127;
-    const float scale = range > 0 ? range / levels : 1;
-    const float inverse = asymmetric || range == 0 ? 1 / scale : levels / range;
-    const float zero = asymmetric ? std::round(-128 - low / scale) : 0;
-    std::ranges::transform(run, result.mutableData<float>() + first, [&](float x) {
-      return (std::clamp(std::round(zero + x * inverse), -128.0F, 127.0F) - zero) * scale;
-    });
-  }
-  return result;
+  return runOnce(roundRunsTask(reals.size(), length, asymmetric), reals, DType::F32, reals.shape());
 }
 
 } // namespace lathe::kernels

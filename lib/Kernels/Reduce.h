@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Kernels/Kinds.h"
-#include "Tensor/Tensor.h"
+#include "Kernels/Task.h"
 
 namespace lathe::kernels {
 
@@ -22,6 +22,14 @@ Tensor softmax(const Tensor &x);
 Tensor logSoftmax(const Tensor &x);
 /// (x - mean) / sqrt(variance + epsilon) over `axes`.
 Tensor standardize(const Tensor &x, Dims axes, double epsilon);
+
+Task reduceTask(Reduction kind, const View &x, Dims axes);
+Task argReduceTask(Reduction kind, const View &x, int64_t axis);
+/// These are for float32.
+Task softmaxTask(int64_t rows, int64_t length);
+/// Only over the last axes. Its second and third operands, which may be null, are a scale and a
+/// shift for each element over those.
+Task standardizeTask(Dims shape, Dims axes, double epsilon);
 
 namespace plain {
 Tensor softmax(const Tensor &x);

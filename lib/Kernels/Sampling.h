@@ -1,8 +1,8 @@
 // Kernels that resample images, which are [batch, spatial..., channels].
 #pragma once
 
+#include "Kernels/Task.h"
 #include "Kernels/Window.h"
-#include "Tensor/Tensor.h"
 
 namespace lathe::kernels {
 
@@ -12,5 +12,10 @@ Tensor pool(Reduction kind, const Tensor &x, const Window &window);
 /// Resizes the two spatial axes to `size`, placing samples as TensorFlow does.
 Tensor resize(Interpolation kind, const Tensor &x, Dims size, bool alignCorners,
               bool halfPixelCenters);
+
+/// These compute only in float32 and float64.
+Task poolTask(Reduction kind, const View &x, const Window &window);
+Task resizeTask(Interpolation kind, const View &x, Dims size, bool alignCorners,
+                bool halfPixelCenters);
 
 } // namespace lathe::kernels

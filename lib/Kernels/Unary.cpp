@@ -1,6 +1,7 @@
 #include "Kernels/Elementwise.h"
 #include "Kernels/Vector/Vector.h"
 #include "Kernels/Walk.h"
+#include "Tensor/Cast.h"
 
 #include <cmath>
 #include <numbers>
@@ -91,6 +92,40 @@ Function<T> functionFor(Unary kind, T /*tag*/) {
   // clang-format on
 }
 
+/// Calls `work(chunk, count)` on the elements as `working`, whose C++ type is T.
+template <typename T, typename Work>
+Task chunked(DType from, DType working, DType to, int64_t count, Work work) {
+  return {[=, widen = castRun(from, working), narrow = castRun(working, to), inSize = sizeOf(from),
+           outSize = sizeOf(to)](Addresses at) {
+    parallelFor(count, grainFor(8), [&](int64_t first, int64_t last) {
+      for (std::array<T, kChunk> chunk; first < last; first += kChunk) {
+        const int64_t length = std::min(kChunk, last - first);
+        widen(at.get(0) + first * inSize, 1, chunk.data(), length);
+        work(chunk.data(), length);
+        narrow(chunk.data(), 1, at.get(1) + first * outSize, length);
+      }
+    });
+  }};
+}
+
+Task plainTask(Unary kind, DType dtype, int64_t count) {
+  Task task;
+  visitWide(dtype, [&]<typename T>(T tag) {
+    Function<T> function = functionFor(kind, tag);
+    if (dtype == DType::Bool)
+      function = [](T x) -> T { return x == T(); };
+    // The squares of float32 parts cannot overflow, so the slow care of std::abs is not needed.
+    if (dtype == DType::C64 && kind == Unary::Abs)
+      function = [](T x) -> T {
+        const double norm = std::real(x) * std::real(x) + std::imag(x) * std::imag(x);
+        return std::isnan(norm) ? std::hypot(std::real(x), std::imag(x)) : std::sqrt(norm);
+      };
+    task = chunked<T>(dtype, wideOf(dtype), resultOf(kind, dtype), count,
+                      [function](T *x, int64_t n) { std::transform(x, x + n, x, function); });
+  });
+  return task;
+}
+
 } // namespace
 
 DType resultOf(Unary kind, DType operand) {
@@ -103,31 +138,34 @@ DType resultOf(Unary kind, DType operand) {
 }
 
 Tensor plain::unary(Unary kind, const Tensor &x) {
-  const DType dtype = resultOf(kind, x.dtype());
-  if (dtype == DType::Bool)
-    return plain::binary(Binary::Equal, x, Tensor::zeros(dtype, {}));
-  const Tensor wide = x.cast(wideOf(x.dtype()));
-  Tensor result(wide.dtype(), x.shape());
-  visitWide(x.dtype(), [&]<typename T>(T tag) {
-    const Function<T> function = functionFor(kind, tag);
-    parallelFor(x.size(), grainFor(8), [&](int64_t first, int64_t last) {
-      std::transform(wide.data<T>() + first, wide.data<T>() + last, result.mutableData<T>() + first,
-                     function);
+  return runOnce(plainTask(kind, x.dtype(), x.size()), x, resultOf(kind, x.dtype()), x.shape());
+}
+
+Task unaryTask(Unary kind, DType dtype, int64_t count) {
+  const vector::UnaryRun run = fitsFloat32(dtype) ? vector::unaryRun(kind) : nullptr;
+  if (!run)
+    return plainTask(kind, dtype, count);
+  if (dtype != DType::F32)
+    return chunked<float>(dtype, DType::F32, dtype, count,
+                          [run](float *x, int64_t n) { run(x, x, n); });
+  return {[=](Addresses at) {
+    parallelFor(count, grainFor(2), [&](int64_t first, int64_t last) {
+      run(at.get<float>(0) + first, at.get<float>(1) + first, last - first);
     });
-  });
-  return result.cast(dtype);
+  }};
 }
 
 Tensor unary(Unary kind, const Tensor &x) {
-  const vector::UnaryRun run = fitsFloat32(x.dtype()) ? vector::unaryRun(kind) : nullptr;
-  if (!run)
-    return plain::unary(kind, x);
-  const Tensor input = x.cast(DType::F32);
-  Tensor result(DType::F32, x.shape());
-  parallelFor(x.size(), grainFor(2), [&](int64_t first, int64_t last) {
-    run(input.data<float>() + first, result.mutableData<float>() + first, last - first);
-  });
-  return result.cast(x.dtype());
+  return runOnce(unaryTask(kind, x.dtype(), x.size()), x, resultOf(kind, x.dtype()), x.shape());
+}
+
+Task castTask(const View &x, DType to) {
+  return {[walk = Walk<1>(x.shape, {x.strides}), run = castRun(x.dtype, to),
+           inSize = static_cast<int64_t>(sizeOf(x.dtype)), outSize = sizeOf(to)](Addresses at) {
+    walk.inParallel([&](int64_t position, Walk<1>::Offsets from, int64_t length) {
+      run(at.get(0) + from[0] * inSize, walk.steps()[0], at.get(1) + position * outSize, length);
+    });
+  }};
 }
 
 Tensor activate(Activation activation, const Tensor &x) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "Kernels/Task.h"
 #include "Support/Parallel.h"
-#include "Tensor/Tensor.h"
 
 #include <array>
 
@@ -9,12 +9,7 @@ namespace lathe::kernels {
 
 /// The strides that read a tensor of shape `from` as if it were broadcast to `to`.
 inline Shape broadcastStrides(Dims from, Dims to) {
-  Shape strides = stridesOf(from);
-  for (size_t axis = 0; axis < from.size(); ++axis)
-    if (from[axis] == 1)
-      strides[axis] = 0;
-  strides.insert(strides.begin(), to.size() - from.size(), 0);
-  return strides;
+  return View(DType::F32, from).broadcastTo(to).strides;
 }
 
 /// Visits a shape in row-major order, a run at a time, tracking a position in each of N strided
@@ -45,11 +40,21 @@ public:
   /// How far each operand moves from one element of a run to the next.
   [[nodiscard]] const Offsets &steps() const { return axes.back().steps; }
 
+  [[nodiscard]] int64_t size() const { return total; }
+  /// The length of a whole run.
+  [[nodiscard]] int64_t runLength() const { return axes.back().size; }
+
   /// Calls `run(position, offsets, length)` for the elements in [first, last).
   template <typename Run>
   void over(int64_t first, int64_t last, Run &&run) const {
     if (first >= last)
       return;
+    if (axes.size() == 1) {
+      Offsets offsets = steps();
+      for (int64_t &offset : offsets)
+        offset *= first;
+      return run(first, offsets, last - first);
+    }
     Shape index(axes.size());
     Offsets offsets{};
     int64_t rest = first;
@@ -74,6 +79,8 @@ public:
 
   template <typename Run>
   void inParallel(Run &&run) const {
+    if (total <= grainFor(1))
+      return inOrder(run);
     parallelFor(total, grainFor(1), [&](int64_t first, int64_t last) { over(first, last, run); });
   }
 
@@ -100,6 +107,17 @@ struct AroundAxis {
         inner(elementCount(shape.drop_front(axis + 1))) {}
   int64_t outer, length, inner;
 };
+
+/// `shape` as [outer, length, inner], if no axis longer than 1 lies between the sorted `axes`.
+inline std::optional<Shape> aroundAxes(Dims shape, Dims axes) {
+  if (axes.empty())
+    return Shape{elementCount(shape), 1, 1};
+  for (int64_t axis = axes.front(); axis < axes.back(); ++axis)
+    if (shape[axis] != 1 && !llvm::is_contained(axes, axis))
+      return std::nullopt;
+  return Shape{elementCount(shape.take_front(axes.front())), elementCount(permute(shape, axes)),
+               elementCount(shape.drop_front(axes.back() + 1))};
+}
 
 /// Calls `visit(T{})` with a trivial type as wide as `dtype`, for kernels that only move elements.
 template <typename Visitor>
@@ -139,6 +157,9 @@ void visitWide(DType dtype, Visitor &&visit) {
     return visit(uint64_t{});
   return visit(int64_t{});
 }
+
+/// Plain kernels widen this many elements at a time.
+constexpr int64_t kChunk = 128;
 
 /// Whether the float32 vector kernels are precise enough for `dtype`.
 constexpr bool fitsFloat32(DType dtype) { return isFloat(dtype) && dtype != DType::F64; }

@@ -15,8 +15,9 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kStackBytes = 32 << 20;
 
 struct Stack {
-  char *const memory = static_cast<char *>(operator new(kStackBytes, std::align_val_t(kAlignment)));
-  size_t used = 0;
+  char *const memory =
+      static_cast<char *>(operator new(kStackBytes, std::align_val_t(kAlignment), std::nothrow));
+  size_t used = memory ? 0 : kStackBytes;
   ~Stack() { operator delete(memory, std::align_val_t(kAlignment)); }
 };
 
@@ -88,6 +89,7 @@ private:
   }
 
   void serve(unsigned index) {
+    stack();
     for (uint32_t seen = 0;;) {
       awaitChange(generation, seen);
       seen = generation;

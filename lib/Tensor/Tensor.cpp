@@ -1,8 +1,8 @@
 #include "Tensor/Tensor.h"
 
 #include "Support/Text.h"
+#include "Tensor/Cast.h"
 
-#include <cmath>
 #include <cstring>
 #include <unistd.h>
 
@@ -14,37 +14,6 @@ constexpr size_t kAlignment = 64;
 size_t checkedByteCount(DType dtype, Dims shape) {
   LATHE_REQUIRE(isStatic(shape), "the shape ", show(shape), " is not fully known");
   return multiplyDims(elementCount(shape), static_cast<int64_t>(sizeOf(dtype)));
-}
-
-template <typename To, typename From>
-To convert(From value) {
-  constexpr auto kIsHalf = []<typename T>(T) {
-    return std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
-  };
-  if constexpr (kIsComplex<From> && (kIsComplex<To> || std::is_same_v<To, bool>)) {
-    if constexpr (kIsComplex<To>)
-      return To(value);
-    else
-      return value != From();
-  } else if constexpr (kIsComplex<From>) {
-    return convert<To>(value.real());
-  } else if constexpr (kIsHalf(From())) {
-    return convert<To>(static_cast<float>(value));
-  } else if constexpr (kIsHalf(To())) {
-    return To(static_cast<float>(value));
-  } else if constexpr (kIsComplex<To>) {
-    return To(static_cast<typename To::value_type>(value));
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                       !std::is_same_v<To, bool>) {
-    using Limits = std::numeric_limits<To>;
-    if (value >= static_cast<From>(Limits::max()))
-      return Limits::max();
-    if (value <= static_cast<From>(Limits::min()))
-      return Limits::min();
-    return std::isnan(value) ? 0 : static_cast<To>(value);
-  } else {
-    return static_cast<To>(value);
-  }
 }
 
 template <typename T>
@@ -143,16 +112,7 @@ Tensor Tensor::cast(DType to) const {
   if (to == type)
     return *this;
   Tensor result(to, dims);
-  visitNumeric(type, [&]<typename From>(From) {
-    visitNumeric(to, [&]<typename To>(To) {
-      const From *source = data<From>();
-      To *target = result.mutableData<To>();
-      const int64_t total = count;
-#pragma clang loop unroll(disable) interleave(disable)
-      for (int64_t i = 0; i < total; ++i)
-        target[i] = convert<To>(source[i]);
-    });
-  });
+  castRun(type, to)(elements, 1, result.mutableData<char>(), count);
   return result;
 }
 

@@ -1,24 +1,14 @@
 // Holds each vector kernel against its plain twin, on every instruction set that this CPU has.
+#include "Fixture.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Products.h"
 #include "Kernels/Reduce.h"
+#include "Kernels/Sampling.h"
 #include "Support/Parallel.h"
-
-#include <gtest/gtest.h>
-#include <hwy/targets.h>
-#include <random>
 
 namespace lathe::kernels {
 namespace {
-
-Tensor noise(Dims shape) {
-  static std::mt19937 random(1);
-  std::normal_distribution<float> normal;
-  Tensor result(DType::F32, shape);
-  std::generate_n(result.mutableData<float>(), result.size(), [&] { return normal(random); });
-  return result;
-}
 
 /// Ordinary values over many magnitudes, then the special ones.
 Tensor sweep() {
@@ -29,24 +19,7 @@ Tensor sweep() {
   return Tensor::ofDoubles(DType::F32, static_cast<int64_t>(values.size()), values);
 }
 
-void expectClose(const Tensor &got, const Tensor &wanted, double atol) {
-  ASSERT_EQ(show(got.shape()), show(wanted.shape()));
-  for (int64_t i = 0; i < got.size(); ++i) {
-    const float a = got.data<float>()[i];
-    const float b = wanted.data<float>()[i];
-    ASSERT_TRUE(a == b || (std::isnan(a) && std::isnan(b)) ||
-                std::abs(a - b) <= atol + 2e-5 * std::abs(b))
-        << "element " << i << " is " << a << ", not " << b;
-  }
-}
-
-class Vector : public testing::TestWithParam<int64_t> {
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-};
-
-INSTANTIATE_TEST_SUITE_P(, Vector, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto &info) { return hwy::TargetName(info.param); });
+LATHE_ON_EACH_TARGET(Vector);
 
 TEST_P(Vector, Unary) {
   for (auto kind = Unary::Abs; kind < Unary::Not;
@@ -76,6 +49,36 @@ TEST_P(Vector, Softmax) {
     const Tensor x = binary(Binary::Mul, noise({5, length}), Tensor::ofDoubles(DType::F32, {}, 30));
     expectClose(softmax(x), plain::softmax(x), 1e-12);
   }
+}
+
+TEST_P(Vector, SumsAndNormsAgreeWithFloat64) {
+  const Tensor x = binary(Binary::Add, noise({3, 21, 5, 37}), Tensor::ofDoubles(DType::F32, {}, 9));
+  const Tensor wide = x.cast(DType::F64);
+  for (const Shape &axes : {Shape{3}, Shape{1, 2}, Shape{2, 3}, Shape{0, 2}, Shape{}}) {
+    expectClose(reduce(Reduction::Mean, x, axes),
+                reduce(Reduction::Mean, wide, axes).cast(DType::F32), 0);
+    expectClose(standardize(x, axes, 1e-3), standardize(wide, axes, 1e-3).cast(DType::F32), 1e-5);
+  }
+  const Window window({21, 5}, {3, 2}, {2, 1}, {}, Padding::Same);
+  for (const Reduction kind : {Reduction::Max, Reduction::Mean})
+    expectClose(pool(kind, x, window), pool(kind, wide, window).cast(DType::F32), 0);
+}
+
+TEST(View, ReshapesOnlyWhereStridesCan) {
+  const Tensor x = noise({4, 6, 1, 10});
+  int reshaped = 0;
+  for (Shape order = iota(0, 4); std::next_permutation(order.begin(), order.end());) {
+    const Tensor wanted = transpose(x, order);
+    for (const Shape &shape : {Shape{240}, Shape{2, 3, 40}, Shape{10, 24}, Shape{6, 1, 2, 2, 10},
+                               Shape{5, 2, 8, 3}, Shape{60, 4}}) {
+      if (const std::optional<View> view = View(x).transposed(order).reshaped(shape)) {
+        reshaped += !view->isDense();
+        EXPECT_TRUE(runOnce(copyTask(*view, view->dense()), x, DType::F32, shape).raw() ==
+                    wanted.raw());
+      }
+    }
+  }
+  EXPECT_GT(reshaped, 10);
 }
 
 TEST_P(Vector, Matmul) {

@@ -1,4 +1,5 @@
 #include "Kernels/ErfcFit.h"
+#include "Kernels/ExpFit.h"
 #include "Kernels/Vector/Vector.h"
 
 #include <algorithm>
@@ -11,44 +12,77 @@
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
+#include "Kernels/Vector/Common-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace lathe::kernels::vector::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-constexpr hn::ScalableTag<float> kTag;
-constexpr int64_t kMaxLanes = hn::MaxLanes(kTag);
-using V = hn::Vec<hn::ScalableTag<float>>;
-using Lanes = std::array<float, kMaxLanes>;
-
-HWY_INLINE int64_t lanes() { return static_cast<int64_t>(hn::Lanes(kTag)); }
-HWY_INLINE V all(float value) { return hn::Set(kTag, value); }
-
-HWY_INLINE V loadSome(const float *in, int64_t count, float rest = 0) {
-  Lanes buffer;
-  buffer.fill(rest);
-  std::copy_n(in, count, buffer.data());
-  return hn::LoadU(kTag, buffer.data());
+/// 2^n, for an n in [-127, 128] that stands in the low bits of `shifted`; 2^-127 is 0.
+HWY_INLINE V powerOfTwo(V shifted) {
+  return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
 }
 
-HWY_INLINE void storeSome(V v, float *out, int64_t count) {
-  Lanes buffer;
-  hn::StoreU(v, kTag, buffer.data());
-  std::copy_n(buffer.data(), count, out);
+/// Adding this rounds a float to an integer, and leaves that plus 127 in the low bits.
+constexpr float kShift = 0x1.8p23F + 127;
+
+/// x = n ln 2 + r
+struct Reduced {
+  V shifted;
+  /// exp(r) - 1
+  V rest;
+};
+
+HWY_INLINE Reduced reduce(V x) {
+  const V shifted = hn::MulAdd(x, all(std::numbers::log2e_v<float>), all(kShift));
+  const V n = shifted - all(kShift);
+  const V r = hn::NegMulAdd(n, all(-2.12194440e-4F), hn::NegMulAdd(n, all(0.693359375F), x));
+  V sum = all(kExpFit[0]);
+#pragma unroll
+  for (size_t i = 1; i < kExpFit.size(); ++i)
+    sum = hn::MulAdd(sum, r, all(kExpFit[i]));
+  return {shifted, hn::MulAdd(sum * r, r, r)};
 }
 
-/// By comparing, as Min and Max treat NaN differently on each instruction set.
-HWY_INLINE V clampTo(V x, float low, float high) {
-  return hn::IfThenElse(x < all(low), all(low), hn::IfThenElse(x > all(high), all(high), x));
+/// For an x of at most 88. A result that would be subnormal may be 0.
+HWY_INLINE V boundedExp(V x) {
+  const auto [shifted, rest] = reduce(clampTo(x, -88, 88));
+  const V scale = powerOfTwo(shifted);
+  return hn::MulAdd(rest, scale, scale);
 }
 
-/// Highway's Exp, with overflow and NaN handled.
+/// Scales in two steps, which reaches both subnormals and infinity.
 HWY_INLINE V exp(V x) {
-  const V result = hn::Exp(kTag, clampTo(x, -110, 89));
-  return hn::IfThenElse(hn::IsNaN(x), x, result);
+  const auto [shifted, rest] = reduce(clampTo(x, -110, 89));
+  const V n = shifted - all(kShift);
+  const V half = hn::MulAdd(n, all(0.5F), all(kShift));
+  const V scale = powerOfTwo(half);
+  return hn::MulAdd(rest, scale, scale) * powerOfTwo(n - (half - all(kShift)) + all(kShift));
 }
 
-HWY_INLINE V logistic(V x) { return all(1) / (all(1) + exp(hn::Neg(x))); }
+/// x / (1 + exp(-z)). An exponential that overflows must give exactly 0.
+HWY_INLINE V timesLogistic(V x, V z) {
+  const auto [shifted, rest] = reduce(clampTo(hn::Neg(z), -88, 89));
+  return x / hn::MulAdd(rest + all(1), powerOfTwo(shifted), all(1));
+}
+
+HWY_INLINE V logistic(V x) { return timesLogistic(all(1), x); }
+
+HWY_INLINE V tanh(V x) {
+  const auto [shifted, rest] = reduce(clampTo(x + x, -20, 20));
+  const V scale = powerOfTwo(shifted);
+  const V expm1 = hn::MulAdd(rest, scale, scale - all(1));
+  return hn::CopySign(expm1 / (expm1 + all(2)), x);
+}
+
+/// Highway's Log, which takes only normal positive numbers.
+HWY_INLINE V log(V x) {
+  const auto isTiny = x < all(0x1p-100F);
+  const V result = hn::Log(kTag, hn::IfThenElse(isTiny, x * all(0x1p64F), x)) -
+                   hn::IfThenElseZero(isTiny, all(64 * std::numbers::ln2_v<float>));
+  const V special = hn::IfThenElse(x == all(0), all(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(x > all(0), x < all(kInfinity)), result, special);
+}
 
 HWY_INLINE V erfc(V x) {
   const V z = hn::Abs(x);
@@ -57,7 +91,7 @@ HWY_INLINE V erfc(V x) {
 #pragma unroll
   for (const float coefficient : kErfcFit)
     sum = hn::MulAdd(sum, t - all(0.5F), all(coefficient));
-  const V tail = t * exp(hn::NegMulAdd(z, z, sum));
+  const V tail = t * boundedExp(hn::NegMulAdd(z, z, sum));
   return hn::IfThenElse(x < all(0), all(2) - tail, tail);
 }
 
@@ -67,13 +101,14 @@ HWY_INLINE V neg(V x) { return hn::Neg(x); }
 HWY_INLINE V square(V x) { return x * x; }
 HWY_INLINE V sqrt(V x) { return hn::Sqrt(x); }
 HWY_INLINE V rsqrt(V x) { return all(1) / hn::Sqrt(x); }
-HWY_INLINE V tanh(V x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kTag, clampTo(x, -10, 10))); }
 HWY_INLINE V gelu(V x) { return x * all(0.5F) * erfc(x * all(-1 / std::numbers::sqrt2_v<float>)); }
-HWY_INLINE V geluTanh(V x) { return x * logistic(x * hn::MulAdd(x * x, all(0.0713548163F), all(1.59576912F))); }
-HWY_INLINE V swish(V x) { return x * logistic(x); }
+HWY_INLINE V geluTanh(V x) { return timesLogistic(x, x * hn::MulAdd(x * x, all(0.0713548163F), all(1.59576912F))); }
+HWY_INLINE V swish(V x) { return timesLogistic(x, x); }
 HWY_INLINE V hardSwish(V x) { return x * (clampTo(x + all(3), 0, 6) * all(1.0F / 6)); }
 HWY_INLINE V relu(V x) { return clampTo(x, 0, kInfinity); }
 HWY_INLINE V relu6(V x) { return clampTo(x, 0, 6); }
+HWY_INLINE V reluN1To1(V x) { return clampTo(x, -1, 1); }
+HWY_INLINE V relu0To1(V x) { return clampTo(x, 0, 1); }
 
 HWY_INLINE V add(V a, V b) { return a + b; }
 HWY_INLINE V sub(V a, V b) { return a - b; }
@@ -88,10 +123,18 @@ HWY_INLINE V prelu(V a, V b) { return hn::IfThenElse(a < all(0), a * b, a); }
 template <V (*Function)(V)>
 void mapUnary(const float *in, float *out, int64_t count) {
   int64_t i = 0;
-  for (; i + lanes() <= count; i += lanes())
-    hn::StoreU(Function(hn::LoadU(kTag, in + i)), kTag, out + i);
-  if (i < count)
-    storeSome(Function(loadSome(in + i, count - i)), out + i, count - i);
+  // Two at a time, as one is a long chain of dependent steps.
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    const V first = Function(load(in + i));
+    const V second = Function(load(in + i + kLanes));
+    store(first, out + i);
+    store(second, out + i + kLanes);
+  }
+  for (; i < count; i += kLanes) {
+    const bool isWhole = i + kLanes <= count;
+    const V v = Function(isWhole ? load(in + i) : loadSome(in + i, count - i));
+    isWhole ? store(v, out + i) : storeSome(v, out + i, count - i);
+  }
 }
 
 template <V (*Function)(V, V)>
@@ -99,16 +142,19 @@ void mapBinary(const float *a, bool aMoves, const float *b, bool bMoves, float *
                Interval clamp) {
   const V firstA = all(*a);
   const V firstB = all(*b);
-  const bool clamps = clamp != Interval();
+  const V low = all(clamp.low);
+  const V high = all(clamp.high);
   int64_t i = 0;
-  for (; i + lanes() <= count; i += lanes()) {
-    const V v = Function(aMoves ? hn::LoadU(kTag, a + i) : firstA,
-                         bMoves ? hn::LoadU(kTag, b + i) : firstB);
-    hn::StoreU(clamps ? clampTo(v, clamp.low, clamp.high) : v, kTag, out + i);
+  if (aMoves && bMoves)
+    for (; i + kLanes <= count; i += kLanes)
+      store(clampTo(Function(load(a + i), load(b + i)), low, high), out + i);
+  for (; i + kLanes <= count; i += kLanes) {
+    const V v = Function(aMoves ? load(a + i) : firstA, bMoves ? load(b + i) : firstB);
+    store(clampTo(v, low, high), out + i);
   }
   for (; i < count; ++i) {
     const V v = Function(aMoves ? all(a[i]) : firstA, bMoves ? all(b[i]) : firstB);
-    out[i] = hn::GetLane(clampTo(v, clamp.low, clamp.high));
+    out[i] = hn::GetLane(clampTo(v, low, high));
   }
 }
 
@@ -121,6 +167,7 @@ UnaryRun findUnary(Unary kind) {
   case Unary::Sqrt: return mapUnary<sqrt>;
   case Unary::Rsqrt: return mapUnary<rsqrt>;
   case Unary::Exp: return mapUnary<exp>;
+  case Unary::Log: return mapUnary<log>;
   case Unary::Tanh: return mapUnary<tanh>;
   case Unary::Logistic: return mapUnary<logistic>;
   case Unary::Erfc: return mapUnary<erfc>;
@@ -130,6 +177,8 @@ UnaryRun findUnary(Unary kind) {
   case Unary::HardSwish: return mapUnary<hardSwish>;
   case Unary::Relu: return mapUnary<relu>;
   case Unary::Relu6: return mapUnary<relu6>;
+  case Unary::ReluN1To1: return mapUnary<reluN1To1>;
+  case Unary::Relu0To1: return mapUnary<relu0To1>;
   default: return nullptr;
   }
   // clang-format on
@@ -151,49 +200,25 @@ BinaryRun findBinary(Binary kind) {
   // clang-format on
 }
 
-void softmaxRow(const float *in, float *out, int64_t count) {
-  const int64_t whole = count - count % lanes();
-  const V tail = loadSome(in + whole, count - whole, -kInfinity);
-  V peak = tail;
-  for (int64_t i = 0; i < whole; i += lanes())
-    peak = hn::Max(peak, hn::LoadU(kTag, in + i));
-  peak = hn::MaxOfLanes(kTag, peak);
-  V total = exp(tail - peak);
-  storeSome(total, out + whole, count - whole);
-  for (int64_t i = 0; i < whole; i += lanes()) {
-    const V term = exp(hn::LoadU(kTag, in + i) - peak);
-    hn::StoreU(term, kTag, out + i);
-    total = total + term;
-  }
-  const float scale = 1 / hn::GetLane(hn::SumOfLanes(kTag, total));
-  mapBinary<mul>(out, true, &scale, false, out, count, {});
-}
-
-void sumTapsOfPixel(ArrayRef<Tap> taps, const float *bias, Interval clamp, float *out,
-                    int64_t channels) {
-  int64_t c = 0;
-  for (; c + 2 * lanes() <= channels; c += 2 * lanes()) {
-    const int64_t d = c + lanes();
-    V first = hn::LoadU(kTag, bias + c);
-    V second = hn::LoadU(kTag, bias + d);
-    for (const auto &[input, weights] : taps) {
-      first = hn::MulAdd(hn::LoadU(kTag, input + c), hn::LoadU(kTag, weights + c), first);
-      second = hn::MulAdd(hn::LoadU(kTag, input + d), hn::LoadU(kTag, weights + d), second);
+void softmax(const float *in, float *out, int64_t rows, int64_t count) {
+  const int64_t whole = count - count % kLanes;
+  for (; rows > 0; --rows, in += count, out += count) {
+    const V tail =
+        whole < count ? loadSome(in + whole, count - whole, -kInfinity) : all(-kInfinity);
+    V peak = tail;
+    for (int64_t i = 0; i < whole; i += kLanes)
+      peak = hn::Max(peak, load(in + i));
+    peak = hn::MaxOfLanes(kTag, peak);
+    V total = all(0);
+    if (whole < count)
+      storeSome(total = boundedExp(tail - peak), out + whole, count - whole);
+    for (int64_t i = 0; i < whole; i += kLanes) {
+      const V term = boundedExp(load(in + i) - peak);
+      store(term, out + i);
+      total += term;
     }
-    hn::StoreU(clampTo(first, clamp.low, clamp.high), kTag, out + c);
-    hn::StoreU(clampTo(second, clamp.low, clamp.high), kTag, out + d);
-  }
-  for (; c + lanes() <= channels; c += lanes()) {
-    V sum = hn::LoadU(kTag, bias + c);
-    for (const auto &[input, weights] : taps)
-      sum = hn::MulAdd(hn::LoadU(kTag, input + c), hn::LoadU(kTag, weights + c), sum);
-    hn::StoreU(clampTo(sum, clamp.low, clamp.high), kTag, out + c);
-  }
-  for (; c < channels; ++c) {
-    float sum = bias[c];
-    for (const auto &[input, weights] : taps)
-      sum += input[c] * weights[c];
-    out[c] = std::clamp(sum, clamp.low, clamp.high);
+    const float scale = 1 / hn::GetLane(hn::SumOfLanes(kTag, total));
+    mapBinary<mul>(out, true, &scale, false, out, count, {});
   }
 }
 
@@ -206,19 +231,14 @@ namespace lathe::kernels::vector {
 
 HWY_EXPORT(findUnary);
 HWY_EXPORT(findBinary);
-HWY_EXPORT(softmaxRow);
-HWY_EXPORT(sumTapsOfPixel);
+HWY_EXPORT(softmax);
 
 UnaryRun unaryRun(Unary kind) { return HWY_DYNAMIC_DISPATCH(findUnary)(kind); }
 
 BinaryRun binaryRun(Binary kind) { return HWY_DYNAMIC_DISPATCH(findBinary)(kind); }
 
-void softmax(const float *in, float *out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(softmaxRow)(in, out, count);
-}
-
-void sumTaps(ArrayRef<Tap> taps, const float *bias, Interval clamp, float *out, int64_t channels) {
-  HWY_DYNAMIC_DISPATCH(sumTapsOfPixel)(taps, bias, clamp, out, channels);
+void softmax(const float *in, float *out, int64_t rows, int64_t length) {
+  HWY_DYNAMIC_DISPATCH(softmax)(in, out, rows, length);
 }
 
 } // namespace lathe::kernels::vector

@@ -1,7 +1,6 @@
 #include "Kernels/Transpose.h"
-#include "Kernels/Vector/Vector.h"
+#include "Kernels/Vector/Layers.h"
 #include "Support/Parallel.h"
-#include "Tensor/Tensor.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "Kernels/Vector/Gemm.cpp"
@@ -9,156 +8,290 @@
 
 #include <hwy/highway.h>
 
+#include "Kernels/Vector/Common-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace lathe::kernels::vector::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-constexpr hn::CappedTag<float, 16> kTag;
-using V = hn::Vec<hn::CappedTag<float, 16>>;
-
-// A tile of the result lives in registers. A panel of B, one tile wide, stays in the L1 cache
-// while the rows go by; a block of A's rows and a group of panels share the L2 cache.
-constexpr int64_t kLanes = hn::MaxLanes(kTag);
+// A tile of the result lives in twelve registers, for the whole depth. Its strips of B stay in the
+// cache while a block of A's rows goes by, and the next strips are fetched meanwhile.
+constexpr int64_t kTileVectors = 12;
 constexpr int64_t kTileRows = 6;
-constexpr int64_t kTileColumns = 2 * kLanes;
-constexpr int64_t kBlockDepth = 256;
-constexpr int64_t kBlockRows = 240;
-constexpr int64_t kGroupColumns = 128;
 
-struct Tile {
-  const float *a;
-  int64_t aStride;
-  const float *panel;
-  int64_t depth;
-  /// What the sums start from: the bias with stride 0, or the sums so far.
-  const float *start;
-  int64_t startStride;
+int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// Tiles of one shape, one below the other.
+struct Tiles {
+  const Gemm &problem;
+  const float *strips;
+  int64_t stripSize;
+  int64_t row;
+  const float *addend;
   float *out;
   int64_t outStride;
-  Interval clamp;
+  const char *ahead;
+  int64_t aheadStep;
 };
 
-template <int Rows>
-void multiplyTile(const Tile &tile) {
-  std::array<V, Rows> left;
-  std::array<V, Rows> right;
-#pragma unroll
-  for (int row = 0; row < Rows; ++row) {
-    left[row] = hn::LoadU(kTag, tile.start + row * tile.startStride);
-    right[row] = hn::LoadU(kTag, tile.start + row * tile.startStride + kLanes);
-  }
-#pragma unroll 4
-  for (int64_t k = 0; k < tile.depth; ++k) {
-    const V leftB = hn::Load(kTag, tile.panel + k * kTileColumns);
-    const V rightB = hn::Load(kTag, tile.panel + k * kTileColumns + kLanes);
-#pragma unroll
-    for (int row = 0; row < Rows; ++row) {
-      const V a = hn::Set(kTag, tile.a[row * tile.aStride + k]);
-      left[row] = hn::MulAdd(a, leftB, left[row]);
-      right[row] = hn::MulAdd(a, rightB, right[row]);
-    }
-  }
-  // With the sum as the second operand, a NaN passes through Min and Max.
-  const V low = hn::Set(kTag, tile.clamp.low);
-  const V high = hn::Set(kTag, tile.clamp.high);
-  float *const out = tile.out;
-  const int64_t outStride = tile.outStride;
-#pragma unroll
-  for (int row = 0; row < Rows; ++row) {
-    hn::StoreU(hn::Min(high, hn::Max(low, left[row])), kTag, out + row * outStride);
-    hn::StoreU(hn::Min(high, hn::Max(low, right[row])), kTag, out + row * outStride + kLanes);
+template <bool Integers>
+HWY_INLINE V multiplyAdd(V a, V b, V sum) {
+  if constexpr (Integers) {
+    const hn::Repartition<int16_t, Floats> pairs;
+    VI other = hn::Zero(kInts);
+    const VI some = hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(pairs, a),
+                                                  hn::BitCast(pairs, b), hn::Zero(kInts), other);
+    VI total = hn::BitCast(kInts, sum) + hn::RearrangeToOddPlusEven(some, other);
+#if HWY_TARGET <= HWY_SSSE3 && HWY_ARCH_X86
+    // Or the compiler regroups the sums of an unrolled loop, and runs out of registers.
+    asm volatile("" : "+v"(total.raw));
+#endif
+    return hn::BitCast(kTag, total);
+  } else {
+    return hn::MulAdd(a, b, sum);
   }
 }
 
-void multiplyTile(const Tile &tile, int64_t rows, int64_t columns) {
-  constexpr std::array kByRows = {multiplyTile<1>, multiplyTile<2>, multiplyTile<3>,
-                                  multiplyTile<4>, multiplyTile<5>, multiplyTile<6>};
-  if (columns == kTileColumns)
-    return kByRows[rows - 1](tile);
-  std::array<float, kTileRows * kTileColumns> buffer{};
-  for (int64_t row = 0; row < rows; ++row)
-    std::copy_n(tile.start + row * tile.startStride, columns, &buffer[row * kTileColumns]);
-  Tile padded = tile;
-  padded.start = padded.out = buffer.data();
-  padded.startStride = padded.outStride = kTileColumns;
-  kByRows[rows - 1](padded);
-  for (int64_t row = 0; row < rows; ++row)
-    std::copy_n(&buffer[row * kTileColumns], columns, tile.out + row * tile.outStride);
-}
-
-/// Lays out B[k, k + depth)[column, column + width) as panels of [depth, kTileColumns].
-void packPanels(const Gemm &p, int64_t k, int64_t depth, int64_t column, int64_t width,
-                float *panels) {
-  const int64_t whole = width - width % kTileColumns;
-  if (whole < width)
-    std::fill_n(panels + whole * depth, kTileColumns * depth, 0.0F);
-  if (p.transposeB) {
-    for (int64_t c = 0; c < width; c += kTileColumns)
-      transposeBlock(p.b + (column + c) * p.depth + k, p.depth, panels + c * depth, kTileColumns,
-                     std::min(kTileColumns, width - c), depth);
-    return;
-  }
-  for (int64_t i = 0; i < depth; ++i) {
-    const float *row = p.b + (k + i) * p.columns + column;
-    for (int64_t c = 0; c < whole; c += kTileColumns)
-      std::memcpy(panels + c * depth + i * kTileColumns, row + c, kTileColumns * sizeof(float));
-    std::copy(row + whole, row + width, panels + whole * depth + i * kTileColumns);
+template <bool Integers, int Rows, int Strips>
+HWY_INLINE void accumulate(std::array<V, Rows * Strips> &sums,
+                           const std::array<const float *, Rows> &rows, int64_t k, const float *b,
+                           int64_t stripSize) {
+  std::array<V, Strips> weights;
+#pragma unroll
+  for (int s = 0; s < Strips; ++s)
+    weights[s] = load(b + s * stripSize);
+#pragma unroll
+  for (int r = 0; r < Rows; ++r) {
+    const V a = all(rows[r][k]);
+#pragma unroll
+    for (int s = 0; s < Strips; ++s)
+      sums[r * Strips + s] = multiplyAdd<Integers>(a, weights[s], sums[r * Strips + s]);
   }
 }
 
-void multiplyBlock(const Gemm &p, int64_t row, int64_t rows, int64_t firstColumn,
-                   int64_t lastColumn) {
-  thread_local Tensor scratch(DType::F32, (kGroupColumns + kBlockRows) * kBlockDepth);
-  auto *const panels = scratch.mutableData<float>();
-  float *const gathered = panels + kGroupColumns * kBlockDepth;
-  const int64_t depthStep =
-      llvm::divideCeilSigned(p.depth, llvm::divideCeilSigned(p.depth, kBlockDepth));
-  for (int64_t k = 0; k < p.depth; k += depthStep) {
-    const int64_t depth = std::min(depthStep, p.depth - k);
-    const float *a = p.a ? p.a + row * p.depth + k : gathered;
-    const int64_t aStride = p.a ? p.depth : depth;
-    for (int64_t r = 0; !p.a && r < rows; ++r)
-      p.gatherRow(row + r, k, k + depth, gathered + r * depth);
-    const Interval clamp = k + depth == p.depth ? p.clamp : Interval();
+template <bool Integers, int Rows, int Strips>
+void multiplyTiles(Tiles &tiles, int64_t count) {
+  const Gemm &p = tiles.problem;
+  const int64_t stripSize = tiles.stripSize;
+  const int64_t length = p.length;
+  const bool clamps = !Integers && p.clamp != Interval();
+  const char *ahead = tiles.ahead;
+  for (; count > 0; --count, tiles.row += Rows) {
+    std::array<const float *, Rows> rows;
+    std::array<V, Rows * Strips> sums;
+#pragma unroll
+    for (int r = 0; r < Rows; ++r)
+      rows[r] = p.a + (p.rowOffsets ? p.rowOffsets[tiles.row + r] : (tiles.row + r) * p.aStride);
+#pragma unroll
+    for (int i = 0; i < Rows * Strips; ++i)
+      sums[i] = load(tiles.strips + i % Strips * stripSize);
 
-    for (int64_t group = firstColumn; group < lastColumn; group += kGroupColumns) {
-      const int64_t width = std::min(kGroupColumns, lastColumn - group);
-      packPanels(p, k, depth, group, width, panels);
-      for (int64_t c = 0; c < width; c += kTileColumns) {
-        for (int64_t r = 0; r < rows; r += kTileRows) {
-          float *out = p.result + (row + r) * p.resultStride + group + c;
-          multiplyTile({a + r * aStride, aStride, panels + c * depth, depth,
-                        k == 0 ? p.bias + group + c : out, k == 0 ? 0 : p.resultStride, out,
-                        p.resultStride, clamp},
-                       std::min(kTileRows, rows - r), std::min(kTileColumns, width - c));
+    const float *b = tiles.strips + kLanes;
+    for (int64_t k : p.segments) {
+      const int64_t end = k + length;
+#pragma nounroll
+      for (; k + 4 <= end; k += 4, b += 4 * kLanes) {
+        if constexpr (Rows > 1) {
+          __builtin_prefetch(ahead, 0, 2);
+          __builtin_prefetch(ahead + 64, 0, 2);
+          ahead += tiles.aheadStep;
         }
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          accumulate<Integers, Rows, Strips>(sums, rows, k + i, b + i * kLanes, stripSize);
       }
+#pragma nounroll
+      for (; k < end; ++k, b += kLanes)
+        accumulate<Integers, Rows, Strips>(sums, rows, k, b, stripSize);
     }
+
+    const int64_t stride = tiles.outStride;
+    if (!Integers && tiles.addend) {
+#pragma unroll
+      for (int i = 0; i < Rows * Strips; ++i)
+        sums[i] += load(tiles.addend + i / Strips * stride + i % Strips * kLanes);
+      tiles.addend += Rows * stride;
+    }
+    if (clamps) {
+#pragma unroll
+      for (V &sum : sums)
+        sum = clampTo(sum, p.clamp.low, p.clamp.high);
+    }
+    float *const out = std::exchange(tiles.out, tiles.out + Rows * stride);
+#pragma unroll
+    for (int i = 0; i < Rows * Strips; ++i)
+      store(sums[i], out + i / Strips * stride + i % Strips * kLanes);
+  }
+  tiles.ahead = ahead;
+}
+
+using TileKernel = void (*)(Tiles &, int64_t);
+
+/// By strips and then rows, from 1.
+template <bool I>
+constexpr std::array<std::array<TileKernel, kTileRows>, 4> kKernels{{
+    {multiplyTiles<I, 1, 1>, multiplyTiles<I, 2, 1>, multiplyTiles<I, 3, 1>, multiplyTiles<I, 4, 1>,
+     multiplyTiles<I, 5, 1>, multiplyTiles<I, 6, 1>},
+    {multiplyTiles<I, 1, 2>, multiplyTiles<I, 2, 2>, multiplyTiles<I, 3, 2>, multiplyTiles<I, 4, 2>,
+     multiplyTiles<I, 5, 2>, multiplyTiles<I, 6, 2>},
+    {multiplyTiles<I, 1, 3>, multiplyTiles<I, 2, 3>, multiplyTiles<I, 3, 3>,
+     multiplyTiles<I, 4, 3>},
+    {multiplyTiles<I, 1, 4>, multiplyTiles<I, 2, 4>},
+}};
+
+/// Rows in tiles of nearly equal heights, since a low tile is slow.
+struct RowSplit {
+  RowSplit(int64_t rows, int64_t most)
+      : tiles(divideUp(rows, most)), height(rows / tiles), taller(rows - height * tiles) {}
+  int64_t tiles, height, taller;
+};
+
+void multiplyStrips(Tiles tiles, const RowSplit &split, int64_t strips) {
+  const auto &kernels = (tiles.problem.integers ? kKernels<true> : kKernels<false>)[strips - 1];
+  if (split.taller > 0)
+    kernels[split.height](tiles, split.taller);
+  kernels[split.height - 1](tiles, split.tiles - split.taller);
+}
+
+void copyRows(const float *from, int64_t fromStride, float *to, int64_t toStride, int64_t rows,
+              int64_t columns) {
+  for (int64_t r = 0; r < rows; ++r, from += fromStride, to += toStride) {
+    int64_t c = 0;
+    for (; c + kLanes <= columns; c += kLanes)
+      store(load(from + c), to + c);
+#pragma clang loop unroll(disable) vectorize(disable)
+    for (; c < columns; ++c)
+      *static_cast<volatile float *>(to + c) = from[c];
   }
 }
 
-void multiply(const Gemm &p) {
+/// For tiles whose last strip is not whole.
+void multiplyThroughBuffer(Tiles tiles, const RowSplit &split, int64_t rows, int64_t strips,
+                           int64_t columns) {
+  const int64_t width = strips * kLanes;
+  const Scratch buffer(rows * width * sizeof(float));
+  float *const out = std::exchange(tiles.out, buffer.as<float>());
+  const int64_t outStride = std::exchange(tiles.outStride, width);
+  if (tiles.addend) {
+    std::fill_n(tiles.out, rows * width, 0.0F);
+    copyRows(std::exchange(tiles.addend, tiles.out), outStride, tiles.out, width, rows, columns);
+  }
+  multiplyStrips(tiles, split, strips);
+  copyRows(tiles.out, width, out, outStride, rows, columns);
+}
+
+void multiplyBlock(const Gemm &p, const float *strips, int64_t stripSize, const Block &block) {
+  const int64_t count = divideUp(block.columns, kLanes);
+  const RowSplit narrow(block.rows, kTileRows);
+  const int64_t aheadStep = std::min<int64_t>(128, divideUp(32 * kLanes, narrow.tiles));
+  for (int64_t s = 0, width = 0; s < count; s += width) {
+    const int64_t left = count - s;
+    width = left <= 3 ? left : (block.rows <= 2 ? 4 : 2);
+    const RowSplit split = width == 3 ? RowSplit(block.rows, kTileVectors / 3) : narrow;
+    const int64_t column = s * kLanes;
+    const Tiles tiles{p,
+                      strips + s * stripSize,
+                      stripSize,
+                      block.row,
+                      p.addend ? p.addend + block.row * p.resultStride + block.column + column
+                               : nullptr,
+                      block.words + column,
+                      block.stride,
+                      reinterpret_cast<const char *>(strips + (s + width) * stripSize),
+                      aheadStep};
+    if (p.result && column + width * kLanes > block.columns)
+      multiplyThroughBuffer(tiles, split, block.rows, width, block.columns - column);
+    else
+      multiplyStrips(tiles, split, width);
+  }
+  if (p.finish)
+    p.finish(block);
+}
+
+/// The strips [first, last) of some rows, in groups that stay in the cache until they are finished.
+void multiplyPart(const Gemm &p, int64_t row, int64_t rows, int64_t first, int64_t last) {
+  const int64_t stripSize = (p.length * static_cast<int64_t>(p.segments.size()) + 1) * kLanes;
+  if (p.strips && !p.finish) {
+    const int64_t column = first * kLanes;
+    return multiplyBlock(p, p.strips + first * stripSize, stripSize,
+                         {row, rows, column, std::min(p.columns, last * kLanes) - column,
+                          p.result + row * p.resultStride + column, p.resultStride});
+  }
+  const int64_t packedWords = rows <= 2 ? 1 << 16 : 1 << 18;
+  const int64_t group = p.strips ? 32 : std::clamp<int64_t>(packedWords / stripSize / 4, 1, 4) * 4;
+  const int64_t most = std::min(group + 1, last - first);
+  const int64_t forStrips = p.strips ? 0 : most * stripSize;
+  const Scratch scratch((forStrips + (p.result ? 0 : rows * most * kLanes)) * sizeof(float));
+  for (int64_t s = first, count = 0; s < last; s += count) {
+    count = last - s <= most ? last - s : group;
+    const int64_t column = s * kLanes;
+    const int64_t columns = std::min(p.columns - column, count * kLanes);
+    if (!p.strips)
+      p.pack(column, columns, scratch.as<float>());
+    multiplyBlock(
+        p, p.strips ? p.strips + s * stripSize : scratch.as<float>(), stripSize,
+        {row, rows, column, columns,
+         p.result ? p.result + row * p.resultStride + column : scratch.as<float>() + forStrips,
+         p.result ? p.resultStride : count * kLanes});
+  }
+}
+
+void gemm(const Gemm &p) {
   if (p.rows == 0 || p.columns == 0)
     return;
-  auto evenStep = [](int64_t total, int64_t parts, int64_t unit) {
-    return llvm::divideCeilSigned(total, parts * unit) * unit;
+  const int64_t depth = p.length * static_cast<int64_t>(p.segments.size());
+  const int64_t strips = divideUp(p.columns, kLanes);
+  // Shallow products are bound by their stores, which are faster to few rows at a time.
+  const int64_t blockRows = depth <= 160 ? 48 : (p.strips ? 144 : 264);
+  const int64_t work = std::max<int64_t>(p.rows, 4) * p.columns * depth;
+  const int64_t threads = work < (1 << 18) ? 1 : threadCount();
+  if (threads == 1 && p.rows <= blockRows)
+    return multiplyPart(p, 0, p.rows, 0, strips);
+
+  const int64_t wanted = threads == 1 ? 1 : std::min(8 * threads, work >> 17);
+  const int64_t units = std::max<int64_t>(1, strips / (p.rows <= 2 ? 4 : 2));
+  int64_t rowParts = divideUp(p.rows, blockRows);
+  const int64_t columnParts = std::min(units, divideUp(wanted, rowParts));
+  rowParts = std::max(rowParts, std::min(wanted / columnParts, p.rows / (2 * kTileRows)));
+  const int64_t tiles = divideUp(p.rows, kTileRows);
+  auto rowAt = [&](int64_t part) { return std::min(p.rows, tiles * part / rowParts * kTileRows); };
+  auto stripAt = [&](int64_t part) {
+    return part == columnParts ? strips : units * part / columnParts * (p.rows <= 2 ? 4 : 2);
   };
-  const int64_t rowStep = evenStep(p.rows, llvm::divideCeilSigned(p.rows, kBlockRows), kTileRows);
-  const int64_t rowBlocks = llvm::divideCeilSigned(p.rows, rowStep);
-  // Columns are split only to keep every thread busy, as each part gathers A again.
-  const bool small = p.rows * p.columns * p.depth < (1 << 18);
-  const int64_t wanted = small || threadCount() == 1 ? 1 : 2 * threadCount();
-  const int64_t columnStep =
-      evenStep(p.columns, llvm::divideCeilSigned(wanted, rowBlocks), kTileColumns);
-  const int64_t columnBlocks = llvm::divideCeilSigned(p.columns, columnStep);
-  parallelFor(rowBlocks * columnBlocks, 1, [&](int64_t block, int64_t) {
-    const int64_t row = block / columnBlocks * rowStep;
-    const int64_t column = block % columnBlocks * columnStep;
-    multiplyBlock(p, row, std::min(rowStep, p.rows - row), column,
-                  std::min(p.columns, column + columnStep));
+  parallelFor(rowParts * columnParts, 1, [&](int64_t part, int64_t) {
+    const int64_t i = part / columnParts;
+    const int64_t j = part % columnParts;
+    multiplyPart(p, rowAt(i), rowAt(i + 1) - rowAt(i), stripAt(j), stripAt(j + 1));
   });
 }
+
+void packStrips(const Matrix &m, const float *bias, float *strips) {
+  const int64_t size = (m.depth + 1) * kLanes;
+  const int64_t whole = m.columns / kLanes;
+  for (int64_t column = 0; column < m.columns; column += kLanes) {
+    float *strip = strips + column / kLanes * size;
+    const float *from = m.words + column * m.columnStride;
+    const int64_t count = std::min(kLanes, m.columns - column);
+    if (count < kLanes)
+      std::fill_n(strip, size, 0.0F);
+    store(bias ? loadSome(bias + column, count) : all(0), strip);
+    if (m.columnStride == 1 && count == kLanes)
+      continue;
+    if (m.depthStride == 1)
+      transposeBlock(from, m.columnStride, strip + kLanes, kLanes, count, m.depth);
+    else
+      for (int64_t k = 0; k < m.depth; ++k)
+        for (int64_t c = 0; c < count; ++c)
+          strip[(k + 1) * kLanes + c] = from[k * m.depthStride + c * m.columnStride];
+  }
+  // A few rows at a time, so that both sides use whole cache lines.
+  for (int64_t first = 0; m.columnStride == 1 && first < m.depth; first += 8)
+    for (int64_t s = 0; s < whole; ++s)
+      for (int64_t k = first; k < std::min(m.depth, first + 8); ++k)
+        store(load(m.words + k * m.depthStride + s * kLanes), strips + s * size + (k + 1) * kLanes);
+}
+
+int64_t lanes() { return kLanes; }
 
 } // namespace
 } // namespace lathe::kernels::vector::HWY_NAMESPACE
@@ -167,9 +300,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lathe::kernels::vector {
 
-HWY_EXPORT(multiply);
+HWY_EXPORT(gemm);
+HWY_EXPORT(packStrips);
+HWY_EXPORT(lanes);
 
-void gemm(const Gemm &problem) { HWY_DYNAMIC_DISPATCH(multiply)(problem); }
+void gemm(const Gemm &problem) { HWY_DYNAMIC_DISPATCH(gemm)(problem); }
+
+void packStrips(const Matrix &matrix, const float *bias, float *strips) {
+  HWY_DYNAMIC_DISPATCH(packStrips)(matrix, bias, strips);
+}
+
+int64_t lanes() { return HWY_DYNAMIC_DISPATCH(lanes)(); }
 
 } // namespace lathe::kernels::vector
 #endif

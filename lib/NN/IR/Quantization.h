@@ -44,6 +44,6 @@ private:
 };
 
 /// The kernel of nn.quantized.
-Tensors computeQuantized(Operation *quantized, Inputs in);
+Tensors computeQuantized(Operation *quantized, Inputs in, ArrayRef<Spec> out);
 
 } // namespace lathe::nn

@@ -55,6 +55,8 @@ Specs QuantizedOp::infer(Facts in) {
   return specs;
 }
 
-Tensors QuantizedOp::compute(Inputs in, ArrayRef<Spec>) { return computeQuantized(*this, in); }
+Tensors QuantizedOp::compute(Inputs in, ArrayRef<Spec> out) {
+  return computeQuantized(*this, in, out);
+}
 
 } // namespace lathe::nn

@@ -1,0 +1,73 @@
+// What the product tasks are built from.
+#pragma once
+
+#include "Kernels/Products/Product.h"
+
+namespace lathe::kernels {
+
+/// The offset of each element of the leading axes of `view`, all but the last `dropped`.
+std::vector<int64_t> leadingOffsets(const View &view, size_t dropped);
+
+/// Writes `pixels` pixels of `width` bytes, `stride` apart, as centred int16 filled up to words.
+void widenPixels(const char *in, const vector::ByteCode &code, int64_t pixels, int64_t width,
+                 int64_t stride, float *out);
+
+/// How far a window reads along an axis, from the start of the padding.
+int64_t paddedSize(const WindowAxis &axis);
+/// Whether the padding would dwarf the input, as with a huge dilation.
+bool padsTooMuch(const Window &window);
+/// Writes one padded line of pixels of `words` each: `convert(count, to)` writes the first `count`
+/// of the input.
+void padLine(const WindowAxis &axis, int64_t words, float *line,
+             function_ref<void(int64_t count, float *to)> convert);
+
+/// Several matrices of one shape within a product's weights, as right sides of a gemm.
+class RightSides {
+public:
+  /// A column is `taps` runs of `width` elements, all `depthStride` apart.
+  struct Layout {
+    int64_t columns, columnStride;
+    int64_t taps, width, depthStride;
+  };
+  struct Part {
+    int64_t offset;
+    /// The channel of the result that its first column is.
+    int64_t channel;
+  };
+
+  RightSides(const Product &product, const Layout &layout, std::vector<Part> parts,
+             bool addsBias = true);
+
+  /// The words of one run.
+  [[nodiscard]] int64_t words() const;
+  /// Runs `gemm`, which has all but its right side.
+  void multiply(vector::Gemm &gemm, size_t part, Addresses at) const;
+  /// The same for a `gemm` that has only its left side. It is finished as the product says, into
+  /// the elements of the result from `offset` on.
+  void multiplyInto(vector::Gemm &gemm, size_t part, Addresses at, int64_t offset,
+                    int64_t stride) const;
+
+  const Product product;
+
+private:
+  void pack(const char *weights, const float *bias, const Part &part, int64_t column,
+            int64_t columns, float *strips) const;
+  Tensor compact(const WeightStore::Original &original, const Quantization &quantization) const;
+  void expand(int64_t column, int64_t columns, float *strips) const;
+  [[nodiscard]] int64_t compactStripBytes() const;
+
+  Layout layout;
+  std::vector<Part> parts;
+  bool addsBias;
+  int64_t stripSize;
+  /// Absent if the weights are packed while they are used.
+  Tensor packed;
+  /// If not 0, `packed` is compact: each block of this depth has its scales and then its integers.
+  int64_t blockDepth = 0;
+  bool nibbles = false;
+};
+
+/// No task unless it should be faster than the direct way.
+Task winogradTask(const Product &product, const Window &window);
+
+} // namespace lathe::kernels

@@ -1,0 +1,85 @@
+// Matrix products and convolutions as tasks, in float32 or in 8-bit integers.
+#pragma once
+
+#include "Kernels/Quantized.h"
+#include "Kernels/Task.h"
+#include "Kernels/Vector/Integers.h"
+#include "Kernels/Window.h"
+
+#include <map>
+
+namespace lathe::kernels {
+
+/// Weights that never change, in each form that a kernel has wanted them in.
+class WeightStore {
+public:
+  enum class Form : uint8_t { Strips, Compact, Winograd2, Winograd4, Table };
+
+  struct Original {
+    Tensor weights;
+    /// May be absent.
+    Tensor bias;
+  };
+  /// Lends the original to `use`.
+  std::function<void(function_ref<void(const Original &)> use)> lend;
+  /// Set if a float product's weights are stored quantized.
+  std::optional<Quantization> quantization;
+
+  /// Calls `make` only the first time.
+  Tensor form(Form form, function_ref<Tensor()> make);
+  /// The same, from the original. Quantized weights are made floats, except for Form::Compact.
+  Tensor packed(Form form, function_ref<Tensor(const Original &)> pack);
+
+private:
+  std::map<Form, Tensor> forms;
+};
+
+/// A product of bytes: sum((input - zero) * (weights - zero)) + bias, rescaled.
+struct IntegerScheme {
+  vector::ByteCode input;
+  /// One for each channel of the result.
+  std::vector<int32_t> weightZeros;
+  vector::Rescale rescale;
+};
+
+/// result = then(clamp(product + bias + addend)). No size is 0.
+struct Product {
+  /// The order of a task's addresses. An absent bias or addend is null, and the weights are not
+  /// looked at if there is a store.
+  enum Address : uint8_t { Input, Weights, Bias, Addend, Result, Workspace };
+
+  View input;
+  View weights;
+  /// Only for floats; `then` may be null.
+  Interval clamp;
+  vector::UnaryRun then = nullptr;
+  std::optional<IntegerScheme> integers;
+  /// Used only while the task is made. With it, a convolution may take Winograd's way.
+  WeightStore *store = nullptr;
+};
+
+/// [..., rows, depth] by [..., depth, columns]. Both may have any strides; the batch axes
+/// broadcast.
+Task matmulTask(const Product &product);
+/// The weights are laid out as Kernels/Products.h says. These give no task if padding the input
+/// would take far more memory than it has. Only convTask takes an addend.
+Task convTask(const Product &product, const Window &window);
+Task depthwiseTask(const Product &product, const Window &window);
+Task transposeConvTask(const Product &product, const Window &window);
+
+/// softmax(queries keys * scale + mask) values, in float32, without ever holding all scores.
+struct Attention {
+  /// [..., rows, depth], with neighbouring elements in a row.
+  View queries;
+  /// [..., depth, length] and [..., length, columns].
+  View keys;
+  View values;
+  float scale = 1;
+  /// Broadcast to [..., rows, length], with a last stride of 0 or 1.
+  std::optional<View> mask;
+};
+
+/// The batch axes are equal. The mask's address is null if there is none.
+Task attentionTask(const Attention &attention);
+
+} // namespace lathe::kernels

@@ -1,0 +1,180 @@
+#include "Kernels/Products/Parts.h"
+#include "Support/Parallel.h"
+
+namespace lathe::kernels {
+namespace {
+
+/// Smaller weights stay in the cache as floats, and are faster so.
+constexpr int64_t kLeastCompact = 1 << 16;
+/// With more scales than one for this many weights, little would be saved.
+constexpr int64_t kLeastBlock = 16;
+
+/// The depth over which a scale holds, or 0 if the weights should not stay quantized.
+int64_t compactDepth(const Product &product, const RightSides::Layout &layout) {
+  const std::optional<Quantization> &q = product.store->quantization;
+  if (!q || q->storage != DType::I8 || product.weights.rank() != 2 ||
+      product.weights.size() < kLeastCompact ||
+      llvm::any_of(q->zeroPoints, [](int64_t zero) { return zero != 0; }))
+    return 0;
+  const int64_t blocks = q->grid.empty() ? 1 : q->grid[layout.depthStride == 1 ? 1 : 0];
+  return layout.width >= kLeastBlock * blocks ? layout.width / blocks : 0;
+}
+
+} // namespace
+
+RightSides::RightSides(const Product &given, const Layout &layout, std::vector<Part> list,
+                       bool addsBias)
+    : product(given), layout(layout), parts(std::move(list)), addsBias(addsBias),
+      stripSize(vector::stripSize(layout.taps * words())) {
+  WeightStore *store = product.store;
+  if (!store)
+    return;
+  if (layout.columns > 1 && (blockDepth = compactDepth(product, layout))) {
+    const Quantization &q = *store->quantization;
+    nibbles = q.low >= -8 && q.high <= 7 && blockDepth % 2 == 0;
+    packed = store->packed(WeightStore::Form::Compact,
+                           [&](const auto &original) { return compact(original, q); });
+    return;
+  }
+  packed = store->packed(WeightStore::Form::Strips, [&](const WeightStore::Original &original) {
+    const int64_t lanes = vector::lanes();
+    const int64_t count = vector::stripCount(layout.columns);
+    Tensor strips(DType::F32, {static_cast<int64_t>(parts.size()), count, stripSize});
+    for (size_t i = 0; i < parts.size(); ++i)
+      parallelFor(count, std::max<int64_t>(16, grainFor(stripSize)), [&](int64_t s, int64_t end) {
+        pack(original.weights.data<char>(), original.bias.data<float>(), parts[i], s * lanes,
+             std::min(layout.columns, end * lanes) - s * lanes,
+             strips.mutableData<float>() + (i * count + s) * stripSize);
+      });
+    return strips;
+  });
+}
+
+int64_t RightSides::words() const {
+  return product.integers ? (layout.width + 1) / 2 : layout.width;
+}
+
+void RightSides::pack(const char *weights, const float *bias, const Part &part, int64_t column,
+                      int64_t columns, float *strips) const {
+  const int64_t start = part.offset + column * layout.columnStride;
+  const int64_t depth = layout.taps * words();
+  bias = bias && addsBias ? bias + part.channel + column : nullptr;
+  if (!product.integers)
+    return vector::packStrips({reinterpret_cast<const float *>(weights) + start, depth,
+                               layout.depthStride, columns, layout.columnStride},
+                              bias, strips);
+  const int64_t lanes = vector::lanes();
+  const int64_t length = layout.taps * layout.width;
+  const Scratch wide(lanes * depth * sizeof(float));
+  const Scratch gathered(length);
+  for (int64_t first = 0; first < columns; first += lanes, strips += stripSize) {
+    const int64_t count = std::min(lanes, columns - first);
+    for (int64_t c = 0; c < count; ++c) {
+      const char *bytes = weights + start + (first + c) * layout.columnStride;
+      if (const int64_t step = layout.depthStride; step != 1) {
+        char *to = gathered.as<char>();
+        for (int64_t k = 0; k < length; ++k)
+          to[k] = bytes[k * step];
+        bytes = to;
+      }
+      widenPixels(bytes,
+                  {.isSigned = product.weights.dtype == DType::I8,
+                   .zero = product.integers->weightZeros[part.channel + column + first + c]},
+                  layout.taps, layout.width, layout.width, wide.as<float>() + c * depth);
+    }
+    vector::packStrips({wide.as<float>(), depth, 1, count, depth}, bias ? bias + first : nullptr,
+                       strips);
+  }
+}
+
+int64_t RightSides::compactStripBytes() const {
+  const int64_t floats = 1 + layout.width / blockDepth;
+  return vector::lanes() * (4 * floats + layout.width / (nibbles ? 2 : 1));
+}
+
+Tensor RightSides::compact(const WeightStore::Original &original, const Quantization &q) const {
+  const int64_t lanes = vector::lanes();
+  const int64_t blocks = layout.width / blockDepth;
+  const int64_t columnBlocks = static_cast<int64_t>(q.scales.size()) / blocks;
+  const int64_t stripBytes = compactStripBytes();
+  const int64_t perByte = nibbles ? 2 : 1;
+  Tensor result = Tensor::zeros(DType::I8, {vector::stripCount(layout.columns), stripBytes});
+  for (int64_t column = 0; column < layout.columns; ++column) {
+    int8_t *to = result.mutableData<int8_t>() + column / lanes * stripBytes;
+    const int8_t *from = original.weights.data<int8_t>() + column * layout.columnStride;
+    const int64_t lane = column % lanes;
+    const int64_t group = column / (layout.columns / columnBlocks);
+    auto putFloat = [&](float value) {
+      reinterpret_cast<float *>(std::exchange(to, to + 4 * lanes))[lane] = value;
+    };
+    putFloat(original.bias ? original.bias.data<float>()[column] : 0);
+    for (int64_t block = 0; block < blocks; ++block) {
+      putFloat(q.scales[layout.depthStride == 1 ? group * blocks + block
+                                                : block * columnBlocks + group]);
+      for (int64_t k = 0; k < blockDepth; k += perByte, to += lanes) {
+        to[lane] =
+            static_cast<int8_t>(nibbles ? (*from & 15) + 16 * from[layout.depthStride] : *from);
+        from += perByte * layout.depthStride;
+      }
+    }
+  }
+  return result;
+}
+
+void RightSides::expand(int64_t column, int64_t columns, float *strips) const {
+  const int64_t lanes = vector::lanes();
+  const int8_t *from = packed.data<int8_t>() + column / lanes * compactStripBytes();
+  auto takeFloats = [&] {
+    return reinterpret_cast<const float *>(std::exchange(from, from + 4 * lanes));
+  };
+  for (int64_t first = 0; first < columns; first += lanes) {
+    strips = std::copy_n(takeFloats(), lanes, strips);
+    for (int64_t k = 0; k < layout.width; k += blockDepth, strips += blockDepth * lanes) {
+      const float *scales = takeFloats();
+      vector::expandWeights(from, nibbles, blockDepth, scales, strips);
+      from += lanes * (nibbles ? blockDepth / 2 : blockDepth);
+    }
+  }
+}
+
+void RightSides::multiply(vector::Gemm &gemm, size_t part, Addresses at) const {
+  const auto packNow = [&](int64_t column, int64_t columns, float *strips) {
+    if (blockDepth)
+      return expand(column, columns, strips);
+    pack(at.get(Product::Weights), at.get<float>(Product::Bias), parts[part], column, columns,
+         strips);
+  };
+  gemm.columns = layout.columns;
+  gemm.integers = product.integers.has_value();
+  gemm.pack = packNow;
+  if (packed && !blockDepth)
+    gemm.strips = packed.data<float>() + part * packed.shape()[1] * stripSize;
+  vector::gemm(gemm);
+}
+
+void RightSides::multiplyInto(vector::Gemm &gemm, size_t part, Addresses at, int64_t offset,
+                              int64_t stride) const {
+  const auto finish = [&](vector::Block block) {
+    if (product.integers) {
+      char *out = at.get(Product::Result) + offset + block.row * stride + block.column;
+      block.column += parts[part].channel;
+      return vector::rescale(block, product.integers->rescale, out, stride);
+    }
+    if (block.columns == stride)
+      return product.then(block.words, block.words, block.rows * stride);
+    for (int64_t r = 0; r < block.rows; ++r)
+      product.then(block.words + r * stride, block.words + r * stride, block.columns);
+  };
+  if (product.integers || product.then)
+    gemm.finish = finish;
+  if (!product.integers) {
+    const float *addend = at.get<float>(Product::Addend);
+    gemm.addend = addend ? addend + offset : nullptr;
+    gemm.clamp = product.clamp;
+    gemm.result = at.get<float>(Product::Result) + offset;
+    gemm.resultStride = stride;
+  }
+  multiply(gemm, part, at);
+}
+
+} // namespace lathe::kernels
