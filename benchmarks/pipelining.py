@@ -54,7 +54,7 @@ def save_model(folder: Path) -> None:
 
 def seconds(model: Path, data: Path, signature: str, threads: int, *flags: str) -> float:
     command = [str(LATHE), "bench", str(model), "--signature", signature, "--data", str(data)]
-    command += ["--threads", str(threads), "--runs", "3", "--json", *flags]
+    command += ["--threads", str(threads), "--runs", "1", "--json", *flags]
     done = subprocess.run(command, check=True, capture_output=True, text=True)
     assert "not pipelined" not in done.stderr, done.stderr
     return float(json.loads(done.stdout)["median_seconds"])
@@ -62,7 +62,7 @@ def seconds(model: Path, data: Path, signature: str, threads: int, *flags: str) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     with tempfile.TemporaryDirectory() as scratch:
         model, data = Path(scratch) / "saved_model", Path(scratch) / "ids.npz"
