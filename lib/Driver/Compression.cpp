@@ -87,8 +87,8 @@ public:
     notify("measuring");
     if (meter)
       judge(meter->measure(*quantized.module));
-    report.layers =
-        layerErrors(module, quantized, flatten(judges, std::max<size_t>(1, affordableRuns() / 8)));
+    report.layers = layerErrors(quantizer, quantized,
+                                flatten(judges, std::max<size_t>(1, affordableRuns() / 8)));
     warnOfLayers();
     restoreAliases(*quantized.module, aliases);
     auto inputs = inputsForFile(*quantized.module, aliases);

@@ -15,25 +15,29 @@ using namespace nn;
 constexpr int64_t kRowsWanted = 4096;
 
 bool hasMoments(Operation *op) {
-  return isDense(op) || (isa<ConvOp>(op) && weightedLayer(op) &&
+  return isDense(op) || (isa<ConvOp, DepthwiseConvOp>(op) && weightedLayer(op) &&
                          dimOf(op->getOperand(0), -1) == dimOf(op->getOperand(1), -1));
 }
 
-/// Adds `wanted` of the vectors that the layer multiplies, spread evenly but not in a pattern.
+/// Adds `wanted` of the vectors that the layer multiplies, spread evenly but not in a pattern. The
+/// channels of a depthwise convolution share their moments.
 void addRows(Moments &moments, Operation *op, const Tensor &x, int64_t wanted) {
   const int64_t channels = x.dim(-1);
   std::optional<kernels::Window> window;
-  if (auto conv = dyn_cast<ConvOp>(op))
+  llvm::TypeSwitch<Operation *>(op).Case<ConvOp, DepthwiseConvOp>([&](auto conv) {
     window.emplace(kernels::spatial(x.shape()), kernels::spatial(shapeOf(conv.getWeights())),
                    conv.getStrides(), conv.getDilations(), conv.getPadding());
+  });
   const int64_t count = window ? x.dim(0) * window->outputCount() : x.size() / channels;
+  const int64_t taken = isa<DepthwiseConvOp>(op) ? 1 : channels;
   wanted = std::min(wanted, count);
-  std::minstd_rand jitter(moments.rows + 1);
+  std::minstd_rand jitter(moments.rowsAdded() + 1);
   for (int64_t i = 0; i < wanted; ++i) {
     const int64_t row = count * i / wanted + static_cast<int64_t>(jitter() % (count / wanted));
+    const float *first = x.data<float>() + jitter() % (channels / taken);
     float *out = moments.addRow();
     auto copy = [&](int64_t tap, int64_t pixel) {
-      std::copy_n(x.data<float>() + pixel * channels, channels, out + tap * channels);
+      std::copy_n(first + pixel * channels, taken, out + tap * taken);
     };
     if (window)
       window->forTaps(row, copy);
@@ -103,7 +107,8 @@ private:
   void observeLayer(Operation *op, Inputs in) {
     if (!options.moments || !hasMoments(op) || in[0].size() == 0)
       return;
-    Moments &moments = options.moments->try_emplace(op, in[1].size() / in[1].dim(0)).first->second;
+    Moments &moments =
+        options.moments->try_emplace(op, in[1].size() / Layer(op).channels()).first->second;
     if (moments.rows < 4 * kRowsWanted)
       addRows(moments, op, in[0], rowsPerRun);
   }

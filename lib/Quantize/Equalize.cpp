@@ -97,7 +97,8 @@ void equalizeAt(Value x, const Recipe &recipe, Knowledge &knowledge) {
   const auto inverses = llvm::map_to_vector(gains, [](float gain) { return 1 / gain; });
   for (Operation *user : x.getUsers()) {
     scale({&user->getOpOperand(1), -1}, inverses);
-    if (const auto moments = knowledge.moments.find(user); moments != knowledge.moments.end())
+    if (const auto moments = knowledge.moments.find(user);
+        moments != knowledge.moments.end() && !isa<DepthwiseConvOp>(user))
       moments->second.rescale(gains);
   }
   const Summary after = amplified(*summary, gains);

@@ -64,7 +64,7 @@ void countInto(LayerError &error, std::vector<double> values) {
 
 } // namespace
 
-std::vector<LayerError> layerErrors(ModuleOp prepared, const Quantized &quantized,
+std::vector<LayerError> layerErrors(const Quantizer &quantizer, const Quantized &quantized,
                                     const Samples &samples) {
   SmallVector<Value> floats;
   SmallVector<Value> twins;
@@ -73,15 +73,19 @@ std::vector<LayerError> layerErrors(ModuleOp prepared, const Quantized &quantize
       floats.push_back(old);
       twins.push_back(made);
     }
-  const Excerpts wanted = runKeeping(prepared, samples, floats);
+  const Excerpts wanted = runKeeping(quantizer.prepared, samples, floats);
   const Excerpts got = runKeeping(*quantized.module, samples, twins);
   llvm::DenseMap<Value, Closeness> closeness;
-  auto asTensor = [](ArrayRef<double> x) {
-    return Tensor::ofDoubles(DType::F32, {std::ssize(x), 1}, x);
-  };
-  for (auto [old, made] : llvm::zip(floats, twins))
+  for (auto [old, made] : llvm::zip(floats, twins)) {
+    // Clipping what makes no difference is no error.
+    auto relevant = [needed = quantizer.ranges->neededOf(old)](std::vector<double> values) {
+      for (double &x : values)
+        x = std::clamp<double>(x, needed.low, needed.high);
+      return Tensor::ofDoubles(DType::F32, {std::ssize(values), 1}, values);
+    };
     if (!wanted.at(old).empty())
-      closeness[old].add(asTensor(got.at(made)), asTensor(wanted.at(old)));
+      closeness[old].add(relevant(got.at(made)), relevant(wanted.at(old)));
+  }
 
   std::vector<LayerError> errors;
   for (const auto &[op, outcome] : quantized.outcomes) {

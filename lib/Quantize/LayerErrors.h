@@ -20,7 +20,7 @@ struct LayerError {
 };
 
 /// Runs both graphs side by side on the samples. In running order.
-std::vector<LayerError> layerErrors(ModuleOp prepared, const Quantized &quantized,
+std::vector<LayerError> layerErrors(const Quantizer &quantizer, const Quantized &quantized,
                                     const Samples &samples);
 
 } // namespace lathe::quant

@@ -24,10 +24,10 @@ public:
   ModuleOp prepared;
   Knowledge knowledge;
   Weights weights;
+  std::optional<Ranges> ranges;
 
 private:
   const nn::Target &target;
-  std::optional<Ranges> ranges;
 };
 
 /// The ops that compute on floats, apart from the conversions of inputs and outputs.

@@ -14,6 +14,8 @@ public:
   /// Nothing if neither calibration nor training tells the range.
   [[nodiscard]] std::optional<Quantization> of(Value value, DType storage) const;
   [[nodiscard]] std::optional<Quantization> ofVariable(StringRef name, DType storage) const;
+  /// The values outside this interval all have the same effect.
+  [[nodiscard]] Interval neededOf(Value value) const { return needs.lookup(value); }
 
 private:
   struct Choice {

@@ -95,10 +95,12 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
     const mlir::TensorType type = quantizedType(op->getContext(), q, weights.shape());
     mlir::ElementsAttr &levels =
         byContent[{hashOf(weights.values<float>()), hashOf<float>(q.scales)}];
-    if (!levels || levels.getType() != type)
-      levels = toAttribute(type, roundCompensating(matrix, q.scales, static_cast<int>(q.low),
-                                                   static_cast<int>(q.high), moments->second,
-                                                   correctsBias));
+    if (!levels || levels.getType() != type) {
+      const Tensor rows =
+          roundCompensating(matrix, q.scales, static_cast<int>(q.low), static_cast<int>(q.high),
+                            moments->second, correctsBias);
+      levels = toAttribute(type, axis == 0 ? rows : kernels::transpose(rows, {1, 0}));
+    }
     rounded.levels = levels;
   }
   if (correctsBias) {

@@ -143,11 +143,12 @@ Values addMask(Builder &b, SoftmaxOp op) {
 
 } // namespace
 
-void addAttentionRules(Rules &rules) {
+void addMaskRules(Rules &rules) { rules.add(addMask); }
+
+void addProjectionRules(Rules &rules) {
   rules.add(mergeProjections);
   rules.add(reshapeBeforeSplit);
   rules.add(transposeBeforeSplit);
-  rules.add(addMask);
 }
 
 } // namespace lathe::nn

@@ -56,10 +56,15 @@ void simplify(ModuleOp module) { rewriteWith(module, {addLayoutRules, addAlgebra
 
 void recognize(ModuleOp module) { rewriteWith(module, {addRecognitionRules}); }
 
-void optimize(ModuleOp module) {
+void optimizeForIntegers(ModuleOp module) {
   rewriteWith(module, {addLayoutRules, addAlgebraRules, addFusionRules, addScaleRules, addSinkRules,
                        addSliceRules});
-  rewriteWith(module, {addLayoutRules, addAttentionRules});
+  rewriteWith(module, {addLayoutRules, addMaskRules});
+}
+
+void optimize(ModuleOp module) {
+  optimizeForIntegers(module);
+  rewriteWith(module, {addLayoutRules, addProjectionRules});
 }
 
 void registerStep(StringRef name, StringRef summary, std::function<void(ModuleOp)> step) {

@@ -14,6 +14,8 @@ void simplify(ModuleOp module);
 void recognize(ModuleOp module);
 /// Fuses and reorders ops so that fewer and cheaper ones remain.
 void optimize(ModuleOp module);
+/// The same, but for merging products, whose results would then have to share one scale.
+void optimizeForIntegers(ModuleOp module);
 
 /// Rules that only tidy reshapes, transposes, slices and casts. They never make an op less legal.
 void addLayoutRules(Rules &rules);

@@ -11,6 +11,7 @@ void addScaleRules(Rules &rules);
 void addSinkRules(Rules &rules);
 void addSliceRules(Rules &rules);
 /// These want each projection whole, so they run after its bias and scale are folded in.
-void addAttentionRules(Rules &rules);
+void addProjectionRules(Rules &rules);
+void addMaskRules(Rules &rules);
 
 } // namespace lathe::nn

@@ -109,7 +109,9 @@ Quantization spanning(Interval range, DType storage) {
             {},
             {static_cast<float>(std::max(std::max(-low, high) / INT16_MAX, kLeastScale))},
             {0}};
-  const double scale = std::max((high - low) / 255, kLeastScale);
+  // Pixels scaled to [-1, 1] would all fall on ties, and so get the largest error there is.
+  const bool isSymmetric = std::abs(high + low) < 1e-4 * high;
+  const double scale = std::max((high - low) / (isSymmetric ? 254 : 255), kLeastScale);
   return {storage,
           INT8_MIN,
           INT8_MAX,

@@ -13,6 +13,7 @@ public:
 
   /// Where to write one more vector; it starts as zeros.
   float *addRow();
+  [[nodiscard]] int64_t rowsAdded() const { return rows + std::ssize(waiting) / width; }
   void flush();
   /// As if element i of each vector had been multiplied by factors[i % factors.size()].
   void rescale(ArrayRef<float> factors);
