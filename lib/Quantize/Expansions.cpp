@@ -42,10 +42,10 @@ struct Steps {
       return b.binary(kind, in[0], in[1], activation);
     });
   }
-  Value logistic(Value x) {
-    return step(x, probabilities(storage),
-                [](Builder &b, ValueRange in) { return b.unary(Unary::Logistic, in[0]); });
+  Value unary(Unary kind, Value x, const Quantization &result) {
+    return step(x, result, [&](Builder &b, ValueRange in) { return b.unary(kind, in[0]); });
   }
+  Value logistic(Value x) { return unary(Unary::Logistic, x, probabilities(storage)); }
   Value number(double value, const Quantization &as) {
     return d.convert(d.b.scalar(DType::F32, value), as);
   }
@@ -75,6 +75,18 @@ Value gateOf(Steps &s, Unary kind, Value x) {
     return geluGate(s, x);
   const Value ramp = s.binary(Binary::Add, x, s.number(3), s.upTo(6), Activation::Relu6);
   return s.binary(Binary::Mul, ramp, s.number(1.0 / 6), s.upTo(1));
+}
+
+/// The 16-bit kernel draws 256 straight lines, which miss the bend near 0. The root of `x` is
+/// exact, and keeps further from 0.
+Value inverseRoot(Steps &s, Value x, const Quantization &result) {
+  const double peak = rangeOf(result).high;
+  const double largest = rangeOf(numbersOf(x)).high;
+  const Value root = s.unary(Unary::Sqrt, x, s.upTo(std::sqrt(largest)));
+  if (largest * peak * peak < 64 || !s.d.isLegal(root))
+    return s.unary(Unary::Rsqrt, x, result);
+  const Value half = s.unary(Unary::Rsqrt, root, s.upTo(std::sqrt(peak)));
+  return s.binary(Binary::Mul, half, half, result);
 }
 
 /// Integers are quantized numbers with a scale of 1.
@@ -123,8 +135,9 @@ bool hasExpansion(Operation *op, DType storage) {
         dtypeOf(op->getOperand(0)));
   return matchUnary(y, Unary::Swish) ||
          (storage == DType::I16 &&
-          (matchUnary(y, Unary::HardSwish) || matchUnary(y, Unary::Gelu) ||
-           matchUnary(y, Unary::GeluTanh) || matchBinary(y, Binary::SquaredDifference)));
+          (matchUnary(y, Unary::HardSwish) || matchUnary(y, Unary::Rsqrt) ||
+           matchUnary(y, Unary::Gelu) || matchUnary(y, Unary::GeluTanh) ||
+           matchBinary(y, Binary::SquaredDifference)));
 }
 
 Values expand(Draft &draft, Operation *op, DType storage) {
@@ -142,6 +155,8 @@ Values expand(Draft &draft, Operation *op, DType storage) {
       llvm::map_to_vector(op->getOperands(), [&](Value x) { return draft.asIntegers(x, storage); });
   if (llvm::is_contained(in, Value()))
     return {};
+  if (matchUnary(op->getResult(0), Unary::Rsqrt))
+    return inverseRoot(s, in[0], *result);
   if (auto unary = dyn_cast<UnaryOp>(op))
     return s.binary(Binary::Mul, in[0], gateOf(s, unary.getKind(), in[0]), *result);
   const Value difference =

@@ -188,7 +188,7 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
   }
   needs[value] = needed;
   const Summary *summary = knowledge.find(value);
-  if (wish && (!summary || (wish->isTrained && value.hasOneUse())))
+  if (wish && wish->isTrained && (!summary || value.hasOneUse()))
     return wish;
   if (!summary)
     return std::nullopt;

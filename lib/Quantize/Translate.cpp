@@ -189,9 +189,15 @@ private:
           op->getRegion(1).front().back().getOperand(value.getResultNumber()).getDefiningOp();
       const auto planned = widths.find(maker);
       const bool staysFloat = !recipe.integerOnly && planned != widths.end() && !planned->second;
-      forms.push_back(isFloat32(value) && askedOf(op) && !staysFloat
-                          ? d.ranges.of(value, *askedOf(op))
-                          : std::nullopt);
+      const bool wasSeen =
+          isFloat32(value) &&
+          (isa<WhileOp>(op) || llvm::all_of(op->getRegions(), [&](mlir::Region &branch) {
+             return d.ranges
+                 .of(branch.front().back().getOperand(value.getResultNumber()), DType::I8)
+                 .has_value();
+           }));
+      forms.push_back(wasSeen && askedOf(op) && !staysFloat ? d.ranges.of(value, *askedOf(op))
+                                                            : std::nullopt);
     }
     return forms;
   }

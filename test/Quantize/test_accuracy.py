@@ -21,11 +21,8 @@ def gain_of(method, model, mode):
 
 
 def test_ranges_clip_a_long_tail():
-    model = subject(
-        lambda x: tf.reshape(tf.nn.relu(x @ weights(64, 512)), (-1, 2048)) @ weights(2048, 8),
-        draws((64, 64), count=64),
-    )
-    assert gain_of("clip_ranges", model, "int8") > 0.7
+    inputs = [[x * np.exp(y / 2)] for x, y in draws((256, 512), (256, 512), count=16)]
+    assert gain_of("clip_ranges", subject(lambda x: x @ weights(512, 8), inputs), "int8") > 0.7
 
 
 def test_equalization_saves_the_small_channels():

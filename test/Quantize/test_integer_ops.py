@@ -98,6 +98,7 @@ def test_a_norm_of_rows_of_very_different_size_is_reported_as_litert_computes_it
     model = subject(layer_norm, [[x * sizes] for (x,) in draws((8, 32))])
     (output,) = model.quantize(mode)["quantization"]["outputs"]
     assert output["sqnr_db"] == pytest.approx(model.sqnr(), abs=1.5)
+    assert mode == "int8" or model.sqnr() > 28
 
 
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])

@@ -14,8 +14,8 @@ from measuring import draws, save_samples, subject, weights
 
 def unequal_paths(x):
     """The large layer matters little, and the small one much."""
-    large = tf.nn.relu(tf.matmul(x, weights(64, 1024), name="large")) @ weights(1024, 16) / 30
-    return tf.nn.relu(tf.matmul(x, weights(64, 16), name="small")) + large
+    large = tf.nn.relu(x @ weights(64, 1024), "large") @ weights(1024, 16) / 30
+    return tf.nn.relu(x @ weights(64, 16), "small") + large
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@
 #include "Kernels/Elementwise.h"
 #include "Kernels/Reduce.h"
 #include "Kernels/Walk.h"
+#include "Kernels/Wide.h"
 #include "NN/IR/Ops.h"
 #include "NN/IR/ProductTask.h"
 #include "NN/IR/QuantizedOps.h"
@@ -15,6 +16,12 @@ using kernels::Multiplier;
 using kernels::Quantization;
 using kernels::Task;
 using kernels::View;
+
+static bool isInterpolated(Operation *source, Unary kind) {
+  return llvm::is_contained({Unary::Rsqrt, Unary::Exp, Unary::Log}, kind) &&
+         dtypeOf(source->getOperand(0)) == DType::I16 &&
+         dtypeOf(source->getResult(0)) == DType::I16;
+}
 
 Quantization asPlainNumbers(Quantization quantization) {
   quantization.scales = {1};
@@ -47,7 +54,9 @@ QuantizedKernel::Way QuantizedKernel::chooseWay() const {
                             1,
                     Way::Product);
   if (auto unary = dyn_cast<UnaryOp>(op))
-    return orFloats(clampOf(unary.getKind()) || unary.getKind() == Unary::Abs, Way::Arithmetic);
+    return orFloats(clampOf(unary.getKind()) || unary.getKind() == Unary::Abs ||
+                        isInterpolated(source, unary.getKind()),
+                    Way::Arithmetic);
   if (auto binary = dyn_cast<BinaryOp>(op)) {
     if (binary.getKind() == Binary::Prelu)
       return orFloats(takesQuantized(1) || views[1].size() == 1, Way::Arithmetic);
@@ -195,17 +204,28 @@ Tensor QuantizedKernel::product(Inputs in, const Spec &out) const {
   const bool isWide = in[0].dtype() == DType::I16 && !(hasBias && in.back().dtype() == DType::I32);
   const DType sums = isWide ? DType::I64 : DType::I32;
   Tensors operands(in);
-  operands[0] = kernels::centre(in[0], from(0), sums);
-  operands[1] = kernels::centre(in[1], from(1), sums);
   if (hasBias)
-    operands.back() = in.back().cast(sums);
-  const Tensor totals = evaluate(op, operands)[0];
+    operands.back() = Tensor::zeros(DType::F32, in.back().shape());
+  auto matmul = dyn_cast<MatmulOp>(op);
+  const int64_t terms = matmul ? in[0].dim(matmul.getTransposeInput() ? -2 : -1)
+                               : in[1].size() / std::max<int64_t>(1, out.dim(-1));
+  Tensor totals = kernels::productByDigits(centred(in, 0), centred(in, 1), terms,
+                                           [&](const Tensor &x, const Tensor &weights) {
+                                             operands[0] = x;
+                                             operands[1] = weights;
+                                             return evaluate(op, operands)[0];
+                                           })
+                      .cast(sums);
+  if (hasBias)
+    totals = kernels::binary(Binary::Add, totals, in.back().cast(sums));
   if (isDense())
     return kernels::store(kernels::multiplyExactly(totals, productFactors()), to());
   return rescale(totals, llvm::to_vector_of<Multiplier>(productFactors()));
 }
 
 Tensor QuantizedKernel::arithmetic(Inputs in) const {
+  if (auto unary = dyn_cast<UnaryOp>(op); unary && isInterpolated(source, unary.getKind()))
+    return kernels::interpolated(unary.getKind(), in[0], from(0), to());
   if (auto unary = dyn_cast<UnaryOp>(op))
     return rescale(unary.getKind() == Unary::Abs ? evaluate(op, centred(in, 0))[0] : centred(in, 0),
                    Multiplier(from(0).scale() / to().scale()));

@@ -42,6 +42,9 @@ Spelling spellOp(QuantizedOp op) {
 
   const Value data = std::get<Value>(spelling.operands[spelling.row->dataOperand]);
   if (!isQuantized(data)) {
+    // A reshape can give plain integers a scale.
+    if (isa<ReshapeOp>(twin.op) && isInteger(dtypeOf(data)))
+      return spelling;
     if (!isa<MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(twin.op))
       return {};
     if (takesOption(spelling, "asymmetric_quantize_inputs"))

@@ -62,7 +62,7 @@ std::optional<Encoding> smallerEncodingOf(Value weights) {
   const Tensor dense = nn::constantValue(weights);
   const auto scales =
       nn::isQuantized(weights) ? std::ssize(nn::quantizationOf(weights.getType()).scales) : 0;
-  int64_t least = std::ssize(dense.raw()) - kOverhead - kBytesPerScale * scales;
+  int64_t least = std::ssize(dense.raw()) - kOverhead - 2 * kBytesPerScale * scales;
   std::optional<Encoding> best;
   for (const int64_t block : {16, 4, 1}) {
     if (dense.dim(-1) % block != 0)
@@ -74,6 +74,13 @@ std::optional<Encoding> smallerEncodingOf(Value weights) {
   }
   nn::releaseConstant(weights);
   return best;
+}
+
+/// XNNPACK accepts these with densified weights, and then fails. A reshape hides them from it.
+bool upsetsXnnpack(Operation *op) {
+  return op->getNumOperands() > 1 && nn::isQuantized(op->getOperand(1)) &&
+         (op->getName().stripDialect() == "fully_connected" ||
+          isFloat(nn::dtypeOf(op->getOperand(0))));
 }
 
 Value densified(nn::Builder &b, Value weights, const Encoding &encoding) {
@@ -121,6 +128,11 @@ int64_t sparsify(ModuleOp module) {
       mlir::OpBuilder ops(op);
       nn::Builder b(ops, op->getLoc());
       entry->second = densified(b, operand.get(), *encoding);
+      if (upsetsXnnpack(op))
+        entry->second =
+            ops.create(b.location, ops.getStringAttr("tfl.reshape"),
+                       {entry->second, b.ints(nn::shapeOf(operand.get()))}, operand.get().getType())
+                ->getResult(0);
       ++count;
     }
     operand.set(entry->second);
