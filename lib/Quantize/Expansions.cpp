@@ -24,13 +24,15 @@ struct Steps {
   Value step(ValueRange operands, const Quantization &result,
              function_ref<Value(Builder &, ValueRange)> make) {
     mlir::Block sketch;
-    for (const Value x : operands)
-      sketch.addArgument(isQuantized(x) ? d.b.type({DType::F32, specOf(x).shape}) : x.getType(),
-                         d.b.location);
+    const auto floats = llvm::map_to_vector(operands, [&](Value x) -> Value {
+      return isQuantized(x)
+                 ? sketch.addArgument(d.b.type({DType::F32, specOf(x).shape}), d.b.location)
+                 : x;
+    });
     mlir::OpBuilder ops(d.ops.getContext());
     ops.setInsertionPointToEnd(&sketch);
     Builder b(ops, d.b.location);
-    return d.quantized(make(b, sketch.getArguments()).getDefiningOp(), operands, result)[0];
+    return d.quantized(make(b, floats).getDefiningOp(), operands, result)[0];
   }
   Value binary(Binary kind, Value x, Value y, Quantization result,
                Activation activation = Activation::None) {
@@ -89,6 +91,48 @@ Value inverseRoot(Steps &s, Value x, const Quantization &result) {
   return s.binary(Binary::Mul, half, half, result);
 }
 
+/// The square or squared difference, if `op` is its mean along the last axis.
+BinaryOp squaresAveragedBy(Operation *op) {
+  auto mean = dyn_cast<ReduceOp>(op);
+  if (!mean || mean.getKind() != Reduction::Mean || !mean.getKeepDims() || !hasRank(mean) ||
+      rankOf(mean) == 0 || rankOf(mean) > 4 || dimOf(mean.getInput(), -1) <= 1 ||
+      resolveAxes(constantInts(mean.getAxes()).value_or(Shape()), rankOf(mean)) !=
+          Shape{rankOf(mean) - 1})
+    return {};
+  BinaryOp product = matchBinary(mean.getInput(), Binary::Mul);
+  return product && product.getLhs() == product.getRhs()
+             ? product
+             : matchBinary(mean.getInput(), Binary::SquaredDifference);
+}
+
+/// Null if a range is not known.
+Value rootOf(Steps &s, BinaryOp squares) {
+  const Value x = s.d.asIntegers(squares.getLhs(), s.storage);
+  const Value y = s.d.asIntegers(squares.getRhs(), s.storage);
+  const std::optional<Quantization> range = s.d.ranges.of(squares, s.storage);
+  if (!x || !y || !range)
+    return {};
+  return squares.getKind() == Binary::Mul
+             ? x
+             : s.binary(Binary::Sub, x, y, s.upTo(std::sqrt(rangeOf(*range).high)));
+}
+
+/// Each row times itself. Beside a transformer's outliers, the squares of ordinary values would all
+/// round to 0; a matrix product adds them up before it rounds.
+Value meanSquare(Steps &s, Value x, const Quantization &result) {
+  const auto count = static_cast<double>(dimOf(x, -1));
+  const Value rows = s.step({x, s.d.b.index(-2)}, numbersOf(x), [](Builder &b, ValueRange in) {
+    return b.make<ExpandDimsOp>(in[0], in[1]);
+  });
+  const Value sums =
+      s.step({rows, rows}, s.upTo(count * rangeOf(result).high),
+             [](Builder &b, ValueRange in) { return b.matmul(in[0], in[1], false, true); });
+  const Value column = s.step(sums, numbersOf(sums), [](Builder &b, ValueRange in) {
+    return b.make<SqueezeOp>(in[0], Shape{-1});
+  });
+  return s.binary(Binary::Mul, column, s.number(1 / count), result);
+}
+
 /// Integers are quantized numbers with a scale of 1.
 Value fromIntegers(Steps &s, Value x, const Quantization &result) {
   Builder &b = s.d.b;
@@ -137,7 +181,7 @@ bool hasExpansion(Operation *op, DType storage) {
          (storage == DType::I16 &&
           (matchUnary(y, Unary::HardSwish) || matchUnary(y, Unary::Rsqrt) ||
            matchUnary(y, Unary::Gelu) || matchUnary(y, Unary::GeluTanh) ||
-           matchBinary(y, Binary::SquaredDifference)));
+           matchBinary(y, Binary::SquaredDifference) || squaresAveragedBy(op)));
 }
 
 Values expand(Draft &draft, Operation *op, DType storage) {
