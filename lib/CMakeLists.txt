@@ -42,7 +42,7 @@ add_custom_command(OUTPUT ${tflite_schema}
 lathe_library(TFLite USES Support Tensor Kernels NN GENERATED ${tflite_schema}
   LINKS ${FLATBUFFERS_LIBRARY})
 
-lathe_library(StableHLO USES Support Tensor Kernels NN LINKS MLIRParser)
+lathe_library(StableHLO USES Support Tensor Kernels NN LINKS MLIRParser ${FLATBUFFERS_LIBRARY})
 
 lathe_library(Autodiff USES Support Tensor Kernels NN)
 

@@ -5,6 +5,7 @@
 #include "NN/IR/Constants.h"
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
+#include "NN/Transforms/Compose.h"
 #include "NN/Transforms/ControlFlow.h"
 #include "NN/Transforms/Costs.h"
 #include "NN/Transforms/Passes.h"
@@ -34,7 +35,10 @@ struct Written {
 Format formatFor(const ConvertOptions &options) {
   if (!options.format && options.output.ends_with(".mlir"))
     misuse("say with --to what kind of .mlir file to write");
-  const Format format = options.format.value_or(Format::TFLite);
+  const Format format =
+      options.format.value_or(stableHloFormOf(options.output) ? Format::StableHlo : Format::TFLite);
+  if ((options.stableHlo.form || options.stableHlo.types) && format != Format::StableHlo)
+    misuse("--stablehlo-form and --quantized-types are for --to stablehlo");
   if (options.fuseRnn && format != Format::TFLite)
     misuse("--fuse-rnn applies only to .tflite output");
   if (options.sparsify && (format != Format::TFLite || options.platform == tfl::Platform::Micro))
@@ -45,10 +49,14 @@ Format formatFor(const ConvertOptions &options) {
   return format;
 }
 
-void optimize(ModuleOp module, bool forIntegers, const ConvertOptions &options) {
+void optimize(ModuleOp module, StringRef sourceFormat, bool forIntegers,
+              const ConvertOptions &options) {
   notify(options.progress, "optimizing");
   nn::sequencePipelines(module);
   nn::freezeVariables(module);
+  // A .tflite file has said which of its ops are quantized.
+  if (sourceFormat != "TFLite")
+    nn::composeQuantized(module);
   quant::adoptTrainedRanges(module, forIntegers);
   nn::lowerLists(module);
   nn::lowerTables(module);
@@ -68,9 +76,8 @@ Written write(mlir::OwningOpRef<ModuleOp> module, const ConvertOptions &options,
     return {countOps(*module)};
   }
   if (format == Format::StableHlo) {
-    hlo::legalize(*module);
     notify(options.progress, "writing");
-    return {hlo::writeText(*module, file)};
+    return {writeStableHlo(*module, options.stableHlo, options.output, file)};
   }
   if (options.fuseRnn)
     tfl::fuseRnns(*module);
@@ -129,7 +136,7 @@ mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context, const Bytes &written,
     if (format == Format::Mlir)
       return importMlirText(context, written.view, {});
     auto module = format == Format::StableHlo
-                      ? hlo::importText(context, written.view, {})
+                      ? hlo::importFile(context, written, {})
                       : nn::importModule(*tfl::readFile(context, written), tfl::findLowering, {});
     if (const auto blockers = nn::opaqueBlockers(*module); !blockers.empty())
       fail(blockers[0].cause, "\n  the first layer that differs is ",
@@ -163,7 +170,7 @@ ConvertReport convert(const ConvertOptions &options) {
   if (!recipePathOf(options).empty())
     recipeFile.emplace(recipePathOf(options));
   mlir::OwningOpRef<ModuleOp> module = source.module.get().clone();
-  optimize(*module, recipe && recipe->hasIntegerActivations(), options);
+  optimize(*module, source.format, recipe && recipe->hasIntegerActivations(), options);
 
   // A lossy file is held to the quantized graph, and that graph is measured against the source.
   std::optional<Compressed> lossy;
@@ -211,7 +218,7 @@ CalibrateReport calibrate(const ConvertOptions &options) {
   const LoadedModel source = loadModel(workspace, options.model, options.selection);
   AtomicFile file(options.output);
   const mlir::OwningOpRef<ModuleOp> module = source.module.get().clone();
-  optimize(*module, true, options);
+  optimize(*module, source.format, true, options);
   const auto [text, samples] =
       gatherStatistics(*source.module, *module, options.quantization.calibration,
                        tfl::targetFor(options.platform), options.progress);

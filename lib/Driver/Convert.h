@@ -2,6 +2,7 @@
 
 #include "Driver/Compression.h"
 #include "Driver/Derive.h"
+#include "Driver/StableHlo.h"
 #include "Driver/Verify/Verify.h"
 #include "TFLite/Export/Custom.h"
 #include "TFLite/Platforms.h"
@@ -22,6 +23,7 @@ struct ConvertOptions {
   std::string output;
   /// By default .tflite, unless the output's name says otherwise.
   std::optional<Format> format;
+  StableHloOptions stableHlo;
   nn::Selection selection;
   Derivation derivation;
   QuantizeOptions quantization;

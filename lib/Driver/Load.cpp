@@ -2,6 +2,7 @@
 
 #include "Driver/Mlir.h"
 #include "Driver/OpLibrary.h"
+#include "Driver/StableHlo.h"
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
 #include "NN/Transforms/Pipelining.h"
@@ -80,7 +81,8 @@ Workspace::Workspace() : context(MLIRContext::Threading::DISABLED) {
 LoadedModel loadModel(Workspace &workspace, const std::string &path, const nn::Selection &asked) {
   OpLibraries libraries(&workspace.context, asked);
   nn::Selection selection = asked;
-  selection.definitions = &libraries;
+  EmbeddedStableHlo definitions(libraries);
+  selection.definitions = &definitions;
   std::error_code ignored;
   const bool isFolder = fs::is_directory(path, ignored);
   const std::string filePath = isFolder ? graphFileIn(path) : path;
@@ -90,6 +92,9 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path, const nn::S
     if (tfl::isTFLite(file.view)) {
       model.format = "TFLite";
       readTFLite(&workspace.context, file, selection, model);
+    } else if (!isFolder && hlo::isStableHloBinary(file.view)) {
+      model.format = "StableHLO";
+      model.module = hlo::importFile(&workspace.context, file, selection);
     } else if (!isFolder && isMlirText(file.view)) {
       model.format = "MLIR";
       model.module = importMlirText(&workspace.context, file.view, selection);
@@ -100,7 +105,7 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path, const nn::S
       tf::adviseOnUnknownOps(*model.module);
     } else if (hlo::isStableHloText(file.view)) {
       model.format = "StableHLO";
-      model.module = hlo::importText(&workspace.context, file.view, selection);
+      model.module = hlo::importFile(&workspace.context, file, selection);
     } else if (tf::isGraphDef(file.view)) {
       model.format = "GraphDef";
       model.module = tf::importGraphDef(&workspace.context, file, selection);

@@ -80,6 +80,7 @@ Flags writingFlags(ConvertOptions &options) {
                    "Write such ops as Flex operators, which need TensorFlow's kernels at run time",
                    options, tfl::Fallback::Flex),
       switchFlag("--no-verify", "Do not run the result", [&options] { options.verify = false; })};
+  llvm::append_range(flags, flagsOf(options.stableHlo));
   llvm::append_range(flags, flagsOf(options.verification));
   llvm::append_range(flags, flagsOf(options.selection));
   return flags;

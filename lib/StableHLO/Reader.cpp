@@ -1,9 +1,12 @@
 #include "NN/IR/Module.h"
+#include "NN/IR/Quantization.h"
 #include "NN/Import/Importer.h"
+#include "StableHLO/Artifact/Artifact.h"
 #include "StableHLO/Lowering/Families.h"
+#include "StableHLO/Lowering/Raising.h"
 #include "StableHLO/StableHLO.h"
-#include "mlir/Dialect/Quant/IR/QuantTypes.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "StableHLO/State.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringSwitch.h"
 
@@ -47,14 +50,36 @@ void flatten(mlir::DictionaryAttr attributes, mlir::NamedAttrList &flat) {
     const StringRef name = attribute.getName();
     Attribute value = attribute.getValue();
     if (auto nested = dyn_cast<mlir::DictionaryAttr>(value);
-        nested && name.ends_with("dimension_numbers"))
+        nested && (name.ends_with("dimension_numbers") || name == "composite_attributes"))
       flatten(nested, flat);
     if (auto dense = dyn_cast<mlir::DenseIntElementsAttr>(value);
-        dense && name != "value" && dense.size() <= 2 * kMaxRank)
+        dense && name != "value" && nn::findDType(dense.getType()) && dense.size() <= 2 * kMaxRank)
       value = make.getDenseI64ArrayAttr(nn::fromAttribute(dense).toInts());
     if (auto flags = dyn_cast<mlir::DenseBoolArrayAttr>(value))
       value = make.getDenseI64ArrayAttr(llvm::to_vector_of<int64_t>(flags.asArrayRef()));
     flat.set(shortName(name), value);
+  }
+}
+
+/// VHLO lists the axis of each role in a convolution; the text lists the role of each axis.
+void addLayouts(mlir::NamedAttrList &flat, mlir::Builder make) {
+  for (const auto [key, side, first, last] :
+       {std::tuple("dim_numbers", "input", "batch", "feature"),
+        {"dim_numbers.1", "kernel", "output_feature", "input_feature"},
+        {"dim_numbers.2", "output", "batch", "feature"}}) {
+    auto spatial =
+        dyn_cast_or_null<mlir::DenseI64ArrayAttr>(flat.get(cat(side, "_spatial_dimensions")));
+    if (!spatial)
+      return;
+    Shape axes(spatial.asArrayRef());
+    for (const StringRef role : {first, last})
+      if (auto axis =
+              dyn_cast_or_null<mlir::IntegerAttr>(flat.get(cat(side, "_", role, "_dimension"))))
+        axes.insert(axes.begin(), axis.getValue().getSExtValue());
+    Shape roles;
+    for (const int64_t axis : iota(0, std::ssize(axes)))
+      roles.push_back(llvm::find(axes, axis) - axes.begin() - 2);
+    flat.set(key, make.getDenseI64ArrayAttr(roles));
   }
 }
 
@@ -69,10 +94,83 @@ void normalize(Operation *op) {
   flatten(op->getDiscardableAttrDictionary(), flat);
   if (auto properties = dyn_cast_or_null<mlir::DictionaryAttr>(op->getPropertiesAsAttribute()))
     flatten(properties, flat);
+  addLayouts(flat, mlir::Builder(op->getContext()));
   op->setDiscardableAttrs(flat.getDictionary(op->getContext()));
 }
 
 nn::Lowering findLowering(Operation *op) {
+  const StringRef name = op->getName().stripDialect();
+  if (op->getName().getDialectNamespace() == "sdy" && name == "sharding_constraint")
+    return rowFor("optimization_barrier");
+  const nn::Lowering row = isHlo(op) ? rowFor(name) : nullptr;
+  auto isQuantized = [](Type type) { return nn::isQuantized(type); };
+  if (row && llvm::none_of(op->getOperandTypes(), isQuantized) &&
+      llvm::is_contained({"add", "subtract", "multiply", "divide", "maximum", "minimum", "compare",
+                          "negate", "sqrt", "rsqrt"},
+                         name))
+    return [](nn::Builder &b, nn::Node &n) {
+      return lowerBeforeBroadcasts(b, n, rowFor(n.op->getName().stripDialect()));
+    };
+  if (!row ||
+      (llvm::none_of(op->getOperandTypes(), isQuantized) &&
+       llvm::none_of(op->getResultTypes(), isQuantized)) ||
+      llvm::is_contained({"constant", "bitcast_convert", "while", "case", "if", "composite",
+                          "custom_call", "optimization_barrier"},
+                         name))
+    return row;
+  return [](nn::Builder &b, nn::Node &n) {
+    return lowerQuantized(b, n, rowFor(n.op->getName().stripDialect()));
+  };
+}
+
+/// Any form of StableHLO, as ops whose attributes have one spelling.
+mlir::OwningOpRef<ModuleOp> parse(MLIRContext *context, const Bytes &file) {
+  std::string problem;
+  const mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
+    auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>();
+    if (problem.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+      problem = cat(place ? cat("line ", place.getLine(), ": ") : "",
+                    StringRef(diagnostic.str()).take_front(300));
+    return mlir::success(diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error);
+  });
+  // Sharding attributes belong to dialects that mean nothing on one device.
+  context->allowUnregisteredDialects();
+  mlir::OwningOpRef<ModuleOp> edge;
+  if (StringRef text = file.view; text.starts_with(kMagic)) {
+    edge = readArtifact(context, file);
+    LATHE_REQUIRE(mlir::succeeded(mlir::verify(*edge)), "it is not valid StableHLO: ", problem);
+  } else {
+    text.consume_front("\xef\xbb\xbf");
+    // The parser needs the text to end in a NUL.
+    edge = mlir::parseSourceString<ModuleOp>(text.str(), context);
+    LATHE_REQUIRE(edge, "it is not valid StableHLO: ", problem);
+  }
+  edge.get().walk(normalize);
+  edge.get()->setDiscardableAttrs(mlir::DictionaryAttr::get(context));
+  return edge;
+}
+
+/// A module for several platforms takes the number of one first. The CPU's code is the plainest.
+void choosePlatform(FuncOp main, ArrayRef<std::string> platforms) {
+  if (main.isExternal() || main.getNumArguments() == 0)
+    return;
+  const auto role = main.getArgAttrOfType<mlir::StringAttr>(0, "jax.global_constant");
+  if (platforms.size() < 2 && !(role && role.getValue() == "_platform_index"))
+    return;
+  const auto *cpu =
+      llvm::find_if(platforms, [](StringRef name) { return name.equals_insensitive("cpu"); });
+  Value index = main.getArgument(0);
+  auto ops = mlir::OpBuilder::atBlockBegin(&main.front());
+  index.replaceAllUsesWith(
+      nn::Builder(ops, main.getLoc())
+          .scalar(nn::dtypeOf(index),
+                  cpu == platforms.end() ? 0 : static_cast<double>(cpu - platforms.begin())));
+  (void)main.eraseArgument(0);
+}
+
+} // namespace
+
+nn::Lowering rowFor(StringRef name) {
   static const Lowerings rows = [] {
     Lowerings all;
     addElementwiseOps(all);
@@ -82,13 +180,10 @@ nn::Lowering findLowering(Operation *op) {
     addStructureOps(all);
     return all;
   }();
-  const bool isQuantized = llvm::any_of(op->getResultTypes(), [](Type type) {
-    return isa<mlir::quant::QuantizedType>(mlir::getElementTypeOrSelf(type));
-  });
-  return isHlo(op) && !isQuantized ? rows.lookup(op->getName().stripDialect()) : nullptr;
+  return rows.lookup(name);
 }
 
-} // namespace
+bool isStableHloBinary(StringRef file) { return file.starts_with(kMagic) || readExported(file); }
 
 bool isStableHloText(StringRef file) {
   return !file.take_front(1024).contains('\0') && file.contains("func.func") &&
@@ -96,33 +191,33 @@ bool isStableHloText(StringRef file) {
          !file.contains("\"tf.");
 }
 
-mlir::OwningOpRef<ModuleOp> importText(MLIRContext *context, StringRef text,
+nn::Values inlineModule(nn::Builder &b, const Bytes &file, ArrayRef<std::string> platforms,
+                        ValueRange arguments, nn::Definitions *definitions) {
+  const mlir::OwningOpRef<ModuleOp> edge = parse(b.ops.getContext(), file);
+  if (auto main = edge.get().lookupSymbol<FuncOp>("main"))
+    choosePlatform(main, platforms);
+  nn::Importer importer(*edge, findLowering);
+  importer.definitions = definitions;
+  return importer.call(b, "main", arguments);
+}
+
+mlir::OwningOpRef<ModuleOp> importFile(MLIRContext *context, const Bytes &file,
                                        const nn::Selection &selection) {
-  std::string problem;
-  const mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
-    auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>();
-    if (problem.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
-      problem = cat(place ? cat("line ", place.getLine(), ": ") : "",
-                    StringRef(diagnostic.str()).take_front(300));
-    return mlir::success(diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error);
-  });
-  text.consume_front("\xef\xbb\xbf");
-  // Sharding attributes belong to dialects that mean nothing on one device.
-  context->allowUnregisteredDialects();
-  // The parser needs the text to end in a NUL.
-  const mlir::OwningOpRef<ModuleOp> edge = mlir::parseSourceString<ModuleOp>(text.str(), context);
-  LATHE_REQUIRE(edge, "it is not valid StableHLO: ", problem);
-  edge.get().walk(normalize);
-  edge.get()->setDiscardableAttrs(mlir::DictionaryAttr::get(context));
-  if (auto main = edge.get().lookupSymbol<FuncOp>("main");
-      main && !edge.get().lookupSymbol(nn::kDefaultSignature))
-    main.setName(nn::kDefaultSignature);
+  const Exported exported = readExported(file.view).value_or(Exported{file.view});
+  const mlir::OwningOpRef<ModuleOp> edge = parse(context, file.share(exported.artifact));
+  if (auto main = edge.get().lookupSymbol<FuncOp>("main")) {
+    choosePlatform(main, exported.platforms);
+    for (auto [i, kept] : llvm::enumerate(exported.keptArguments))
+      if (i < main.getNumArguments() && !main.getArgAttr(i, "nn.name"))
+        main.setArgAttr(i, "nn.name", mlir::StringAttr::get(context, cat("arg", kept)));
+    if (!edge.get().lookupSymbol(nn::kDefaultSignature))
+      main.setName(nn::kDefaultSignature);
+  }
+  restoreState(*edge);
   for (FuncOp function : nn::signaturesOf(*edge))
     for (const nn::Port &port : nn::inputsOf(function))
-      LATHE_REQUIRE(isa<mlir::TensorType>(port.type) && nn::findDType(port.type) &&
-                        !isa<mlir::quant::QuantizedType>(mlir::getElementTypeOrSelf(port.type)),
-                    "the input ", quote(port.name), " has the type ", port.type,
-                    ", which is not supported");
+      LATHE_REQUIRE(isa<mlir::TensorType>(port.type) && nn::findDType(port.type), "the input ",
+                    quote(port.name), " has the type ", port.type, ", which is not supported");
   return nn::importModule(*edge, findLowering, selection);
 }
 

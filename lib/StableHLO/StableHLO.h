@@ -1,6 +1,6 @@
 #pragma once
 
-#include "NN/IR/Dialect.h"
+#include "NN/Import/Node.h"
 #include "NN/Import/Selection.h"
 
 namespace lathe::hlo {
@@ -10,13 +10,28 @@ void registerDialects(mlir::DialectRegistry &registry);
 
 /// Whether `file` is MLIR text with ops of those dialects, or with none at all but in JAX's frame.
 bool isStableHloText(StringRef file);
-/// Reads such text into nn. A function @main becomes the default signature.
-mlir::OwningOpRef<ModuleOp> importText(MLIRContext *context, StringRef text,
+/// Whether it is MLIR bytecode, bare or in JAX's serialized Exported.
+bool isStableHloBinary(StringRef file);
+/// Reads any of them into nn. A function @main becomes the default signature.
+mlir::OwningOpRef<ModuleOp> importFile(MLIRContext *context, const Bytes &file,
                                        const nn::Selection &selection);
+/// Inlines @main of a module that another format embeds. `platforms` are those that it was made
+/// for.
+nn::Values inlineModule(nn::Builder &b, const Bytes &file, ArrayRef<std::string> platforms,
+                        ValueRange arguments, nn::Definitions *definitions);
 
-/// Rewrites a module into the nn ops that writeText takes. Throws, listing all that is in the way.
-void legalize(ModuleOp module);
+enum class FileForm : uint8_t { Text, Artifact, Exported };
+enum class QuantizedTypes : uint8_t { Keep, Integer };
+
+struct Output {
+  FileForm form = FileForm::Text;
+  QuantizedTypes types = QuantizedTypes::Keep;
+};
+
+bool hasDynamicInput(FuncOp function);
+/// Rewrites a module into the nn ops that `write` takes. Throws, listing all that is in the way.
+void legalize(ModuleOp module, QuantizedTypes types);
 /// Writes a legal module, one constant at a time. Returns how often each op occurs.
-std::map<std::string, int64_t> writeText(ModuleOp module, const AtomicFile &file);
+std::map<std::string, int64_t> write(ModuleOp module, const Output &output, const AtomicFile &file);
 
 } // namespace lathe::hlo

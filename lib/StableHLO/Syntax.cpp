@@ -202,6 +202,12 @@ ParseResult parseReduce(OpAsmParser &parser, OperationState &op) {
 
 ParseResult parseConstant(OpAsmParser &parser, OperationState &op) {
   mlir::ElementsAttr value;
+  // A quantized one has a type besides that of its stored numbers.
+  if (succeeded(parser.parseOptionalLParen())) {
+    const bool isBracketed = !parser.parseRParen() && succeeded(parser.parseOptionalLess());
+    return failure(parser.parseOptionalAttrDict(op.attributes) ||
+                   (isBracketed && parser.parseGreater()) || parseTypes(parser, {}, op));
+  }
   if (parser.parseOptionalAttrDict(op.attributes) ||
       parser.parseAttribute(value, "value", op.attributes))
     return failure();

@@ -2,6 +2,7 @@
 
 #include "NN/Formulas/Formula.h"
 #include "TensorFlow/Lowering/Families.h"
+#include "TensorFlow/Lowering/Uniform.h"
 #include "llvm/ADT/StringExtras.h"
 
 MLIR_DEFINE_EXPLICIT_TYPE_ID(lathe::tf::TFDialect)
@@ -59,6 +60,7 @@ const Operators &operators() {
     addScatterOps(rows);
     addSearchOps(rows);
     addSparseOps(rows);
+    addUniformOps(rows);
     addVariableOps(rows);
     return rows;
   }();

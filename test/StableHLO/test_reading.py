@@ -1,3 +1,4 @@
+import subprocess
 from pathlib import Path
 
 import jax
@@ -5,14 +6,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jaxlib.mlir.dialects import stablehlo
 
-from harness import check_model, lathe, normal
+from harness import BIN, check_model, lathe, normal
 
 
-def check_jax(function, *inputs, generic=False):
+def check_jax(function, *inputs, generic=False, release=None):
     module = jax.jit(function, keep_unused=True).lower(*inputs).compiler_ir()
     text = module.operation.get_asm(print_generic_op_form=generic, enable_debug_info=True)
     Path("model.mlir").write_text(text)
+    if release:
+        Path("model.mlir").write_bytes(stablehlo.serialize_portable_artifact_str(text, release))
     results = jax.tree.leaves(function(*map(jnp.asarray, inputs)))
     runs = [{f"arg{i}": x for i, x in enumerate(inputs)}]
     return check_model("model.mlir", runs, [{f"result{i}": y for i, y in enumerate(results)}])
@@ -38,6 +42,55 @@ def attention(ids):
 def test_a_cnn_becomes_its_layers(generic):
     ops = check_jax(cnn, normal(2, 12, 12, 3), generic=generic)
     assert ops == {"CONV_2D": 1, "DEPTHWISE_CONV_2D": 1, "MAX_POOL_2D": 1, "FULLY_CONNECTED": 1}
+
+
+@pytest.mark.parametrize("release", ["0.9.0", "0.12.0", "0.14.0", "1.0.0", "1.17.0"])
+def test_artifacts_of_any_release(release):
+    assert check_jax(cnn, normal(2, 12, 12, 3), release=release).total() == 4
+
+
+def export(function, shapes):
+    specs = jax.export.symbolic_args_specs([np.float32(normal(1, 1, 1, 2))], [shapes])
+    Path("model.jax").write_bytes(jax.export.export(jax.jit(function))(*specs).serialize())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: lax.conv_general_dilated(
+            x, normal(3, 3, 2, 4), (2, 2), "SAME", None, None, ("NHWC", "HWIO", "NHWC")
+        ),
+        lambda x: (
+            jnp.pad(x, ((0, 0), (1, x.shape[2]), (0, 0), (0, 0)))[:, 1:],
+            x[:, ::2],
+            x.mean(1),
+        ),
+        lambda x: (
+            lax.top_k(x, 1),
+            lax.erf(x),
+            jnp.where(np.array([True, False]), x, 1),
+            x.reshape(len(x[0, 0, 0]), -1),
+        ),
+        lambda x: x[jnp.argmax(x[:, 0, 0, 0])] + jnp.arange(x.shape[2])[:, None],
+    ],
+)
+def test_shape_polymorphism(function):
+    export(function, "b, h, w, 2")
+    images = [normal(2, 5, 4, 2), normal(3, 2, 7, 2)]
+    results = [jax.tree.leaves(function(jnp.asarray(x))) for x in images]
+    wanted = [{f"result{i}": y for i, y in enumerate(ys)} for ys in results]
+    check_model("model.jax", [{"arg0": x} for x in images], wanted)
+
+
+def test_a_damaged_artifact_never_crashes():
+    export(lambda x: jnp.argmax(x @ normal(2, 3), 1), "b, h, w, 2")
+    whole, random = Path("model.jax").read_bytes(), np.random.default_rng(0)
+    for _ in range(150):
+        damaged = bytearray(whole)
+        damaged[random.integers(len(whole))] = random.integers(256)
+        Path("model.jax").write_bytes(damaged)
+        done = subprocess.run([BIN / "lathe", "inspect", "model.jax"], capture_output=True)
+        assert done.returncode in (0, 1), done.stderr
 
 
 def test_attention_keeps_its_softmax_and_gelu():

@@ -2,6 +2,7 @@
 
 #include "Driver/Verify/Training.h"
 #include "NN/IR/Ops.h"
+#include "NN/IR/Quantization.h"
 #include "TFLite/TFLite.h"
 
 namespace lathe {
@@ -20,6 +21,9 @@ bool isDiscontinuous(Operation *op) {
     return isComparison(binary.getKind()) ||
            llvm::is_contained({Binary::Rem, Binary::FloorDiv, Binary::FloorMod, Binary::Atan2},
                               binary.getKind());
+  // A product with dynamic range rounds its input.
+  if (isQuantizedFamily(op) && op->getNumOperands() > 1)
+    return true;
   // Whatever else makes integers or bools of floats: casts, argmax, top-k.
   return isa<Computation>(op) && !isa<ShapeOp>(op) &&
          llvm::any_of(op->getResultTypes(),

@@ -2,6 +2,7 @@
 
 #include "Driver/Data.h"
 #include "Driver/Verify/Diagnose.h"
+#include "Driver/Verify/Roundings.h"
 #include "Driver/Verify/Samples.h"
 #include "Driver/Verify/Training.h"
 #include "NN/IR/Constants.h"
@@ -89,8 +90,10 @@ public:
     auto replayReference = [&](const ExecutorOptions &options) { runReference(options); };
     auto replayCandidate = [&](const ExecutorOptions &options) { runCandidate(options); };
     if (!problem.empty() && !results.empty())
-      if (const auto tied = followingTies(reference, replayCandidate, running, tolerance);
-          tied.before) {
+      if (const auto tied =
+              followingRoundings(reference, candidate, replayCandidate,
+                                 followingTies(reference, replayCandidate, running, tolerance));
+          tied.before || tied.after) {
         runReference(tied);
         problem = compareAll(results);
       }

@@ -3,6 +3,7 @@
 #include "NN/IR/ChannelOps.h"
 #include "NN/IR/Ops.h"
 #include "NN/IR/SearchOps.h"
+#include "NN/IR/Windows.h"
 
 namespace lathe::nn {
 namespace {
@@ -20,6 +21,8 @@ Value perAxis(Builder &b, Value x, int64_t axis, ArrayRef<Size> entries, int64_t
 }
 
 /// Pads as Padding::Same does.
+} // namespace
+
 Value padToSame(Builder &b, Value image, const SlidingWindow &window, Term value) {
   SmallVector<Size> amounts{0, 0};
   for (auto [i, taps, stride, dilation] :
@@ -36,8 +39,6 @@ Value padToSame(Builder &b, Value image, const SlidingWindow &window, Term value
   return b.make<PadOp>(image, b.reshape(sizes(b, amounts), {rankOf(image), 2}),
                        scalarFor(b, image, value));
 }
-
-} // namespace
 
 Value sizes(Builder &b, ArrayRef<Size> parts) {
   Values pieces;
@@ -219,22 +220,25 @@ Values pixelsUnderTaps(Builder &b, Value image, const SlidingWindow &window, Ter
   LATHE_REQUIRE(isStatic(window.taps), "the size of the window must be known");
   if (window.padding == Padding::Same)
     image = padToSame(b, image, window, padValue);
-  const Shape tapStrides = stridesOf(window.taps);
-  Values pixels;
-  for (int64_t tap = 0; tap < elementCount(window.taps); ++tap) {
-    Shape starts{0};
-    Shape stops{INT32_MAX};
-    for (auto [taps, tapStride, dilation] : llvm::zip(window.taps, tapStrides, window.dilations)) {
-      const int64_t at = tap / tapStride % taps;
+  auto whole = [](Dims spatial) { return concatDims({{1}, spatial, {1}}); };
+  return elementsUnderTaps(b, image, whole(window.taps), whole(window.strides),
+                           whole(window.dilations));
+}
+
+Values elementsUnderTaps(Builder &b, Value x, Dims taps, Dims strides, Dims dilations) {
+  const Shape units = stridesOf(taps);
+  Values elements;
+  for (int64_t tap = 0; tap < elementCount(taps); ++tap) {
+    Shape starts;
+    Shape stops;
+    for (auto [count, unit, dilation] : llvm::zip(taps, units, dilations)) {
+      const int64_t at = tap / unit % count;
       starts.push_back(at * dilation);
-      stops.push_back(at == taps - 1 ? INT32_MAX : (at - taps + 1) * dilation);
+      stops.push_back(at == count - 1 ? INT32_MAX : (at - count + 1) * dilation);
     }
-    starts.push_back(0);
-    stops.push_back(INT32_MAX);
-    pixels.push_back(b.make<StridedSliceOp>(image, b.ints(starts), b.ints(stops),
-                                            b.ints(concatDims({{1}, window.strides, {1}}))));
+    elements.push_back(b.make<StridedSliceOp>(x, b.ints(starts), b.ints(stops), b.ints(strides)));
   }
-  return pixels;
+  return elements;
 }
 
 } // namespace lathe::nn

@@ -1,6 +1,7 @@
 // Products, convolutions and pools in terms of simpler ones.
 #include "Kernels/Reduce.h"
 #include "Kernels/Window.h"
+#include "NN/Legalize/Epilogue.h"
 #include "NN/Legalize/Means.h"
 #include "NN/Transforms/Layer.h"
 
@@ -10,14 +11,6 @@ namespace {
 Value addEpilogue(Builder &b, const Layer &layer, Value product) {
   return layer.bias() ? b.binary(Binary::Add, product, layer.bias(), layer.activation())
                       : b.activate(layer.activation(), product);
-}
-
-/// A matmul with a bias or an activation -> the bare product, then those.
-Values splitEpilogue(Builder &b, MatmulOp op) {
-  if (!op.getBias() && op.getActivation() == Activation::None)
-    return {};
-  return addEpilogue(b, Layer(op),
-                     Layer(op).rebuild(b, op.getWeights(), Value(), Activation::None));
 }
 
 Values multiplyIntegers(Builder &b, MatmulOp op) {
@@ -133,8 +126,18 @@ Values spreadTaps(Builder &b, TransposeConvOp op) {
 
 } // namespace
 
+Values splitEpilogue(Builder &b, Operation *op) {
+  if (const Layer layer(op); layer && layer.bias())
+    return addEpilogue(b, layer, layer.rebuild(b, layer.weights(), Value(), Activation::None));
+  const Activation activation = activationOf(op);
+  if (activation == Activation::None)
+    return {};
+  return b.activate(activation,
+                    b.remake(op, op->getOperands(), b.kind("activation", Activation::None))[0]);
+}
+
 void addLayerDecompositions(Rules &rules) {
-  rules.add(splitEpilogue);
+  rules.addFor<MatmulOp>(splitEpilogue);
   rules.add(multiplyIntegers);
   rules.addFor<ConvOp, DepthwiseConvOp, TransposeConvOp, PoolOp>(addHeight);
   rules.add(poolSlicesThenDepth);

@@ -70,7 +70,11 @@ private:
         }
       } else if (auto write = dyn_cast<AssignVariableOp>(current);
                  write && !escaping.contains(write.getVariable())) {
-        contents[write.getVariable()] = write.getValue();
+        // Keras on JAX gives each variable back what it held.
+        if (std::exchange(contents[write.getVariable()], write.getValue()) == write.getValue()) {
+          write.erase();
+          continue;
+        }
         if (AssignVariableOp earlier = std::exchange(unreadWrites[write.getVariable()], write))
           earlier.erase();
       }

@@ -206,6 +206,52 @@ Values recognizeSoftmax(Builder &b, BinaryOp op) {
   return b.make<SoftmaxOp>(logits);
 }
 
+Value beforeReshapes(Value x) {
+  while (auto reshape = x.getDefiningOp<ReshapeOp>())
+    x = reshape.getInput();
+  return x;
+}
+
+/// A transpose between two reshapes needs no axes of size 1, which JAX's vmap leaves many of.
+Values dropUnitAxes(Builder &b, ReshapeOp op) {
+  auto transpose = matchSole<TransposeOp>(op.getInput());
+  auto inner = transpose ? matchSole<ReshapeOp>(transpose.getInput()) : nullptr;
+  if (!inner || !isConstant(transpose.getOrder()) || !canReshapeLike(inner))
+    return {};
+  const Shape shape = shapeOf(inner);
+  const Shape kept = llvm::filter_to_vector<6>(
+      iota(0, std::ssize(shape)), [&](int64_t axis) { return axis == 0 || shape[axis] != 1; });
+  if (kept.size() == shape.size())
+    return {};
+  Shape order;
+  for (const int64_t axis : constantValue(transpose.getOrder()).toInts())
+    if (llvm::is_contained(kept, axis))
+      order.push_back(llvm::find(kept, axis) - kept.begin());
+  return b.reshape(b.transpose(b.reshape(inner.getInput(), permute(shape, kept)), order),
+                   op.getShape());
+}
+
+/// A softmax subtracts each row's maximum itself, in whatever shape the source took it.
+Values dropShift(Builder &b, SoftmaxOp op) {
+  BinaryOp shifted = matchBinary(op.getInput(), Binary::Sub);
+  auto peak = shifted ? beforeReshapes(shifted.getRhs()).getDefiningOp<ReduceOp>() : nullptr;
+  if (!peak || peak.getKind() != Reduction::Max || !hasRank(op) || !hasRank(peak.getInput()) ||
+      !isConstant(peak.getAxes()))
+    return {};
+  const Value x = beforeReshapes(shifted.getLhs());
+  const Value peaks = shifted.getRhs();
+  Shape rows = shapeOf(op);
+  const int64_t length = std::exchange(rows.back(), 1);
+  if (x != beforeReshapes(peak.getInput()) || axesOf(peak) != Shape{rankOf(peak.getInput()) - 1} ||
+      length == kDynamic || dimOf(x, -1) != length || dimOf(peak.getInput(), -1) != length ||
+      specOf(peaks).shape != rows || !canReshapeLike(op) ||
+      Dims(shapeOf(op)).take_back(rankOf(shifted.getLhs())) != Dims(shapeOf(shifted.getLhs())) ||
+      dimOf(shifted.getLhs(), -1) != length ||
+      elementCount(Dims(shapeOf(op)).drop_back(rankOf(shifted.getLhs()))) != 1)
+    return {};
+  return reshapeLike(b, b.make<SoftmaxOp>(x, op.getLog()), op);
+}
+
 } // namespace
 
 void addRecognitionRules(Rules &rules) {
@@ -213,6 +259,8 @@ void addRecognitionRules(Rules &rules) {
   rules.add(recognizeStandardize);
   rules.add(recognizeExpandedNorm);
   rules.add(recognizeSoftmax);
+  rules.add(dropShift);
+  rules.add(dropUnitAxes);
 }
 
 } // namespace lathe::nn

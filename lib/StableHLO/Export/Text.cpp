@@ -1,29 +1,16 @@
-#include "StableHLO/Export/Text.h"
-
+#include "StableHLO/Export/Program.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace lathe::hlo {
 namespace {
 
-constexpr size_t kBlock = 1 << 20;
-
 template <typename Range, typename Show>
 std::string joined(const Range &range, Show show) {
-  return llvm::join(llvm::map_range(range, show), ", ");
-}
-
-std::string namesOf(ArrayRef<Name> names) {
-  return joined(names, [](const Name &name) { return name.text; });
+  return llvm::join(llvm::map_to_vector(range, show), ", ");
 }
 
 std::string numbers(Dims values) {
   return joined(values, [](int64_t value) { return std::to_string(value); });
-}
-
-} // namespace
-
-std::string array(Dims values) {
-  return cat("array<i64", values.empty() ? "" : ": ", numbers(values), ">");
 }
 
 std::string list(Dims values) { return cat("[", numbers(values), "]"); }
@@ -35,101 +22,170 @@ std::string literal(StringRef text) {
   return cat('"', escaped, '"');
 }
 
-void Text::write(StringRef more) {
-  buffer += more;
-  if (buffer.size() > kBlock)
-    flush();
+std::string namesOf(ArrayRef<Name> names) {
+  return joined(names, [](const Name &name) { return cat("%v", name.id); });
 }
 
-void Text::flush() {
-  file.writeAt(offset, buffer);
-  offset += buffer.size();
-  buffer.clear();
-}
-
-void Text::writeLocation() { write(layer.empty() ? "\n" : cat(" loc(", literal(layer), ")\n")); }
-
-std::string Text::typedList(ArrayRef<Name> names) const {
-  if (names.empty())
+/// Empty for a setting that the text leaves out.
+std::string valueOf(const Setting &setting) {
+  const Dims values = setting.values;
+  switch (setting.kind) {
+  case Setting::Kind::Integer:
+    return cat(values[0], " : i64");
+  case Setting::Kind::Integers:
+    return cat("array<i64", values.empty() ? "" : ": ", numbers(values), ">");
+  case Setting::Kind::Pairs:
+    return cat("dense<[",
+               joined(llvm::seq(values.size() / 2),
+                      [&](size_t i) { return list(values.slice(2 * i, 2)); }),
+               "]> : tensor<", values.size() / 2, "x2xi64>");
+  case Setting::Kind::Flag:
+    return values[0] ? "true" : "";
+  case Setting::Kind::Word: {
+    const StringRef word = wordsOf(setting.code)[values[0]];
+    const StringRef kind = setting.name == "compare_type" ? "comparison_type" : setting.name;
+    return word == "NOTYPE" ? "" : cat("#stablehlo<", kind, " ", word, ">");
+  }
+  case Setting::Kind::Other:
+    return cat(setting.attribute);
+  default:
     return "";
-  return cat(namesOf(names), " : ",
-             joined(names, [&](const Name &name) { return typeOf(name.spec); }));
-}
-
-void Text::writeRegion(const Region &region) {
-  const Names arguments =
-      llvm::map_to_vector<3>(region.arguments, [&](const Spec &spec) { return fresh(spec); });
-  write(cat("{\n  ^bb0(", joined(arguments, [&](const Name &name) { return typedList(name); }),
-            "):\n"));
-  const StringRef outer = layer;
-  const Names results = region.build(arguments);
-  layer = outer;
-  write(cat("    stablehlo.return ", typedList(results), "\n  }"));
-}
-
-Names Text::op(StringRef name, ArrayRef<Name> operands, ArrayRef<Spec> results,
-               StringRef attributes, ArrayRef<Region> regions) {
-  ++counts[name.str()];
-  const Names made = llvm::map_to_vector<3>(results, [&](const Spec &spec) { return fresh(spec); });
-  write(cat("    ", namesOf(made), made.empty() ? "" : " = ", "\"stablehlo.", name, "\"(",
-            namesOf(operands), ")"));
-  for (const Region &region : regions) {
-    write(&region == regions.begin() ? " (" : ", ");
-    writeRegion(region);
   }
-  write(cat(regions.empty() ? "" : ")", attributes.empty() ? "" : cat(" {", attributes, "}"),
-            " : (", joined(operands, [&](const Name &operand) { return typeOf(operand.spec); }),
-            ") -> (", joined(results, [&](const Spec &spec) { return typeOf(spec); }), ")"));
-  writeLocation();
-  return made;
 }
 
-Name Text::constant(const Tensor &tensor) {
-  if (tensor.dtype() == DType::Bool && !tensor.isSplat() && tensor.size() > 0) {
-    // Releases disagree on how bools are packed in hexadecimal.
-    return one("convert", constant(tensor.cast(DType::U8)), tensor.spec());
+/// "[b, 0, 1, f]". The spatial axes are in order, and the two roles are the letters of `roles`.
+std::string layoutOf(const Op &op, StringRef side, StringRef first, StringRef roles) {
+  const Dims spatial = op.setting(cat(side, "_spatial_dimensions")).values;
+  const int64_t leading = op.setting(cat(side, "_", first, "_dimension")).values[0];
+  return cat("[",
+             joined(iota(0, op.results[0].rank()),
+                    [&](int64_t axis) {
+                      return llvm::is_contained(spatial, axis) ? cat(axis - spatial[0])
+                                                               : cat(roles[axis != leading]);
+                    }),
+             "]");
+}
+
+/// VHLO has an attribute for each dimension number; the text has one for them all.
+std::string attributesOf(const Op &op) {
+  const bool isConvolution = op.name == "convolution";
+  const StringRef group = op.name == "dot_general"      ? "dot"
+                          : op.name.ends_with("gather") ? "gather"
+                          : op.name == "scatter"        ? "scatter"
+                                                        : "";
+  SmallVector<std::string> all;
+  SmallVector<std::string> grouped;
+  for (const Setting &setting : op.settings) {
+    const std::string value = valueOf(setting);
+    if (value.empty() || setting.name.starts_with("known_") ||
+        (isConvolution && setting.name.contains("_dimension")))
+      continue;
+    if (group.empty() || setting.name == "slice_sizes")
+      all.push_back(cat(setting.name, " = ", value));
+    else if (setting.kind == Setting::Kind::Integer)
+      grouped.push_back(cat(setting.name, " = ", setting.values[0]));
+    else if (!setting.values.empty())
+      grouped.push_back(cat(setting.name, " = ", list(setting.values)));
   }
-  Name made = fresh(tensor.spec());
-  write(cat("    ", made.text, " = stablehlo.constant dense<"));
-  const Tensor stored = tensor.isSplat() ? tensor.part(0, {}) : tensor;
-  if (stored.size() > 0 && stored.dtype() == DType::Bool) {
-    write(*stored.data<bool>() ? "true" : "false");
-  } else if (stored.size() > 0) {
-    write("\"0x");
-    for (StringRef rest = stored.raw(); !rest.empty(); rest = rest.substr(kBlock))
-      write(llvm::toHex(rest.take_front(kBlock)));
-    write("\"");
+  if (!group.empty())
+    all.push_back(cat(group == "gather" ? "" : cat(group, "_"), "dimension_numbers = #stablehlo.",
+                      group, "<", llvm::join(grouped, ", "), ">"));
+  if (isConvolution)
+    all.push_back(cat("dimension_numbers = #stablehlo.conv<", layoutOf(op, "input", "batch", "bf"),
+                      "x", layoutOf(op, "kernel", "output_feature", "oi"), "->",
+                      layoutOf(op, "output", "batch", "bf"), ">"));
+  return all.empty() ? "" : cat(" {", llvm::join(all, ", "), "}");
+}
+
+class Printer {
+public:
+  Printer(MLIRContext *context, Stream &out) : context(context), out(out) {}
+
+  void print(const Function &function) {
+    const Names &results = function.body.ops.back().operands;
+    auto labelled = [](StringRef port, const PortLabels &labels) {
+      return cat(
+          port, " {",
+          joined(labels,
+                 [](const auto &label) { return cat(label.first, " = ", literal(label.second)); }),
+          "}");
+    };
+    SmallVector<std::string> inputs;
+    SmallVector<std::string> outputs;
+    for (auto [argument, labels] : llvm::zip(function.body.arguments, function.inputs))
+      inputs.push_back(labelled(typed(argument), labels));
+    for (auto [result, labels] : llvm::zip(results, function.outputs))
+      outputs.push_back(labelled(typesOf(result), labels));
+    const bool isPlain =
+        llvm::all_of(function.name, [](char c) { return llvm::isAlpha(c) || c == '_'; });
+    out.write(cat("  func.func ", function.isPublic ? "public" : "private", " @",
+                  isPlain ? function.name : literal(function.name), "(", llvm::join(inputs, ", "),
+                  ") -> (", llvm::join(outputs, ", "), ") {\n"));
+    printOps(function.body, "func");
+    out.write("\n");
   }
-  write(cat("> : ", typeOf(made.spec), "\n"));
-  return made;
-}
 
-Name Text::broadcast(const Name &x, Dims shape) {
-  if (x.spec.dims() == shape)
-    return x;
-  const auto rank = static_cast<int64_t>(shape.size());
-  return one("broadcast_in_dim", x, {x.spec.dtype, Shape(shape)},
-             "broadcast_dimensions = " + array(iota(rank - x.spec.rank(), rank)));
-}
+private:
+  [[nodiscard]] std::string typesOf(ArrayRef<Name> names) const {
+    return joined(names, [&](const Name &name) { return cat(name.type(context)); });
+  }
+  [[nodiscard]] std::string typed(ArrayRef<Name> names) const {
+    return names.empty() ? "" : cat(namesOf(names), " : ", typesOf(names));
+  }
 
-Name Text::reshape(const Name &x, Dims shape) {
-  return x.spec.dims() == shape ? x : one("reshape", x, {x.spec.dtype, Shape(shape)});
-}
+  void printOps(const Block &block, StringRef returnDialect) {
+    for (const Op &op : llvm::drop_end(block.ops))
+      op.value ? printConstant(op) : print(op);
+    out.write(cat("    ", returnDialect, ".return ", typed(block.ops.back().operands), "\n  }"));
+  }
 
-Name Text::slice(const Name &x, Dims starts, Dims sizes, Dims steps) {
-  const Shape strides = steps.empty() ? Shape(sizes.size(), 1) : Shape(steps);
-  Shape limits;
-  for (auto [start, size, stride] : llvm::zip(starts, sizes, strides))
-    limits.push_back(start + std::max<int64_t>(0, (size - 1) * stride + 1));
-  return one("slice", x, {x.spec.dtype, Shape(sizes)},
-             cat("start_indices = ", array(starts), ", limit_indices = ", array(limits),
-                 ", strides = ", array(strides)));
-}
+  void print(const Op &op) {
+    out.write(cat("    ", namesOf(op.results), " = \"stablehlo.", op.name, "\"(",
+                  namesOf(op.operands), ")"));
+    for (const Block &region : op.regions) {
+      out.write(cat(&region == op.regions.data() ? " (" : ", ", "{\n  ^bb0(",
+                    joined(region.arguments, [&](const Name &name) { return typed(name); }),
+                    "):\n"));
+      printOps(region, "stablehlo");
+    }
+    out.write(cat(op.regions.empty() ? "" : ")", attributesOf(op), " : (", typesOf(op.operands),
+                  ") -> (", typesOf(op.results), ")",
+                  op.layer.empty() ? "" : cat(" loc(", literal(op.layer), ")"), "\n"));
+  }
 
-Text::Region Text::combiner(StringRef name, DType dtype) {
-  const Spec scalar{dtype, Shape()};
-  return {{scalar, scalar},
-          [this, name, scalar](const Names &pair) { return op(name, pair, scalar); }};
+  void printConstant(const Op &op) {
+    constexpr size_t kBlock = 1 << 19;
+    const bool isQuantized = op.results[0].quantized != nullptr;
+    out.write(cat("    ", namesOf(op.results), " = ",
+                  isQuantized ? "\"stablehlo.constant\"() {value = " : "stablehlo.constant ",
+                  "dense<"));
+    const auto [type, elements] = literalOf(op);
+    if (elements.size() > 0 && elements.dtype() == DType::Bool) {
+      out.write(*elements.data<bool>() ? "true" : "false");
+    } else if (elements.size() > 0) {
+      out.write("\"0x");
+      for (StringRef rest = elements.raw(); !rest.empty(); rest = rest.substr(kBlock))
+        out.write(llvm::toHex(rest.take_front(kBlock)));
+      out.write("\"");
+    }
+    releasePages(elements.raw());
+    out.write(cat("> : ", type, isQuantized ? cat("} : () -> ", typesOf(op.results)) : "", "\n"));
+  }
+
+  MLIRContext *context;
+  Stream &out;
+};
+
+} // namespace
+
+void writeText(const Program &program, const AtomicFile &file) {
+  Stream out(file);
+  out.write(cat("// StableHLO, written by Tensorlathe.\nmodule attributes ",
+                moduleAttributesOf(program), " {\n"));
+  for (const Function &function : program.functions)
+    Printer(program.context, out).print(function);
+  out.write("}\n");
+  out.flush();
 }
 
 } // namespace lathe::hlo

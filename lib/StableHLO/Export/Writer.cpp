@@ -1,9 +1,15 @@
+#include "Kernels/Movement.h"
 #include "NN/IR/CompositeOps.h"
 #include "NN/IR/Module.h"
-#include "NN/IR/Ops.h"
+#include "NN/IR/QuantizedOps.h"
+#include "NN/IR/StoredNumbers.h"
 #include "NN/Import/Importer.h"
+#include "StableHLO/Artifact/Artifact.h"
 #include "StableHLO/Export/Spelling.h"
 #include "StableHLO/StableHLO.h"
+#include "StableHLO/State.h"
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/ScopedHashTable.h"
 
 namespace lathe::hlo {
@@ -11,132 +17,260 @@ namespace {
 
 using namespace nn;
 
-Specs specsOf(ValueRange values) {
-  return llvm::map_to_vector<2>(values, [](Value value) { return specOf(value); });
-}
-
-/// Whether the text needs the value itself, and not just what it says about the op.
-bool isWritten(mlir::OpOperand &use) {
-  Operation *op = use.getOwner();
-  if (use.getOperandNumber() == 0 || !isConstant(use.get()) || dtypeOf(use.get()) != DType::I32)
-    return true;
-  if (isa<PadOp>(op))
-    return use.getOperandNumber() == 2;
-  return isa<BinaryOp, SelectOp, ConcatOp, UpdateSliceOp, GatherOp, GatherNdOp, ScatterNdOp,
-             MatmulOp, ConvOp, DepthwiseConvOp, WhileOp, CompositeOp>(op) ||
-         op->hasTrait<mlir::OpTrait::IsTerminator>();
-}
-
 class Writer {
 public:
-  Writer(Text &text, SmallVector<CompositeOp> &composites) : text(text), composites(composites) {}
+  Writer(Function &function, bool keepsTypes, SmallVector<CompositeOp> &composites,
+         MLIRContext *context)
+      : e(context, function.body), function(function), keepsTypes(keepsTypes),
+        composites(composites) {}
 
-  void writeFunction(FuncOp function, StringRef name) {
-    Names arguments;
-    SmallVector<std::string> inputs;
-    SmallVector<std::string> outputs;
-    for (const Port &port : inputsOf(function)) {
-      arguments.push_back(text.fresh(specOf(port.type)));
-      inputs.push_back(
-          cat(text.typedList(arguments.back()), " {nn.name = ", literal(port.name), "}"));
-    }
-    for (const Port &port : outputsOf(function))
-      outputs.push_back(cat(port.type, " {nn.name = ", literal(port.name), "}"));
-    text.write(cat("  func.func public @", name, "(", llvm::join(inputs, ", "), ") -> (",
-                   llvm::join(outputs, ", "), ") {\n"));
-    const Names results = writeBlock(function.front(), arguments);
-    text.write(cat("    func.return ", text.typedList(results), "\n  }\n"));
-  }
-
-  /// The function that the composite of that number refers to.
-  void writeDecomposition(size_t number) {
-    mlir::Block &body = composites[number].getBody().front();
-    const Names arguments =
-        llvm::map_to_vector<3>(body.getArguments(), [&](Value x) { return text.fresh(specOf(x)); });
-    const auto inputs =
-        llvm::map_to_vector(arguments, [&](const Name &x) { return text.typedList(x); });
-    const auto outputs =
-        llvm::map_to_vector(body.back().getOperandTypes(), [](Type type) { return cat(type); });
-    text.write(cat("  func.func private @__composite", number, "(", llvm::join(inputs, ", "),
-                   ") -> (", llvm::join(outputs, ", "), ") {\n"));
-    const Names results = writeBlock(body, arguments);
-    text.write(cat("    func.return ", text.typedList(results), "\n  }\n"));
+  void write(mlir::Block &body) {
+    e.fill(function.body, regionOf(body));
+    eraseUnusedOps(function.body);
+    function.inputs.resize(body.getNumArguments());
+    function.outputs.resize(body.back().getNumOperands());
+    for (const ValueRange ports :
+         {ValueRange(body.getArguments()), ValueRange(body.back().getOperands())})
+      for (const Value port : ports) {
+        function.formulas.emplace_back();
+        for (const Formula &size : analysis.dims(port))
+          function.formulas.back().push_back(show(size, body));
+      }
   }
 
 private:
-  Names writeComposite(CompositeOp op, const Names &operands) {
-    const StringRef name = op.getSettings().getAs<mlir::StringAttr>("name");
-    composites.push_back(op);
-    // StableHLO wants a name with a namespace.
-    return text.op("composite", operands, specsOf(op.getResults()),
-                   cat("name = ", literal(cat(name.contains('.') ? "" : "lathe.", name)),
-                       ", composite_attributes = ", op->getAttr(kKeptAttributes),
-                       ", decomposition = @__composite", composites.size() - 1));
+  /// In JAX's syntax; "" unless it follows from the inputs' sizes.
+  std::string show(const Formula &size, mlir::Block &body) {
+    std::string sum;
+    for (const auto &[symbols, coefficient] : size.terms) {
+      sum += cat(coefficient < 0 ? "-" : sum.empty() ? "" : "+", std::abs(coefficient));
+      for (const unsigned symbol : symbols) {
+        const auto [value, axis, isElement] = analysis.originsOf(Formula::symbol(symbol))[0];
+        auto input = dyn_cast<mlir::BlockArgument>(value);
+        if (isElement || !input || input.getOwner() != &body)
+          return "";
+        sum += cat("*d", input.getArgNumber(), "_", axis);
+      }
+    }
+    return sum.empty() ? "0" : sum;
+  }
+
+  Form formOf(Value value) const {
+    const Type element = mlir::getElementTypeOrSelf(value);
+    const bool isKept =
+        keepsTypes &&
+        isa<mlir::quant::UniformQuantizedType, mlir::quant::UniformQuantizedPerAxisType>(element);
+    return {specOf(value), isKept ? element : Type()};
+  }
+  Forms formsOf(ValueRange values) const {
+    return llvm::map_to_vector<2>(values, [&](Value value) { return formOf(value); });
+  }
+
+  Name constant(Value value, const Form &form) {
+    return e.constant(form, [value] {
+      Tensor elements = constantValue(value);
+      releaseConstant(value);
+      return elements;
+    });
   }
 
   /// A constant is written where it is first used, and known until that region ends.
-  Names operandsOf(Operation *op) {
-    Names operands;
-    for (mlir::OpOperand &use : op->getOpOperands()) {
-      if (isWritten(use) && !names.count(use.get())) {
-        names.insert(use.get(), text.constant(constantValue(use.get())));
-        releaseConstant(use.get());
-      }
-      operands.push_back(names.lookup(use.get()));
-    }
-    return operands;
+  Name nameOf(Value value) {
+    if (!names.count(value))
+      names.insert(value, constant(value, formOf(value)));
+    return names.lookup(value);
+  }
+  Names namesOf(ValueRange values) {
+    return llvm::map_to_vector<2>(values, [&](Value value) { return nameOf(value); });
   }
 
-  Names writeBlock(mlir::Block &block, const Names &arguments) {
-    const llvm::ScopedHashTableScope scope(names);
-    for (auto [argument, name] : llvm::zip(block.getArguments(), arguments))
-      names.insert(argument, name);
-    for (Operation &op : block.without_terminator()) {
-      if (isConstant(&op))
-        continue;
-      text.layer = layerOf(&op);
-      for (auto [result, name] : llvm::zip(op.getResults(), writeOp(&op, operandsOf(&op))))
-        names.insert(result, name);
+  Emitter::Region regionOf(mlir::Block &block) {
+    return {formsOf(block.getArguments()), [this, &block](const Names &arguments) {
+              const llvm::ScopedHashTableScope scope(names);
+              for (auto [argument, name] : llvm::zip(block.getArguments(), arguments))
+                names.insert(argument, name);
+              for (Operation &op : block.without_terminator()) {
+                if (isConstant(&op))
+                  continue;
+                e.layer = layerOf(&op);
+                for (auto [result, name] :
+                     llvm::zip(op.getResults(), writeOp(&op, namesOf(op.getOperands()))))
+                  names.insert(result, name);
+              }
+              return namesOf(block.back().getOperands());
+            }};
+  }
+
+  /// StableHLO's passes take scales only along the last axis.
+  Name transposedWeights(Value weights, const Shape &order) {
+    kernels::Quantization q = quantizationOf(weights.getType());
+    q.grid = q.grid.empty() ? q.grid : permute(q.grid, order);
+    const Shape shape = permute(shapeOf(weights), order);
+    return e.constant(
+        {{q.storage, shape}, quantizedType(e.context, q, shape).getElementType()},
+        [weights, order] { return kernels::transpose(constantValue(weights), order); });
+  }
+
+  /// Rearranges a few computed sizes one by one, as consumers fold only simple ops on them.
+  std::optional<Name> moveSizes(Operation *op, const Names &in) {
+    if (!isa<PadOp, ConcatOp, TransposeOp, GatherOp, SliceOp, StridedSliceOp, BroadcastToOp>(op))
+      return std::nullopt;
+    auto isFew = [](Value x) {
+      return specOf(x).isStatic() && dtypeOf(x) == DType::I32 &&
+             llvm::is_contained(iota(1, 17), elementCount(shapeOf(x)));
+    };
+    if (!isFew(op->getResult(0)) || !hasDynamicInput(op->getParentOfType<FuncOp>()))
+      return std::nullopt;
+    Names pool;
+    Tensors operands;
+    for (auto [i, x] : llvm::enumerate(op->getOperands())) {
+      const bool isData = i == 0 || isa<ConcatOp>(op) || (isa<PadOp>(op) && i == 2);
+      if (isData ? !isFew(x) : !isConstant(x))
+        return std::nullopt;
+      const int64_t first = std::ssize(pool);
+      pool.append(isData ? e.elements(in[i]) : Names());
+      operands.push_back(isData
+                             ? Tensor::ofInts(DType::I32, shapeOf(x), iota(first, std::ssize(pool)))
+                             : constantValue(x));
     }
-    return operandsOf(&block.back());
+    const Shape taken = evaluate(op, operands)[0].toInts();
+    return e.reshape(e.vector(llvm::map_to_vector<2>(taken, [&](int64_t i) { return pool[i]; })),
+                     shapeOf(op->getResult(0)));
+  }
+
+  Names writeQuantized(Operation *op, Names in, const Form &out) {
+    if (auto perAxis = dyn_cast_or_null<mlir::quant::UniformQuantizedPerAxisType>(in[0].quantized);
+        perAxis && isa<DequantizeOp>(op) && isConstant(op->getOperand(0)) &&
+        perAxis.getQuantizedDimension() + 1 < out.rank()) {
+      Shape order = iota(0, out.rank());
+      std::rotate(order.begin() + perAxis.getQuantizedDimension(),
+                  order.begin() + perAxis.getQuantizedDimension() + 1, order.end());
+      const Name stored = transposedWeights(op->getOperand(0), order);
+      return {e.one("transpose", e.one("uniform_dequantize", stored, out.with(stored.dims())), out,
+                    {Setting::integers("permutation", inversePermutation(order))})};
+    }
+    if (isa<QuantizeOp>(op))
+      return {e.one("uniform_quantize", in, out)};
+    if (isa<DequantizeOp>(op))
+      return {e.one(in[0].quantized ? "uniform_dequantize" : "convert", in, out)};
+    const Value same = reinterpreted(op->getResult(0));
+    if (!same) {
+      const FloatTwin twin(op);
+      const int64_t last = out.rank() - 1;
+      const bool turns = isa<ConvOp, DepthwiseConvOp>(twin.op) && isConstant(op->getOperand(1));
+      if (turns)
+        in[1] = transposedWeights(
+            op->getOperand(1),
+            concatDims({iota(1, last), isa<ConvOp>(twin.op) ? Shape{last, 0} : Shape{0, last}}));
+      if (auto dense = dyn_cast<MatmulOp>(twin.op);
+          dense && dense.getTransposeWeights() && in[1].rank() == 2 && !dense.getTransposeInput() &&
+          isConstant(op->getOperand(1))) {
+        in[1] = transposedWeights(op->getOperand(1), {1, 0});
+        dense.setTransposeWeights(false);
+      }
+      return Speller{e, analysis, op, in, out, turns}.spell(twin.op);
+    }
+    if (isConstant(same))
+      return {constant(same, out)};
+    return {in[0].quantized == out.quantized ? in[0] : e.one("bitcast_convert", in[0], out)};
+  }
+
+  /// A product can widen its own operands, which is what hardware does fast.
+  void dropWidening(Operation *op, Names &operands) {
+    if (!isa<MatmulOp, ConvOp, DepthwiseConvOp>(op) || dtypeOf(op->getResult(0)) != DType::I32)
+      return;
+    auto narrow = [&](unsigned i) {
+      auto cast = op->getOperand(i).getDefiningOp<CastOp>();
+      return cast && dtypeOf(cast.getInput()) == DType::I8 ? cast.getInput() : nullptr;
+    };
+    if (narrow(0) && narrow(1))
+      operands = {nameOf(narrow(0)), nameOf(narrow(1))};
+  }
+
+  Names writeComposite(CompositeOp op, const Names &operands) {
+    const StringRef name = op.getSettings().getAs<mlir::StringAttr>("name");
+    mlir::Builder make(e.context);
+    composites.push_back(op);
+    // StableHLO wants a name with a namespace.
+    return e.op(
+        "composite", operands, formsOf(op.getResults()),
+        {Setting::other("name", make.getStringAttr(cat(name.contains('.') ? "" : "lathe.", name))),
+         Setting::other("composite_attributes", op->getAttr(kKeptAttributes)),
+         Setting::other("decomposition", mlir::FlatSymbolRefAttr::get(
+                                             e.context, cat("__composite", composites.size() - 1))),
+         Setting::other("version", make.getI32IntegerAttr(0))});
   }
 
   Names writeOp(Operation *op, Names operands) {
-    if (op->getNumRegions() == 0)
-      return spell(text, op, operands);
+    if (op->getNumResults() == 0)
+      return {};
     if (auto composite = dyn_cast<CompositeOp>(op))
       return writeComposite(composite, operands);
-    SmallVector<Text::Region, 2> regions;
-    for (mlir::Region &region : op->getRegions())
-      regions.push_back({specsOf(region.getArguments()), [&](const Names &arguments) {
-                           return writeBlock(region.front(), arguments);
-                         }});
+    if (isQuantizedFamily(op))
+      return writeQuantized(op, operands, formOf(op->getResult(0)));
+    if (const std::optional<Name> moved = moveSizes(op, operands))
+      return {*moved};
+    dropWidening(op, operands);
+    if (op->getNumRegions() == 0)
+      return Speller{e, analysis, op, operands, formOf(op->getResult(0))}.spell(op);
     if (isa<IfOp>(op))
-      operands[0] = text.reshape(operands[0], {});
-    return text.op(op->getName().stripDialect(), operands, specsOf(op->getResults()), "", regions);
+      operands[0] = e.reshape(operands[0], {});
+    return e.op(op->getName().stripDialect(), operands, formsOf(op->getResults()), {},
+                {regionOf(op->getRegion(0).front()), regionOf(op->getRegion(1).front())});
   }
 
-  Text &text;
+  Emitter e;
+  Function &function;
+  bool keepsTypes;
   SmallVector<CompositeOp> &composites;
+  SizeAnalysis analysis;
   llvm::ScopedHashTable<Value, Name> names;
 };
 
+std::vector<PortLabels> labelsOf(ArrayRef<Port> ports, function_ref<Attribute(unsigned)> stateOf) {
+  std::vector<PortLabels> all;
+  for (const Port &port : ports) {
+    PortLabels labels{{"nn.name", port.name}};
+    if (auto state = dyn_cast_or_null<mlir::StringAttr>(stateOf(all.size())))
+      labels.emplace_back(kState, state.str());
+    all.push_back(labels);
+  }
+  return all;
+}
+
 } // namespace
 
-std::map<std::string, int64_t> writeText(ModuleOp module, const AtomicFile &file) {
-  Text text(module.getContext(), file);
-  text.write(
-      "// StableHLO, written by Tensorlathe.\nmodule attributes {mhlo.num_replicas = 1 : i32} {\n");
-  const SmallVector<FuncOp> signatures = signaturesOf(module);
+std::map<std::string, int64_t> write(ModuleOp module, const Output &output,
+                                     const AtomicFile &file) {
+  Program program{module.getContext()};
   SmallVector<CompositeOp> composites;
-  for (FuncOp function : signatures)
-    Writer(text, composites)
-        .writeFunction(function, signatures.size() == 1 ? "main" : literal(function.getName()));
+  auto add = [&](std::string name, mlir::Block &body) -> Function & {
+    Function &function = program.functions.emplace_back(std::move(name));
+    Writer(function, output.types == QuantizedTypes::Keep, composites, program.context).write(body);
+    return function;
+  };
+  SmallVector<FuncOp> functions = signaturesOf(module);
+  const bool isSole = functions.size() == 1;
+  if (FuncOp initializer = initializerOf(module))
+    functions.push_back(initializer);
+  for (FuncOp source : functions) {
+    Function &function =
+        add(isSole && program.functions.empty() ? "main" : source.getName().str(), source.front());
+    function.inputs =
+        labelsOf(inputsOf(source), [&](unsigned i) { return source.getArgAttr(i, kState); });
+    function.outputs =
+        labelsOf(outputsOf(source), [&](unsigned i) { return source.getResultAttr(i, kState); });
+    program.isPolymorphic |= hasDynamicInput(source);
+  }
   for (size_t i = 0; i < composites.size(); ++i)
-    Writer(text, composites).writeDecomposition(i);
-  text.write("}\n");
-  text.flush();
-  return text.counts;
+    add(cat("__composite", i), composites[i].getBody().front()).isPublic = false;
+  if (output.form == FileForm::Text)
+    writeText(program, file);
+  else if (output.form == FileForm::Artifact)
+    writeArtifact(program, file);
+  else
+    writeExported(program, file);
+  return countOps(program);
 }
 
 } // namespace lathe::hlo

@@ -1,8 +1,10 @@
 // Elementwise ops, CHLO's among them.
 #include "NN/Formulas/Formula.h"
+#include "NN/IR/StoredNumbers.h"
 #include "NN/Import/Lowerings.h"
 #include "NN/Transforms/Match.h"
 #include "StableHLO/Lowering/Families.h"
+#include "StableHLO/Lowering/Raising.h"
 
 namespace lathe::hlo {
 namespace {
@@ -73,6 +75,8 @@ template <Binary Kind>
 Values lowerDivision(Builder &b, Node &n) {
   if (const Value mean = Kind == Binary::Div ? raiseMean(b, n[0], n[1]) : Value())
     return mean;
+  if (const Value logistic = Kind == Binary::Div ? raiseLogistic(b, n[0], n[1]) : Value())
+    return logistic;
   const Expr x = operand(b, n);
   if (!isInteger(dtypeOf(n[0])) || uniformValue(n[1]).value_or(0) != 0)
     return x.apply(Kind, n[1]);
@@ -181,8 +185,7 @@ void addFunctions(Lowerings &rows) {
     return (sign(x) * abs(x).apply(Binary::Pow, 1.0 / 3)).as(dtypeOf(n[0]));
   };
   rows["round_nearest_afz"] = [](Builder &b, Node &n) -> Values {
-    const Expr size = abs(operand(b, n));
-    return sign(operand(b, n)) * (size - floor(size) >= 0.5).choose(floor(size) + 1, floor(size));
+    return roundHalfAway(operand(b, n));
   };
   rows["is_finite"] = [](Builder &b, Node &n) -> Values { return abs(operand(b, n)) < kInfinity; };
 }
@@ -204,7 +207,11 @@ void addBitOps(Lowerings &rows) {
     return equal(everyShift(operand(b, n)), 0.0).as(DType::I32).sum(-1).as(dtypeOf(n[0]));
   };
   rows["bitcast_convert"] = [](Builder &b, Node &n) -> Values {
-    return bitcast(b, n[0], declared(n).dtype);
+    declared(n);
+    const Value stored = storedOf(b, n[0]);
+    const DType dtype =
+        isQuantized(n.op->getResult(0)) ? dtypeOf(n.op->getResult(0)) : declared(n).dtype;
+    return asDeclared(b, n, dtype == dtypeOf(stored) ? stored : bitcast(b, stored, dtype));
   };
   rows["next_after"] = [](Builder &b, Node &n) { return formula(b, n, "NextAfter", n.operands); };
   rows["reduce_precision"] = lowerReducePrecision;
@@ -239,7 +246,9 @@ void addElementwiseOps(Lowerings &rows) {
   rows["imag"] = lowerUnary<Unary::Imag>;
   rows["add"] = lowerBinary<Binary::Add>;
   rows["subtract"] = lowerBinary<Binary::Sub>;
-  rows["multiply"] = lowerBinary<Binary::Mul>;
+  rows["multiply"] = [](Builder &b, Node &n) -> Values {
+    return n[0] == n[1] && isRealFloat(n[0]) ? b.unary(Unary::Square, n[0]) : b.mul(n[0], n[1]);
+  };
   rows["atan2"] = lowerBinary<Binary::Atan2>;
   rows["and"] = lowerBinary<Binary::And>;
   rows["or"] = lowerBinary<Binary::Or>;
@@ -249,8 +258,13 @@ void addElementwiseOps(Lowerings &rows) {
   rows["remainder"] = lowerDivision<Binary::Rem>;
   rows["power"] = lowerPower;
   rows["compare"] = lowerCompare;
-  rows["select"] = lowerSelect;
-  rows["convert"] = [](Builder &b, Node &n) -> Values { return b.cast(n[0], declared(n).dtype); };
+  rows["select"] = [](Builder &b, Node &n) -> Values {
+    const Value chosen = lowerSelect(b, n)[0];
+    const Value erfc = raiseErfc(b, chosen);
+    return erfc ? erfc : chosen;
+  };
+  rows["convert"] = rows["uniform_quantize"] = rows["uniform_dequantize"] =
+      [](Builder &b, Node &n) -> Values { return b.cast(n[0], declared(n).dtype); };
   rows["maximum"] = [](Builder &b, Node &n) -> Values {
     return extreme(Binary::Max, operand(b, n), operand(b, n, 1));
   };

@@ -14,7 +14,16 @@ void addProductOps(Lowerings &rows);
 void addReducingOps(Lowerings &rows);
 void addStructureOps(Lowerings &rows);
 
-/// The type that the text gives a result.
+/// Runs `lowering` on the real numbers of quantized operands, and quantizes the results.
+nn::Values lowerQuantized(nn::Builder &b, nn::Node &n, nn::Lowering lowering);
+/// `x` in the quantized type of a result, if it has one. Plain integers are its stored numbers.
+Value asDeclared(nn::Builder &b, const nn::Node &n, Value x, unsigned result = 0);
+/// Holds 4-bit integers one to a byte.
+Value storedConstant(nn::Builder &b, mlir::ElementsAttr value);
+/// Null for an op that has no row.
+nn::Lowering rowFor(StringRef name);
+
+/// The type that the text gives a result; float32 for a quantized one.
 Spec declared(const nn::Node &n, unsigned result = 0);
 /// Throws unless all sizes are known.
 Shape staticShapeOf(Value x);
@@ -28,6 +37,8 @@ std::optional<Binary> combinerOf(const nn::Node &n, unsigned region = 0);
 
 /// StableHLO's pad. `amounts` is low, high, low, high..., and may be negative.
 Value padAndDilate(nn::Builder &b, Value x, Dims amounts, Dims dilations, Value value);
+/// The same for amounts in the graph, [rank, 2], which must not be negative.
+Value padDynamically(nn::Builder &b, Value x, Value amounts, Dims dilations, Value value);
 /// Runs one of nn's formulas.
 nn::Values formula(nn::Builder &b, const nn::Node &n, StringRef name, const nn::Values &operands);
 

@@ -63,13 +63,14 @@ public:
   /// The operand's axes that a window keeps.
   Shape kept;
 
-  void setSizes(Dims windowSizes) {
+  void setSizes(Dims windowSizes, bool isGather = false) {
     sizes = Shape(windowSizes);
     LATHE_REQUIRE(sizes.size() == rankOf(operand), "its window ", show(sizes), " does not suit ",
                   specOf(operand));
     for (int64_t axis = 0; axis < rankOf(operand); ++axis) {
-      const bool isWhole = sizes[axis] == dimOf(operand, axis) && is_contained(kept, axis) &&
-                           !is_contained(numbers.indexMap, axis);
+      const bool isWhole =
+          sizes[axis] == dimOf(operand, axis) && is_contained(kept, axis) &&
+          (!is_contained(numbers.indexMap, axis) || (isGather && sizes[axis] == kDynamic));
       (isWhole ? whole : indexed).push_back(axis);
     }
   }
@@ -165,14 +166,31 @@ private:
 Shape axes(const Node &n, StringRef name) { return n.ints(name, Shape()); }
 
 Values lowerWindowGather(Builder &b, Node &n) {
-  Windows windows(b, n, n[0], n[1],
-                  {axes(n, "offset_dims"), axes(n, "collapsed_slice_dims"),
-                   axes(n, "start_index_map"), axes(n, "operand_batching_dims"),
-                   axes(n, "start_indices_batching_dims")});
-  std::optional<Shape> sizes = n.optional(2) ? Fact(n[2]).ints() : n.ints("sizes");
-  LATHE_REQUIRE(sizes && isStatic(*sizes),
-                "its window's sizes must be known; fix them with --input-shape");
-  windows.setSizes(*sizes);
+  Windows::Numbers numbers{axes(n, "offset_dims"), axes(n, "collapsed_slice_dims"),
+                           axes(n, "start_index_map"), axes(n, "operand_batching_dims"),
+                           axes(n, "start_indices_batching_dims")};
+  const int64_t rank = rankOf(n[0]);
+  const Value extents = n.optional(2) ? b.asInts(n[2]) : b.ints(n.ints("sizes"));
+  Shape window = Fact(extents).ints(rank, "its window");
+  Value x = n[0];
+  // An axis of dynamic extent is cut to it first, and is then taken whole.
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    if (window[axis] != kDynamic)
+      continue;
+    const Value size = elementOf(b, extents, axis);
+    Value start = b.index(0);
+    if (const auto *mapped = llvm::find(numbers.indexMap, axis); mapped != numbers.indexMap.end()) {
+      LATHE_REQUIRE(elementCount(shapeOf(n[1])) == std::ssize(numbers.indexMap),
+                    "its window's sizes must be known; fix them with --input-shape");
+      start =
+          clamp(asPositions(b, elementOf(b, flatten(b, n[1]), mapped - numbers.indexMap.begin())),
+                0.0, b.sub(b.dim(x, axis), size));
+    }
+    x = sliceAlong(b, x, axis, start, size);
+    window[axis] = dimOf(x, axis);
+  }
+  Windows windows(b, n, x, n[1], std::move(numbers));
+  windows.setSizes(window, true);
   return windows.gather();
 }
 

@@ -57,9 +57,12 @@ Values lowerConvolution(Builder &b, Node &n) {
         b.reshape(x, concatDims({{groups, -1}, Dims(staticShapeOf(x)).drop_front()}));
     x = b.mergeAxes(b.moveAxis(split, 0, -2), concatDims({Shape(rank - 1, 1), 2}));
   }
-  x = padAndDilate(b, x, concatDims({{0, 0}, perAxis(n, "pad", spatialRank, 0, 2), {0, 0}}),
-                   concatDims({{1}, perAxis(n, "lhs_dilate", spatialRank, 1), {1}}),
-                   b.scalar(dtypeOf(x), 0));
+  const Shape spacing = concatDims({{1}, perAxis(n, "lhs_dilate", spatialRank, 1), {1}});
+  const Value zero = b.scalar(dtypeOf(x), 0);
+  x = n.optional(2)
+          ? padDynamically(b, x, b.pad(b.asInts(n[2]), {1, 1, 0, 0}), spacing, zero)
+          : padAndDilate(b, x, concatDims({{0, 0}, perAxis(n, "pad", spatialRank, 0, 2), {0, 0}}),
+                         spacing, zero);
   const Shape strides = perAxis(n, "stride", spatialRank, 1);
   const Shape dilations = perAxis(n, "rhs_dilate", spatialRank, 1);
   const Value y =
@@ -112,7 +115,16 @@ void addProductOps(Lowerings &rows) {
     };
     return dot(b, n, pairOf("batching_dims"), pairOf("contracting_dims"));
   };
-  rows["convolution"] = lowerConvolution;
+  rows["einsum"] = [](Builder &b, Node &n) -> Values {
+    return einsum(b, n.text("einsum_config", n.text("word0", "")), n.range(0));
+  };
+  rows["batch_norm_inference"] = [](Builder &b, Node &n) -> Values {
+    const int64_t rank = rankOf(n[0]) - resolveAxis(n.integer("feature_index"), rankOf(n[0]));
+    auto channels = [&](size_t i) { return Expr(b, withTrailingAxes(b, n[i], rank)); };
+    return (Expr(b, n[0]) - channels(3)) * (channels(1) / sqrt(channels(4) + n.real("epsilon"))) +
+           channels(2);
+  };
+  rows["convolution"] = rows["dynamic_conv"] = lowerConvolution;
   rows["fft"] = lowerFourier;
   rows["triangular_solve"] = lowerTriangularSolve;
   rows["cholesky"] = [](Builder &b, Node &n) -> Values {

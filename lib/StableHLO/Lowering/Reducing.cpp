@@ -2,6 +2,7 @@
 // is applied to whole tensors.
 #include "Kernels/Reduce.h"
 #include "Kernels/Window.h"
+#include "NN/IR/Windows.h"
 #include "StableHLO/Lowering/Families.h"
 
 namespace lathe::hlo {
@@ -150,23 +151,10 @@ struct Sliding {
     constexpr int64_t kMostTaps = 1 << 14;
     LATHE_REQUIRE(elementCount(taps) <= kMostTaps, "a window of ", show(taps),
                   " is too large for this region");
-    const Shape shape = staticShapeOf(x);
-    Values slices;
-    for (int64_t tap = 0; tap < elementCount(taps); ++tap) {
-      Shape starts;
-      Shape stops;
-      for (auto [size, count, stride, dilation, unit] :
-           llvm::zip(shape, taps, strides, dilations, stridesOf(taps))) {
-        const int64_t places =
-            size <= (count - 1) * dilation
-                ? 0
-                : kernels::WindowAxis(size, count, stride, dilation, Padding::Valid).output;
-        starts.push_back(tap / unit % count * dilation);
-        stops.push_back(starts.back() + places * stride);
-      }
-      slices.push_back(b.make<StridedSliceOp>(x, b.ints(starts), b.ints(stops), b.ints(strides)));
-    }
-    return slices;
+    LATHE_REQUIRE(
+        llvm::all_of(concatDims({taps, strides, dilations}), [](int64_t n) { return n > 0; }),
+        "window sizes, strides and dilations must be positive");
+    return elementsUnderTaps(b, x, taps, strides, dilations);
   }
 
   Shape taps, strides, dilations, spacing, amounts;

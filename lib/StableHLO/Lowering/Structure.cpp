@@ -1,4 +1,5 @@
 // Constants, shapes, calls and control flow.
+#include "NN/IR/Quantization.h"
 #include "NN/Import/Importer.h"
 #include "NN/Import/Lowerings.h"
 #include "StableHLO/Lowering/Families.h"
@@ -59,6 +60,17 @@ Value declaredShape(Builder &b, const Node &n) {
   return b.ints(declared(n).dims());
 }
 
+/// The vector `shape`, with the sizes that the result's type knows as constants.
+Value withDeclaredSizes(Builder &b, const Node &n, Value shape) {
+  shape = b.asInts(shape);
+  if (isConstant(shape) || !declared(n).shape)
+    return shape;
+  SmallVector<Size> parts;
+  for (const Spec spec = declared(n); const int64_t size : spec.dims())
+    parts.push_back(size == kDynamic ? Size(b.slice(shape, 0, std::ssize(parts), 1)) : Size(size));
+  return sizes(b, parts);
+}
+
 Value iotaOf(Builder &b, const Node &n, Value shape) {
   const int64_t axis = resolveAxis(n.integer("dim"), dimOf(shape, 0));
   return broadcastInDim(b, n, upTo(b, elementOf(b, shape, axis), declared(n).dtype), axis, shape);
@@ -109,6 +121,22 @@ Values lowerWhile(Builder &b, Node &n) {
   return b.loop(n.operands, condition, [&](ValueRange values) { return apply(b, n, 1, values); });
 }
 
+/// One that spells a CHLO op or GELU becomes that op; any other is its decomposition.
+Values lowerComposite(Builder &b, Node &n) {
+  StringRef name = n.text("word0", "");
+  if (name == "aten.gelu.default" || name == "tfl.gelu")
+    if (const auto how = n.op->getAttr("approximate");
+        n.operands.size() == 1 && isFloat(dtypeOf(n[0]))) {
+      const bool isExact =
+          !how || how == b.ops.getStringAttr("none") || how == b.ops.getBoolAttr(false);
+      return b.unary(isExact ? Unary::Gelu : Unary::GeluTanh, n[0]);
+    }
+  if (const Lowering row =
+          name.consume_front("chlo.") && name != "composite" ? rowFor(name) : nullptr)
+    return row(b, n);
+  return call(b, n, "decomposition", n.operands);
+}
+
 Values lowerCustomCall(Builder &b, Node &n) {
   const StringRef target = n.text("word0");
   if (target == "Sharding" || target == "shape_assertion" || target == "annotate_device_placement")
@@ -117,6 +145,8 @@ Values lowerCustomCall(Builder &b, Node &n) {
     return b.unary(Unary::Erf, n[0]);
   if (target == "mhlo.tan")
     return formula(b, n, "Tan", n.operands);
+  if (target == "stablehlo.dynamic_top_k")
+    return b.makeSeveral<TopKOp>(2, n[0], b.asInts(n[1]));
   fail("the custom call ", quote(target), " is not supported");
 }
 
@@ -124,7 +154,8 @@ Values lowerCustomCall(Builder &b, Node &n) {
 
 Spec declared(const Node &n, unsigned result) {
   LATHE_REQUIRE(result < n.op->getNumResults(), "it has no result");
-  return specOf(n.op->getResult(result));
+  const Value value = n.op->getResult(result);
+  return isQuantized(value) ? Spec{DType::F32, specOf(value).shape} : specOf(value);
 }
 
 Shape staticShapeOf(Value x) {
@@ -173,11 +204,24 @@ Value padAndDilate(Builder &b, Value x, Dims amounts, Dims dilations, Value valu
   return b.make<StridedSliceOp>(x, b.ints(starts), b.ints(stops), b.ints(Shape(rank, 1)));
 }
 
+Value padDynamically(Builder &b, Value x, Value amounts, Dims dilations, Value value) {
+  LATHE_REQUIRE(dilations.size() == rankOf(x) && specOf(amounts).shape == Shape({rankOf(x), 2}),
+                "its padding does not suit ", specOf(x));
+  if (const std::optional<Shape> known = constantInts(amounts))
+    return padAndDilate(b, x, *known, dilations, value);
+  return b.make<PadOp>(padAndDilate(b, x, Shape(2 * rankOf(x), 0), dilations, value), amounts,
+                       value);
+}
+
 void addStructureOps(Lowerings &rows) {
   rows["constant"] = [](Builder &b, Node &n) -> Values {
     const auto value = n.attribute<mlir::ElementsAttr>("value");
-    dtypeOf(value.getType());
-    return b.constant(value);
+    LATHE_REQUIRE(n.op->getNumResults() == 1, "it must have one result");
+    // Widened 4-bit integers would not wrap around, so they may only be converted.
+    if (!llvm::all_of(n.op->getUsers(),
+                      [](Operation *user) { return user->getName().stripDialect() == "convert"; }))
+      declared(n);
+    return asDeclared(b, n, storedConstant(b, value));
   };
   rows["iota"] = [](Builder &b, Node &n) -> Values { return iotaOf(b, n, declaredShape(b, n)); };
   rows["dynamic_iota"] = [](Builder &b, Node &n) -> Values { return iotaOf(b, n, b.asInts(n[0])); };
@@ -185,7 +229,7 @@ void addStructureOps(Lowerings &rows) {
     return broadcastInDim(b, n, n[0], n.ints("dims"), declaredShape(b, n));
   };
   rows["dynamic_broadcast_in_dim"] = [](Builder &b, Node &n) -> Values {
-    return broadcastInDim(b, n, n[0], n.ints("dims"), b.asInts(n[1]));
+    return broadcastInDim(b, n, n[0], n.ints("dims"), withDeclaredSizes(b, n, n[1]));
   };
   rows["broadcast"] = [](Builder &b, Node &n) -> Values {
     return b.broadcastTo(n[0], declaredShape(b, n));
@@ -193,7 +237,12 @@ void addStructureOps(Lowerings &rows) {
   rows["reshape"] = [](Builder &b, Node &n) -> Values {
     return b.reshape(n[0], declaredShape(b, n));
   };
-  rows["dynamic_reshape"] = lowerWithInts<ReshapeOp>;
+  rows["dynamic_reshape"] = [](Builder &b, Node &n) -> Values {
+    const Value shape = withDeclaredSizes(b, n, n[1]);
+    const bool isPlain =
+        !isConstant(shape) && declared(n).shape && asReshapeOperand(declared(n).dims());
+    return isPlain ? b.reshape(n[0], declared(n).dims()) : b.reshape(n[0], shape);
+  };
   rows["get_dimension_size"] = [](Builder &b, Node &n) -> Values {
     return b.dim(n[0], n.integer("dim"));
   };
@@ -208,12 +257,21 @@ void addStructureOps(Lowerings &rows) {
   };
   rows["slice"] = lowerSlice;
   rows["real_dynamic_slice"] = [](Builder &b, Node &n) -> Values {
-    return b.make<StridedSliceOp>(n[0], b.asInts(n[1]), b.asInts(n[2]), b.asInts(n[3]));
+    const Value starts = b.asInts(n[1]);
+    if (uniformValue(n[3]) == 1)
+      return b.make<SliceOp>(n[0], starts, withDeclaredSizes(b, n, b.sub(b.asInts(n[2]), starts)));
+    const Value taken = b.make<StridedSliceOp>(n[0], starts, b.asInts(n[2]), b.asInts(n[3]));
+    return b.reshape(taken, withDeclaredSizes(b, n, b.shape(taken)));
+  };
+  rows["dynamic_pad"] = [](Builder &b, Node &n) -> Values {
+    const Shape dilations = llvm::map_to_vector<6>(n.constantInts(4, "its interior padding"),
+                                                   [](int64_t gap) { return addDims(gap, 1); });
+    return padDynamically(b, n[0], b.stack({b.asInts(n[2]), b.asInts(n[3])}, 1), dilations, n[1]);
   };
   rows["pad"] = lowerInteriorPad;
 
   rows["optimization_barrier"] = [](Builder &, Node &n) { return n.operands; };
-  rows["composite"] = [](Builder &b, Node &n) { return call(b, n, "decomposition", n.operands); };
+  rows["composite"] = lowerComposite;
   rows["custom_call"] = lowerCustomCall;
   rows["while"] = lowerWhile;
   rows["case"] = [](Builder &b, Node &n) { return lowerCase(b, n, 0); };
