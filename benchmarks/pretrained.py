@@ -15,8 +15,9 @@ def measure(subject: Subject, *flags: str) -> float:
     modes = ", ".join(f"{n} {mode}" for mode, n in report["ops_by_mode"].items() if mode != "float")
     shown = " ".join(flags).removesuffix(" --min-sqnr -200")
     print(
-        f"| {subject.folder.name} | `{shown}` | {modes} | {quality.size / 1e6:.1f} | {held_out:.1f} "
-        f"| {quality.sqnr:.1f} | {quality.agreement:.0f}% | {quality.seconds:.0f} |",
+        f"| {subject.folder.name} | `{shown}` | {modes} | {quality.size / 1e6:.1f} "
+        f"| {held_out:.1f} | {quality.sqnr:.1f} | {quality.agreement:.0f}% "
+        f"| {quality.seconds:.0f} |",
         flush=True,
     )
     return held_out

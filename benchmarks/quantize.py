@@ -93,9 +93,8 @@ def beside_peers(subjects: list[Subject], quantizer_python: Path) -> None:
         print(f"| {subject.folder.name} | {' | '.join(cells)} |", flush=True)
         if theirs:
             gains.append(ours.sqnr - theirs.sqnr)
-    print(
-        f"\nGain over TensorFlow: median {statistics.median(gains):.2f} dB, least {min(gains):.2f} dB"
-    )
+    median = statistics.median(gains)
+    print(f"\nGain over TensorFlow: median {median:.2f} dB, least {min(gains):.2f} dB")
 
 
 def main() -> None:
@@ -105,7 +104,7 @@ def main() -> None:
         "--peers",
         type=Path,
         metavar="PYTHON",
-        help="compare int8 with the peers; this Python has litert-quantizer, which pins its own LiteRT",
+        help="compare int8 with the peers; litert-quantizer is in this Python, as it pins LiteRT",
     )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

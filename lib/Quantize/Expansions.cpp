@@ -195,17 +195,19 @@ Values expand(Draft &draft, Operation *op, DType storage) {
     const Value made = fromIntegers(s, draft.made(op->getOperand(0)), *result);
     return made ? made : Values();
   }
-  const auto in =
-      llvm::map_to_vector(op->getOperands(), [&](Value x) { return draft.asIntegers(x, storage); });
-  if (llvm::is_contained(in, Value()))
+  if (!isa<UnaryOp>(op)) {
+    const Value root = rootOf(s, isa<ReduceOp>(op) ? squaresAveragedBy(op) : cast<BinaryOp>(op));
+    if (!root)
+      return {};
+    return isa<ReduceOp>(op) ? meanSquare(s, root, *result)
+                             : s.binary(Binary::Mul, root, root, *result);
+  }
+  const Unary kind = cast<UnaryOp>(op).getKind();
+  const Value x = draft.asIntegers(op->getOperand(0), storage);
+  if (!x)
     return {};
-  if (matchUnary(op->getResult(0), Unary::Rsqrt))
-    return inverseRoot(s, in[0], *result);
-  if (auto unary = dyn_cast<UnaryOp>(op))
-    return s.binary(Binary::Mul, in[0], gateOf(s, unary.getKind(), in[0]), *result);
-  const Value difference =
-      s.binary(Binary::Sub, in[0], in[1], s.upTo(std::sqrt(rangeOf(*result).high)));
-  return s.binary(Binary::Mul, difference, difference, *result);
+  return kind == Unary::Rsqrt ? inverseRoot(s, x, *result)
+                              : s.binary(Binary::Mul, x, gateOf(s, kind, x), *result);
 }
 
 } // namespace lathe::quant

@@ -101,6 +101,11 @@ def test_a_norm_of_rows_of_very_different_size_is_reported_as_litert_computes_it
     assert mode == "int8" or model.sqnr() > 28
 
 
+def test_a_16_bit_norm_holds_the_outliers_of_a_transformer():
+    outlier = 400 * np.eye(16, 32, 20, dtype=np.float32) * (np.arange(16) == 0)[:, None]
+    assert subject(layer_norm, [[x + outlier] for (x,) in draws((16, 32))]).measure("int16x8") > 25
+
+
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
 def test_dead_channels_and_tiny_weights_neither_overflow_nor_crash(mode):
     matrix = weights(16, 8) * np.float32([1, 0, 1e-12, 1, 1e-30, 1, 1, 1])
