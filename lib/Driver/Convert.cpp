@@ -64,7 +64,7 @@ void optimize(ModuleOp module, StringRef sourceFormat, bool forIntegers,
   nn::simplify(module);
   nn::optimizeLoops(module);
   nn::recognize(module);
-  nn::optimize(module);
+  (forIntegers ? nn::optimizeForIntegers : nn::optimize)(module);
   notify(options.hooks.afterOptimize, module);
 }
 
