@@ -25,6 +25,12 @@ lathe_tablegen(nn_generated NN/IR/Types.td NN/IR/Types.cpp.inc -gen-typedef-defs
 lathe_library(NN USES Support Tensor Kernels GENERATED ${nn_generated}
   LINKS MLIRIR MLIRFuncDialect MLIRQuantDialect MLIRPass MLIRTransforms MLIRTransformUtils)
 target_precompile_headers(LatheNN PRIVATE NN/Precompiled.h)
+set_source_files_properties(NN/Execute/Plan.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS -O2)
+
+lathe_library(Jit USES Support Tensor Kernels LINKS LLVMTargetParser ${CMAKE_DL_LIBS})
+set_source_files_properties(Jit/Jit.cpp PROPERTIES COMPILE_DEFINITIONS
+  "LATHE_JIT=$<BOOL:${LATHE_JIT}>;LATHE_JIT_VERSION=\"${PROJECT_VERSION} ${LLVM_PACKAGE_VERSION}\"")
 
 set(tf_proto ${CMAKE_CURRENT_BINARY_DIR}/TensorFlow/Files/Wire.pb)
 add_custom_command(OUTPUT ${tf_proto}.cc ${tf_proto}.h
@@ -51,10 +57,10 @@ file(GLOB numerics Quantize/Numerics/*.cpp)
 set_source_files_properties(${numerics} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O2;-fno-math-errno;-isystem${EIGEN3_INCLUDE_DIR}")
 
-lathe_library(Driver USES Support Tensor Kernels NN Autodiff Quantize StableHLO TensorFlow TFLite
+lathe_library(Driver USES Support Tensor Kernels NN Jit Autodiff Quantize StableHLO TensorFlow TFLite
   LINKS MLIRParser ${JPEG_FOR_LINKED} ${PNG_FOR_LINKED} ZLIB::ZLIB)
 
-lathe_library(API USES Support Tensor NN Autodiff Driver)
+lathe_library(API USES Support Tensor NN Jit Autodiff Driver)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
 

@@ -2,6 +2,7 @@
 
 #include "API/ModelState.h"
 #include "Driver/Trace.h"
+#include "Jit/Jit.h"
 #include "NN/Execute/Runner.h"
 #include "Support/Parallel.h"
 
@@ -87,7 +88,7 @@ private:
 class SessionState {
 public:
   SessionState(std::shared_ptr<ModelState> model, bool usesJit)
-      : model(std::move(model)), runner(usesJit ? clusterCompiler() : nullptr) {}
+      : model(std::move(model)), runner(usesJit ? jit::compile : nullptr) {}
 
   void run(const Entry &entry, std::span<const v1::Tensor> inputs, std::span<v1::Tensor> outputs,
            const v1::RunOptions &options) {

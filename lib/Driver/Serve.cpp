@@ -34,8 +34,6 @@ mlir::OwningOpRef<ModuleOp> optimized(mlir::OwningOpRef<ModuleOp> reference, boo
 ServedModel::ServedModel(const std::string &path, const nn::Selection &selection, bool freezes)
     : program(optimized(loadRunnable(workspace, path, selection).module, freezes)) {}
 
-nn::ClusterCompiler clusterCompiler() { return nullptr; }
-
 Flag noJitFlag(bool &usesJit) {
   return switchFlag("--no-jit", "Do not compile chains of elementwise ops",
                     [&usesJit] { usesJit = false; });

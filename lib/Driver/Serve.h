@@ -15,8 +15,6 @@ struct ServedModel {
   nn::Program program;
 };
 
-/// The JIT, or null in a build without it.
-nn::ClusterCompiler clusterCompiler();
 Flag noJitFlag(bool &usesJit);
 
 } // namespace lathe

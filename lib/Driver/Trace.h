@@ -1,6 +1,6 @@
 #pragma once
 
-#include "NN/Execute/Runner.h"
+#include "NN/Execute/Plan.h"
 
 namespace lathe {
 

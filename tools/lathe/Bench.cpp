@@ -2,6 +2,8 @@
 #include "Driver/Serve.h"
 #include "Driver/Trace.h"
 #include "Driver/Verify/Samples.h"
+#include "Jit/Jit.h"
+#include "NN/Execute/Runner.h"
 #include "Support/Parallel.h"
 #include "Tensor/Numpy.h"
 #include "lathe/Printing.h"
@@ -77,7 +79,7 @@ public:
     const FuncOp function = soleSignature(model->program.module());
     const Tensors inputs = inputsFor(function);
     const auto arguments = llvm::to_vector(llvm::make_pointer_range(inputs));
-    nn::Runner runner(usesJit ? clusterCompiler() : nullptr);
+    nn::Runner runner(usesJit ? jit::compile : nullptr);
     auto timeRun = [&](std::vector<nn::Event> *events) {
       return secondsOf(
           [&] { (void)runner.run(model->program, function, arguments, {{}, events}); });
@@ -120,6 +122,8 @@ private:
                        {"first_run_seconds", firstSeconds},
                        {"median_seconds", medianOf(seconds)},
                        {"min_seconds", *std::ranges::min_element(seconds)},
+                       {"clusters_compiled", jit::counts().compiled},
+                       {"clusters_cached", jit::counts().cached},
                        {"layers", std::move(list)}});
   }
 

@@ -33,7 +33,6 @@ struct Executor::Plan {
   };
 
   explicit Plan(FuncOp function) {
-    llvm::DenseMap<Value, unsigned> numbers;
     auto slotsOf = [&](ValueRange values) {
       return llvm::map_to_vector<4>(
           values, [&](Value v) { return numbers.try_emplace(v, numbers.size()).first->second; });
@@ -62,22 +61,27 @@ struct Executor::Plan {
     slots.resize(numbers.size());
   }
 
+  llvm::DenseMap<Value, unsigned> numbers;
   llvm::DenseMap<mlir::Region *, Body> bodies;
   std::vector<Tensor> slots;
 };
 
 Executor::Executor(ModuleOp module, ExecutorOptions options)
-    : options(std::move(options)), pendingInitializer(initializerOf(module)) {}
+    : options(std::move(options)), pendingInitializer(module ? initializerOf(module) : nullptr) {}
 
 Executor::~Executor() = default;
 
-Tensors Executor::run(FuncOp function, Inputs arguments) {
+void checkArguments(FuncOp function, Inputs arguments) {
   const std::vector<Port> ports = inputsOf(function);
   LATHE_REQUIRE(ports.size() == arguments.size(), "expected ", counted(ports.size(), "input"),
                 ", found ", arguments.size());
   for (auto [port, argument] : llvm::zip(ports, arguments))
     LATHE_REQUIRE(argument.spec().compatible(specOf(port.type)), "the input ", quote(port.name),
                   " must be ", specOf(port.type), ", not ", argument.spec());
+}
+
+Tensors Executor::run(FuncOp function, Inputs arguments) {
+  checkArguments(function, arguments);
   if (options.loopTimeLimit)
     deadline = std::chrono::steady_clock::now() + *options.loopTimeLimit;
   if (pendingInitializer) {
@@ -87,11 +91,40 @@ Tensors Executor::run(FuncOp function, Inputs arguments) {
   return runFunction(function, arguments);
 }
 
-Tensors Executor::runFunction(FuncOp function, Inputs arguments) {
+void Executor::initialize(ModuleOp module) {
+  const llvm::StringMap<Tensor> earlier = states;
+  if (const FuncOp initializer = initializerOf(module))
+    runFunction(initializer, {});
+  for (const auto &[name, value] : earlier)
+    if (value)
+      states[name] = value;
+}
+
+Tensors Executor::runOp(Operation *op, Inputs operands, ArrayRef<Value> outer) {
+  if (op->getNumRegions() > 0)
+    enter(op->getParentOfType<FuncOp>());
+  for (auto [value, tensor] : llvm::zip(outer, operands.take_back(outer.size())))
+    plan->slots[plan->numbers.at(value)] = tensor;
+  const llvm::SaveAndRestore nesting(depth, 1);
+  return apply(op, operands.drop_back(outer.size()));
+}
+
+Tensors Executor::apply(Operation *op, Inputs operands) {
+  if (auto action = dyn_cast<Action>(op))
+    return action.execute(operands, *this);
+  LATHE_REQUIRE(isa<Computation>(op), "this op cannot be run");
+  return evaluate(op, operands);
+}
+
+void Executor::enter(FuncOp function) {
   std::unique_ptr<Plan> &cached = plans[function];
   if (!cached)
     cached = std::make_unique<Plan>(function);
   plan = cached.get();
+}
+
+Tensors Executor::runFunction(FuncOp function, Inputs arguments) {
+  enter(function);
   return runRegion(function.getBody(), arguments);
 }
 
@@ -129,9 +162,7 @@ void Executor::runStep(const Step &step) try {
     operands.push_back(read(value, slot));
   if (options.before)
     options.before(op, operands);
-  auto action = dyn_cast<Action>(op);
-  LATHE_REQUIRE(action || isa<Computation>(op), "this op cannot be run");
-  Tensors results = action ? action.execute(operands, *this) : evaluate(op, operands);
+  Tensors results = apply(op, operands);
   if (options.after)
     options.after(op, results);
   for (auto [value, slot] : llvm::zip(op->getOperands(), step.operands))

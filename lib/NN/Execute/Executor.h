@@ -28,16 +28,27 @@ struct Timeout : Error {
 /// Runs the functions of an nn module, and holds its variables from run to run.
 class Executor : private Runtime {
 public:
+  /// `module` is null if initialize() will be called instead.
   explicit Executor(ModuleOp module, ExecutorOptions options = {});
   ~Executor() override;
 
   /// The initializer runs before the first call. Throws, naming the layer, on a fault.
   Tensors run(FuncOp function, Inputs arguments);
+  /// Runs a module's initializer. Variables that have a value keep it.
+  void initialize(ModuleOp module);
+  /// Runs one op. `operands` goes on with the tensors of `outer`, the values that its regions take
+  /// from outside.
+  Tensors runOp(Operation *op, Inputs operands, ArrayRef<Value> outer);
+
+  /// Past it, loops throw Timeout.
+  std::optional<std::chrono::steady_clock::time_point> deadline;
 
 private:
   struct Plan;
   struct Step;
 
+  void enter(FuncOp function);
+  Tensors apply(Operation *op, Inputs operands);
   Tensors runFunction(FuncOp function, Inputs arguments);
   void runStep(const Step &step);
   Tensor read(Value value, unsigned slot);
@@ -51,9 +62,11 @@ private:
   llvm::DenseMap<Operation *, std::unique_ptr<Plan>> plans;
   Plan *plan = nullptr;
   int depth = 0;
-  std::optional<std::chrono::steady_clock::time_point> deadline;
   llvm::StringMap<Tensor> states;
   std::map<Operation *, std::mt19937_64> generators;
 };
+
+/// Throws, naming the input, unless the arguments suit the function.
+void checkArguments(FuncOp function, Inputs arguments);
 
 } // namespace lathe::nn

@@ -1,57 +1,52 @@
 #include "NN/Execute/Runner.h"
 
-#include "NN/IR/CoreOps.h"
+#include "NN/Execute/Planner.h"
 
 namespace lathe::nn {
 
-using Clock = std::chrono::steady_clock;
+Runner::Runner(ClusterCompiler compiler)
+    : compiler(compiler), executor(nullptr, {.keepsWeights = true}) {}
 
-bool Program::hasVariables() const {
-  return module()
-      .walk([](ReadVariableOp) { return mlir::WalkResult::interrupt(); })
-      .wasInterrupted();
+Plan &Runner::planFor(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments) {
+  constexpr size_t kMostPlans = 32;
+  for (auto cached = plans.begin(); cached != plans.end(); ++cached) {
+    if (cached->function == function &&
+        llvm::equal(cached->arguments, arguments, [](const Spec &spec, const Tensor *tensor) {
+          return spec.dtype == tensor->dtype() && *spec.shape == tensor->shape();
+        })) {
+      plans.splice(plans.begin(), plans, cached);
+      return cached->plan;
+    }
+  }
+  const std::lock_guard guard(program.lock);
+  checkArguments(function, llvm::to_vector(llvm::make_pointee_range(arguments)));
+  if (!initialized.contains(&program))
+    executor.initialize(program.module());
+  initialized.insert(&program);
+  // Steps point into their plan, so it is made in its place.
+  std::list<Cached> made(1);
+  made.front().function = function;
+  for (const Tensor *argument : arguments)
+    made.front().arguments.push_back(argument->spec());
+  Planner(program, executor, compiler, made.front().plan)
+      .planFunction(function, made.front().arguments);
+  plans.splice(plans.begin(), made);
+  if (plans.size() > kMostPlans)
+    plans.pop_back();
+  return plans.front().plan;
 }
-
-Tensor detached(const Tensor &tensor) {
-  if (tensor.dtype() != DType::String)
-    return Tensor::over(tensor.dtype(), tensor.shape(), {tensor.raw()});
-  const auto strings = tensor.values<std::string_view>();
-  return Tensor::ofStrings(tensor.shape(), {strings.begin(), strings.end()});
-}
-
-struct Runner::State {
-  std::map<Program *, Executor> executors;
-  Tensors results;
-  RunControl control;
-  Clock::time_point start, last;
-};
-
-Runner::Runner(ClusterCompiler) : state(std::make_unique<State>()) {}
-Runner::~Runner() = default;
 
 Inputs Runner::run(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments,
                    const RunControl &control) {
-  const std::lock_guard guard(program.lock);
-  LATHE_REQUIRE(!program.hasVariables() ||
-                    state->executors.size() == state->executors.count(&program),
-                "a model with variables cannot be cut at layers");
-  state->control = control;
-  state->start = state->last = Clock::now();
-  auto after = [s = state.get()](Operation *op, Inputs) {
-    const Clock::time_point now = Clock::now();
-    if (s->control.deadline && now > *s->control.deadline)
-      throw Timeout("the run passed its deadline");
-    if (s->control.events)
-      s->control.events->push_back(
-          {layerOf(op).str(), describe(op), s->last - s->start, now - s->last});
-    s->last = now;
-  };
-  Executor &executor = state->executors
-                           .try_emplace(&program, program.module(),
-                                        ExecutorOptions{.keepsWeights = true, .after = after})
-                           .first->second;
-  return state->results = executor.run(
-             function, llvm::map_to_vector(arguments, [](auto *x) { return detached(*x); }));
+  executor.deadline = control.deadline;
+  Plan &plan = planFor(program, function, arguments);
+  if (!arena || arena.size() < plan.arenaBytes) {
+    arena = {};
+    arena = Tensor(DType::U8, static_cast<int64_t>(plan.arenaBytes));
+  }
+  if (!plan.run(arena.mutableData<char>(), arguments, control))
+    throw Timeout("the run passed its deadline");
+  return plan.results;
 }
 
 } // namespace lathe::nn

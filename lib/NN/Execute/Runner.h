@@ -1,40 +1,39 @@
 #pragma once
 
 #include "NN/Execute/Executor.h"
+#include "NN/Execute/Plan.h"
 #include "NN/Execute/Program.h"
+
+#include <list>
 
 namespace lathe::nn {
 
-/// One call of a kernel.
-struct Event {
-  std::string layer;
-  std::string op;
-  std::chrono::nanoseconds start;
-  std::chrono::nanoseconds duration;
-};
-
-struct RunControl {
-  /// Past it, the run throws Timeout.
-  std::optional<std::chrono::steady_clock::time_point> deadline;
-  std::vector<Event> *events = nullptr;
-};
-
-/// Runs functions many times, and holds their variables from run to run.
+/// Runs functions many times, by a plan for each set of input shapes, and holds their variables.
 class Runner {
 public:
+  /// `compiler` may be null.
   explicit Runner(ClusterCompiler compiler);
-  ~Runner();
 
-  /// The results are valid until the next run.
+  /// The results are valid until the next run. Throws Timeout past the deadline.
   Inputs run(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments,
              const RunControl &control);
 
 private:
-  struct State;
-  std::unique_ptr<State> state;
-};
+  struct Cached {
+    FuncOp function;
+    std::vector<Spec> arguments;
+    Plan plan;
+  };
 
-/// A copy that shares nothing with `tensor`.
-Tensor detached(const Tensor &tensor);
+  Plan &planFor(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments);
+
+  ClusterCompiler compiler;
+  /// Holds the variables, and runs the ops that have no task.
+  Executor executor;
+  llvm::SmallPtrSet<Program *, 2> initialized;
+  /// The latest first.
+  std::list<Cached> plans;
+  Tensor arena;
+};
 
 } // namespace lathe::nn
