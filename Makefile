@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv/bin
 export LATHE_BIN := $(CURDIR)/$(BUILD)/bin
 
-.PHONY: all demo test lint format benchmark lathe clean
+.PHONY: all demo test tsan lint format benchmark lathe clean
 
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) -j $(JOBS)
@@ -19,8 +19,14 @@ demo: lathe
 
 test: all $(VENV)/.installed
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
+	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
 	$(VENV)/pytest -q -n $(JOBS)
+
+tsan: build/.packages
+	cmake --preset tsan
+	cmake --build build/tsan -j $(JOBS) --target lathe-api-tests
+	build/tsan/bin/lathe-api-tests --gtest_brief=1
 
 lint: all $(VENV)/.installed
 	scripts/lint $(BUILD)

@@ -1,7 +1,14 @@
 find_package(GTest REQUIRED)
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS *Test.cpp)
+list(FILTER unit_tests EXCLUDE REGEX "/API/[A-Za-z]*Test.cpp$")
 add_executable(lathe-unit-tests ${unit_tests})
 target_link_libraries(lathe-unit-tests PRIVATE LatheKernels GTest::gtest_main)
+
+# Apart from the others, as it sees only the shared library, and counts its allocations.
+add_executable(lathe-api-tests API/SessionTest.cpp)
+target_link_libraries(lathe-api-tests PRIVATE LatheShared GTest::gtest_main)
+target_compile_definitions(lathe-api-tests PRIVATE LATHE_SOURCE="${PROJECT_SOURCE_DIR}")
+set_target_properties(lathe-api-tests PROPERTIES LINK_OPTIONS "" BUILD_RPATH_USE_ORIGIN ON)
 
 add_executable(lathe-faulty Driver/lathe-faulty.cpp)
 target_link_libraries(lathe-faulty PRIVATE LatheCommands)

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+from c_api import Session
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(os.environ.get("LATHE_BIN", ROOT / "build/bin")).resolve()
@@ -33,6 +34,12 @@ def run_lathe(model, runs, *flags):
         flags += ("--data", f"in{i}.npz", "-o", f"out{i}.npz")
     lathe("run", model, *flags)
     return [dict(np.load(f"out{i}.npz")) for i in range(len(runs))]
+
+
+def run_session(model, runs, *flags):
+    """The same through the C API. Each flag has a value."""
+    with Session(model, list(zip(flags[::2], map(str, flags[1::2]), strict=True))) as session:
+        return [session.run(inputs) for inputs in runs]
 
 
 def run_litert(model, runs, signature="serving_default"):
@@ -113,8 +120,9 @@ def run_tensorflow(saved_model, runs, signature="serving_default"):
 
 
 def check_model(model, runs, wanted, *flags, verified=True, **tolerance):
-    """Both `lathe run` and LiteRT on the converted file must give `wanted`. Returns its ops."""
+    """`lathe run`, a Session and LiteRT on the converted file must give `wanted`. Gives its ops."""
     assert_same(run_lathe(model, runs, *flags), wanted, **tolerance)
+    assert_same(run_session(model, runs, *flags), wanted, **tolerance)
     report = convert(model, *flags)
     assert report["verified"] == verified, report
     assert_same(run_litert("model.tflite", runs), wanted, **tolerance)

@@ -8,7 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from harness import assert_same, convert, operators, run_lathe
+from harness import assert_same, convert, operators, run_lathe, run_session
 
 
 @dataclass
@@ -159,6 +159,7 @@ def check_graph(graph, runs=None, steps=0, kernels=OpResolverType.BUILTIN_REF, *
     runs = runs or graph.samples()
     wanted = run_kernels(source, runs, kernels)
     got = run_lathe(source, runs)
+    assert_same(run_session(source, runs), got, **tolerance)
     if steps:
         for ours, theirs in zip(got, wanted, strict=True):
             for name, values in theirs.items():

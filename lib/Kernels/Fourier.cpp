@@ -9,27 +9,30 @@ Tensor realFourier2d(const Tensor &x, const Spec &result) {
   const int64_t height = x.dim(-2);
   const int64_t width = x.dim(-1);
   const int64_t kept = result.dim(-1);
-  const Tensor input = x.cast(DType::C128);
+  const Tensor input = x.cast(DType::F64);
   Tensor spectrum(DType::C128, result.dims());
   auto *out = spectrum.mutableData<Complex>();
 
   Eigen::FFT<double> fft;
-  std::vector<Complex> line(std::max(height, width));
-  std::vector<Complex> transformed(line.size());
-  auto transform = [&](const Complex *in, int64_t inStride, int64_t length, Complex *target,
-                       int64_t count) {
-    for (int64_t i = 0; i < length; ++i)
-      transformed[i] = line[i] = in[i * inStride];
-    if (length > 1)
-      fft.fwd(transformed.data(), line.data(), length);
-    for (int64_t i = 0; i < count; ++i)
-      target[i * inStride] = transformed[i];
+  std::vector<Complex> line(height);
+  std::vector<Complex> transformed(height);
+  auto transformColumn = [&](Complex *column) {
+    for (int64_t i = 0; i < height; ++i)
+      line[i] = column[i * kept];
+    fft.fwd(transformed.data(), line.data(), height);
+    for (int64_t i = 0; i < height; ++i)
+      column[i * kept] = transformed[i];
   };
-  for (int64_t row = 0; row < spectrum.size() / kept; ++row)
-    transform(input.data<Complex>() + row * width, 1, width, out + row * kept, kept);
+  fft.SetFlag(fft.HalfSpectrum);
+  for (int64_t row = 0; row < spectrum.size() / kept; ++row) {
+    if (const double *in = input.data<double>() + row * width; width > 1)
+      fft.fwd(out + row * kept, in, width);
+    else
+      out[row] = width == 1 ? *in : 0;
+  }
   for (int64_t image = 0; height > 1 && image < spectrum.size(); image += height * kept)
     for (Complex *column = out + image; column < out + image + kept; ++column)
-      transform(column, kept, height, column, height);
+      transformColumn(column);
   return spectrum.cast(result.dtype);
 }
 

@@ -55,6 +55,18 @@ public:
         offset *= first;
       return run(first, offsets, last - first);
     }
+    if (axes.size() == 2) {
+      const auto [outer, inner] = std::pair(axes[0], axes[1]);
+      for (int64_t i = first / inner.size, j = first % inner.size; first < last; ++i, j = 0) {
+        Offsets offsets;
+        for (size_t k = 0; k < N; ++k)
+          offsets[k] = i * outer.steps[k] + j * inner.steps[k];
+        const int64_t length = std::min(last - first, inner.size - j);
+        run(first, offsets, length);
+        first += length;
+      }
+      return;
+    }
     Shape index(axes.size());
     Offsets offsets{};
     int64_t rest = first;

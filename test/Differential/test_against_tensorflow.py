@@ -1,9 +1,9 @@
-"""Holds `lathe run`, and LiteRT on the converted file, against TensorFlow on drawn trials."""
+"""Holds `lathe run`, a Session, and LiteRT on the converted file, against TensorFlow on drawn trials."""
 
 import pytest
 
 from drawing import CASES
-from harness import assert_same, convert, run_lathe, run_litert
+from harness import assert_same, convert, run_lathe, run_litert, run_session
 from trials import TRIALS, draw_what_tensorflow_runs, tolerance_for
 
 
@@ -12,5 +12,6 @@ from trials import TRIALS, draw_what_tensorflow_runs, tolerance_for
 def test_op(name, trial):
     runs, flags, wanted = draw_what_tensorflow_runs(name, trial)
     assert_same(run_lathe("graph.pb", runs, *flags), wanted, **tolerance_for(runs))
+    assert_same(run_session("graph.pb", runs, *flags), wanted, **tolerance_for(runs))
     assert convert("graph.pb", *flags, "--data", "in0.npz", "--data", "in1.npz")["verified"]
     assert_same(run_litert("model.tflite", runs), wanted, **tolerance_for(runs))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import normal, run_lathe, run_litert
+from harness import assert_same, normal, run_lathe, run_litert, run_session
 from measuring import draws, sqnr_of, subject, tensors, weights
 
 IMAGE = (1, 8, 8, 4)
@@ -79,7 +79,9 @@ def test_integer_form(name, mode):
     least = 24 if mode == "int8" or name in ONLY_8_BITS else 40
     assert sqnr_of(in_litert, model.wanted) > least
     # The figures that lathe reports come from its own kernels, so those must be LiteRT's.
-    assert sqnr_of(run_lathe("model.tflite", model.runs), in_litert) > least + 8
+    ours = run_lathe("model.tflite", model.runs)
+    assert sqnr_of(ours, in_litert) > least + 8
+    assert_same(run_session("model.tflite", model.runs), ours)
     assert sum(kind == "FLOAT32" for kind, _, _ in tensors()) <= 3
 
 

@@ -41,12 +41,7 @@ HWY_INLINE V multiplyAdd(V a, V b, V sum) {
     VI other = hn::Zero(kInts);
     const VI some = hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(pairs, a),
                                                   hn::BitCast(pairs, b), hn::Zero(kInts), other);
-    VI total = hn::BitCast(kInts, sum) + hn::RearrangeToOddPlusEven(some, other);
-#if HWY_TARGET <= HWY_SSSE3 && HWY_ARCH_X86
-    // Or the compiler regroups the sums of an unrolled loop, and runs out of registers.
-    asm volatile("" : "+v"(total.raw));
-#endif
-    return hn::BitCast(kTag, total);
+    return hn::BitCast(kTag, hn::BitCast(kInts, sum) + hn::RearrangeToOddPlusEven(some, other));
   } else {
     return hn::MulAdd(a, b, sum);
   }
@@ -64,8 +59,14 @@ HWY_INLINE void accumulate(std::array<V, Rows * Strips> &sums,
   for (int r = 0; r < Rows; ++r) {
     const V a = all(rows[r][k]);
 #pragma unroll
-    for (int s = 0; s < Strips; ++s)
-      sums[r * Strips + s] = multiplyAdd<Integers>(a, weights[s], sums[r * Strips + s]);
+    for (int s = 0; s < Strips; ++s) {
+      V sum = multiplyAdd<Integers>(a, weights[s], sums[r * Strips + s]);
+#if HWY_TARGET <= HWY_SSSE3 && HWY_ARCH_X86
+      // Or the compiler reorders the steps of an unrolled loop, and runs out of registers.
+      asm volatile("" : "+v"(sum.raw));
+#endif
+      sums[r * Strips + s] = sum;
+    }
   }
 }
 
@@ -75,6 +76,7 @@ void multiplyTiles(Tiles &tiles, int64_t count) {
   const int64_t stripSize = tiles.stripSize;
   const int64_t length = p.length;
   const bool clamps = !Integers && p.clamp != Interval();
+  const int64_t aheadStep = tiles.aheadStep;
   const char *ahead = tiles.ahead;
   for (; count > 0; --count, tiles.row += Rows) {
     std::array<const float *, Rows> rows;
@@ -94,15 +96,21 @@ void multiplyTiles(Tiles &tiles, int64_t count) {
         if constexpr (Rows > 1) {
           __builtin_prefetch(ahead, 0, 2);
           __builtin_prefetch(ahead + 64, 0, 2);
-          ahead += tiles.aheadStep;
+          ahead += aheadStep;
         }
 #pragma unroll
         for (int i = 0; i < 4; ++i)
           accumulate<Integers, Rows, Strips>(sums, rows, k + i, b + i * kLanes, stripSize);
       }
-#pragma nounroll
-      for (; k < end; ++k, b += kLanes)
+      if (length & 2) {
         accumulate<Integers, Rows, Strips>(sums, rows, k, b, stripSize);
+        accumulate<Integers, Rows, Strips>(sums, rows, k + 1, b + kLanes, stripSize);
+        b += 2 * kLanes;
+      }
+      if (length & 1) {
+        accumulate<Integers, Rows, Strips>(sums, rows, end - 1, b, stripSize);
+        b += kLanes;
+      }
     }
 
     const int64_t stride = tiles.outStride;
@@ -183,22 +191,24 @@ void multiplyThroughBuffer(Tiles tiles, const RowSplit &split, int64_t rows, int
 void multiplyBlock(const Gemm &p, const float *strips, int64_t stripSize, const Block &block) {
   const int64_t count = divideUp(block.columns, kLanes);
   const RowSplit narrow(block.rows, kTileRows);
-  const int64_t aheadStep = std::min<int64_t>(128, divideUp(32 * kLanes, narrow.tiles));
+  // Short strips are in the cache anyway.
+  const int64_t aheadStep =
+      stripSize < 48 * kLanes ? 0 : std::min<int64_t>(128, divideUp(32 * kLanes, narrow.tiles));
   for (int64_t s = 0, width = 0; s < count; s += width) {
     const int64_t left = count - s;
     width = left <= 3 ? left : (block.rows <= 2 ? 4 : 2);
     const RowSplit split = width == 3 ? RowSplit(block.rows, kTileVectors / 3) : narrow;
     const int64_t column = s * kLanes;
-    const Tiles tiles{p,
-                      strips + s * stripSize,
-                      stripSize,
-                      block.row,
-                      p.addend ? p.addend + block.row * p.resultStride + block.column + column
-                               : nullptr,
-                      block.words + column,
-                      block.stride,
-                      reinterpret_cast<const char *>(strips + (s + width) * stripSize),
-                      aheadStep};
+    const Tiles tiles{
+        p,
+        strips + s * stripSize,
+        stripSize,
+        block.row,
+        p.addend ? p.addend + block.row * p.resultStride + block.column + column : nullptr,
+        block.words + column,
+        block.stride,
+        reinterpret_cast<const char *>(strips + (aheadStep ? s + width : s) * stripSize),
+        aheadStep};
     if (p.result && column + width * kLanes > block.columns)
       multiplyThroughBuffer(tiles, split, block.rows, width, block.columns - column);
     else

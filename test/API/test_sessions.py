@@ -1,0 +1,151 @@
+"""What only a Session does: fusing, the JIT and its cache, and `lathe bench`.
+
+`check` runs every model in a Session too, so the other tests hold plans against TensorFlow as well.
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from harness import BIN, as_runs, assert_same, freeze, lathe, normal, run_session
+
+needs_jit = pytest.mark.skipif(
+    not (BIN.parent / "lib/liblathe-jit.so").exists(), reason="built without the JIT"
+)
+
+
+def bench(*flags):
+    return json.loads(lathe("bench", "graph.pb", "--runs", 1, "--json", *flags).stdout)
+
+
+def steps_of(function, *input_lists, **tolerance):
+    """Holds a Session against TensorFlow, and gives the ops of its steps."""
+    runs = as_runs(*input_lists)
+    flags, wanted = freeze(function, runs)
+    assert_same(run_session("graph.pb", runs, *flags), wanted, **tolerance)
+    np.savez("in.npz", **runs[0])
+    return sorted(layer["op"] for layer in bench(*flags, "--data", "in.npz")["layers"])
+
+
+def test_a_convolution_takes_its_residual_and_activation():
+    def block(x):
+        return tf.nn.silu(tf.nn.conv2d(x, normal(3, 3, 32, 32) / 17, 1, "SAME") + x)
+
+    sizes = [(1, 19, 23), (2, 8, 8), (1, 1, 1), (1, 19, 23)]
+    assert steps_of(block, *([normal(*size, 32)] for size in sizes)) == ["conv + add + swish"]
+
+
+def test_attention_and_norms_are_one_step_each():
+    def attend(q, k, v, mask):
+        heads = [tf.transpose(x, [0, 2, 1, 3]) for x in (q, k, v)]
+        scores = tf.matmul(heads[0], heads[1], transpose_b=True) + mask
+        y = tf.nn.softmax(scores) @ heads[2]
+        mean, variance = tf.nn.moments(y, -1, keepdims=True)
+        return (y - mean) * tf.math.rsqrt(variance + 1e-3) * normal(10) + normal(10, seed=1)
+
+    inputs = [normal(2, 7, 3, 10, seed=i) for i in range(3)] + [normal(2, 1, 1, 7)]
+    assert steps_of(attend, inputs) == [
+        "matmul + add + softmax + matmul",
+        "standardize + mul + add",
+    ]
+
+
+def test_loop_values_swap_grow_and_are_updated_in_place():
+    def loop(n, a, b):
+        def body(i, a, b, grown, rows):
+            picked = tf.cond(tf.equal(i % 2, 0), lambda: a[0], lambda: b[0, :1])
+            written = rows.write(i, tf.transpose(a) + 1)
+            return i + 1, tf.transpose(b), a * 2, tf.concat([grown, picked], 0), written
+
+        rows = tf.TensorArray(tf.float32, n, element_shape=[3, 3])
+        shapes = [[], [3, 3], [3, 3], [None], None]
+        shapes = [None if s is None else tf.TensorShape(s) for s in shapes]
+        start = (0, a, b, a[0], rows)
+        _, x, y, grown, rows = tf.while_loop(lambda i, *_: i < n, body, start, tuple(shapes))
+        return x, y, grown, rows.stack(), a
+
+    inputs = [[np.int32(n), normal(3, 3), normal(3, 3, seed=n)] for n in (5, 1, 4)]
+    assert "while" in steps_of(loop, *inputs)
+
+
+SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-20, 88.5, -87, 200, -200])
+
+
+@needs_jit
+def test_compiled_functions_agree_with_tensorflow():
+    unary = [tf.abs, tf.square, tf.sqrt, tf.math.rsqrt, tf.exp, tf.tanh, tf.sigmoid, tf.nn.silu]
+    binary = [tf.divide, tf.subtract, tf.math.squared_difference, tf.add]
+
+    def functions(x, y):
+        z = x * y
+        return [f(z) for f in unary] + [f(z, y) for f in binary]
+
+    x = np.concatenate([SPECIAL, np.linspace(-30, 30, 1003, dtype=np.float32)])
+    runs = as_runs([x, np.float32(1)])
+    flags, wanted = freeze(functions, runs)
+    for name, got in run_session("graph.pb", runs, *flags)[0].items():
+        np.testing.assert_allclose(got, wanted[0][name], rtol=2e-6, atol=1e-36, err_msg=name)
+    report = bench(*flags)
+    assert report["clusters_compiled"] + report["clusters_cached"] > 0
+
+
+@needs_jit
+@pytest.mark.parametrize("reduce", [tf.reduce_sum, tf.reduce_mean, tf.reduce_max, tf.reduce_min])
+def test_a_chain_and_its_reduction_are_one_step(reduce):
+    def chain(x, row, column):
+        y = tf.tanh(tf.maximum(x * row, column))
+        return reduce(tf.exp(y), -1), y
+
+    inputs = [[normal(3, n), normal(n), normal(3, 1)] for n in (37, 9001)]
+    assert len(steps_of(chain, *inputs)) == 1
+
+
+@needs_jit
+def test_the_cache(monkeypatch):
+    flags, _ = freeze(lambda x: tf.exp(tf.abs(x) * x), as_runs([normal(100)]))
+    monkeypatch.setenv("LATHE_CACHE_DIR", "cache")
+
+    def counts(*more):
+        report = bench(*flags, *more)
+        return report["clusters_compiled"], report["clusters_cached"]
+
+    assert counts("--no-jit") == (0, 0)
+    lathe("convert", "graph.pb", "-o", "model.tflite", *flags)
+    assert not Path("cache").exists()
+    assert [counts(), counts()] == [(1, 0), (0, 1)]
+
+    [entry] = Path("cache/jit").iterdir()
+    sound = entry.read_bytes()
+    for damaged in (b"", sound[:-1], sound[:40] + bytes([sound[40] ^ 1]) + sound[41:]):
+        entry.write_bytes(damaged)
+        assert counts() == (1, 0)
+        assert entry.read_bytes() == sound
+
+    entry.unlink()
+    for i in range(2005):
+        (old := Path(f"cache/jit/{i:064}")).touch()
+        os.utime(old, (i, i))
+    command = [BIN / "lathe", "bench", "graph.pb", "--runs", "1", *flags]
+    racers = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(3)]
+    assert [racer.wait() for racer in racers] == [0] * 3
+    assert len(os.listdir("cache/jit")) <= 2000
+    assert counts() == (0, 1)
+
+    # Not even root can write a folder below a file.
+    monkeypatch.setenv("LATHE_CACHE_DIR", "graph.pb")
+    assert [counts(), counts()] == [(1, 0), (1, 0)]
+
+
+def test_bench_prints_layers_and_writes_a_trace():
+    flags, _ = freeze(lambda x: tf.matmul(x, normal(8, 8), name="dense"), as_runs([normal(2, 8)]))
+    done = lathe("bench", "graph.pb", "--runs", 3, "--threads", 1, "--trace", "trace.json", *flags)
+    assert "3 runs on 1 thread" in done.stdout and "matmul in 'dense'" in done.stdout
+    [event] = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert (event["name"], event["args"], event["ph"]) == ("matmul", {"layer": "dense"}, "X")
+    np.savez("bad.npz", x0=normal(3))
+    assert "'x0'" in lathe("bench", "graph.pb", "--data", "bad.npz", *flags, status=1).stderr
