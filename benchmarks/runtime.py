@@ -116,9 +116,14 @@ def time_model(model: Path, file: Path, threads: int, arguments: argparse.Namesp
     is_float = file.stem.endswith("float")
     inputs = inputs_of(model)
     litert, wanted = in_litert(file, inputs, threads)
+    if not is_float:
+        # XNNPACK rounds integers its own way, which is enough to reorder a detector's boxes.
+        data, results = model.parent / "inputs_0.npz", file.with_suffix(".npz")
+        subprocess.check_output([BIN / "lathe", "run", file, "--data", data, "-o", results])
+        wanted = dict(np.load(results))
     with Session(model if is_float else file, SELECTION) as session:
         for name, got in session.run(inputs, threads).items():
-            allowed = (1e-3 if is_float else 0.25) * np.abs(wanted[name]).max(initial=0)
+            allowed = 1e-3 * np.abs(wanted[name]).max(initial=0)
             np.testing.assert_allclose(got, wanted[name], atol=allowed, err_msg=str(file))
         calls = [session.bind(inputs, threads), litert]
         if is_float and not arguments.no_tensorflow:

@@ -39,7 +39,7 @@ const Options kServing{{"signature", "serving_default"}};
 
 /// `add` gives x plus all earlier x, and `halve` gives |x| / 2^n by a loop.
 constexpr const char *kCounter = R"(
-module attributes {version = 1 : i64} {
+module attributes {nn.version = 1 : i64} {
   func.func @init() attributes {nn.initializer} {
     %zero = nn.constant dense<0.0> : tensor<2xf32>
     nn.assign_variable %zero {variable = "total"} : (tensor<2xf32>) -> ()

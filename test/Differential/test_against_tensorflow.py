@@ -1,4 +1,4 @@
-"""Holds `lathe run`, a Session, and LiteRT on the converted file, against TensorFlow on drawn trials."""
+"""Holds `lathe run`, a Session, and LiteRT on the converted file against TensorFlow."""
 
 import pytest
 
