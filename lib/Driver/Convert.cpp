@@ -175,6 +175,8 @@ ConvertReport convert(const ConvertOptions &options) {
   // A lossy file is held to the quantized graph, and that graph is measured against the source.
   std::optional<Compressed> lossy;
   VerifyOptions verification = options.verification;
+  verification.mayRoundDifferently =
+      format == Format::StableHlo || (!recipe && source.format != "TFLite");
   if (recipe) {
     lossy = compress(*source.module, *module,
                      {options.quantization, *recipe, tfl::targetFor(options.platform),

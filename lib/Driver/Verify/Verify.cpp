@@ -53,7 +53,8 @@ Shape pairPorts(ArrayRef<Port> wanted, ArrayRef<Port> offered, StringRef what) {
 class Verifier {
 public:
   Verifier(ModuleOp reference, ModuleOp candidate, const VerifyOptions &options)
-      : reference(reference), candidate(candidate), tolerance(toleranceFor(reference, options)) {
+      : reference(reference), candidate(candidate), tolerance(toleranceFor(reference, options)),
+        mayRoundDifferently(options.mayRoundDifferently) {
     for (const std::string &file : options.dataFiles)
       addData(file);
     for (const auto &[signature, inputs] : options.inputs)
@@ -89,14 +90,15 @@ public:
     }
     auto replayReference = [&](const ExecutorOptions &options) { runReference(options); };
     auto replayCandidate = [&](const ExecutorOptions &options) { runCandidate(options); };
-    if (!problem.empty() && !results.empty())
-      if (const auto tied =
-              followingRoundings(reference, candidate, replayCandidate,
-                                 followingTies(reference, replayCandidate, running, tolerance));
-          tied.before || tied.after) {
+    if (!problem.empty() && !results.empty()) {
+      ExecutorOptions tied = followingTies(reference, replayCandidate, running, tolerance);
+      if (mayRoundDifferently)
+        tied = followingRoundings(reference, candidate, replayCandidate, tied);
+      if (tied.before || tied.after) {
         runReference(tied);
         problem = compareAll(results);
       }
+    }
     if (!problem.empty()) {
       const std::string layer =
           firstDifferingLayer(replayReference, replayCandidate, running, tolerance);
@@ -185,6 +187,7 @@ private:
   ModuleOp reference;
   ModuleOp candidate;
   Tolerance tolerance;
+  bool mayRoundDifferently;
   const ExecutorOptions running{.repeatsRandom = true, .loopTimeLimit = kLoopTimeLimit};
   std::vector<Trial> trials;
   Verification outcome;

@@ -11,6 +11,8 @@ struct VerifyOptions {
   std::vector<std::pair<std::string, Tensors>> inputs;
   std::optional<double> rtol;
   std::optional<double> atol;
+  /// Whether a quantized op may be a step off, as when the formats round in different ways.
+  bool mayRoundDifferently = true;
 };
 
 struct Verification {
