@@ -37,8 +37,11 @@ def run_lathe(model, runs, *flags):
 
 
 def run_session(model, runs, *flags):
-    """The same through the C API. Each flag has a value."""
-    with Session(model, list(zip(flags[::2], map(str, flags[1::2]), strict=True))) as session:
+    """The same through the C API."""
+    options = []
+    for word in map(str, flags):
+        options.append((word, "") if word.startswith("--") else (options.pop()[0], word))
+    with Session(model, options) as session:
         return [session.run(inputs) for inputs in runs]
 
 

@@ -40,6 +40,17 @@ def test_a_convolution_takes_its_residual_and_activation():
     assert steps_of(block, *([normal(*size, 32)] for size in sizes)) == ["conv + add + swish"]
 
 
+@pytest.mark.parametrize(("taps", "stride"), [(1, 1), (1, 2), (3, 1)])
+def test_a_depthwise_convolution_takes_its_input_line_by_line(taps, stride):
+    def block(x):
+        wide = tf.nn.relu6(tf.nn.conv2d(x, normal(taps, taps, 3, 48), 1, "SAME") + normal(48))
+        strides = [1, stride, stride, 1]
+        return tf.tanh(tf.nn.depthwise_conv2d(wide, normal(3, 3, 48, 1) / 9, strides, "SAME"))
+
+    inputs = [[normal(2, 37, 30, 3)], [normal(1, 5, 5, 3)]]
+    assert steps_of(block, *inputs) == ["conv + depthwise_conv + tanh"]
+
+
 def test_attention_and_norms_are_one_step_each():
     def attend(q, k, v, mask):
         heads = [tf.transpose(x, [0, 2, 1, 3]) for x in (q, k, v)]

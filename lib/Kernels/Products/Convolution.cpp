@@ -22,7 +22,7 @@ public:
     return isCopy ? View(DType::F32, concatDims({batch, sizes, words})).bytes() : 0;
   }
 
-  /// Each axis of the window, with the steps that `stepOf` gives in pixels.
+  /// A view of these pixels, with the size and the step on each axis that a function gives.
   template <typename SizeAndStep>
   [[nodiscard]] View over(int64_t images, SizeAndStep sizeAndStepOf) const {
     View view(DType::F32, concatDims({images, sizes, words}));
@@ -34,9 +34,13 @@ public:
     return view;
   }
 
-  const float *read(const Product &product, int64_t group, Addresses at) const {
+  [[nodiscard]] const float *start(Addresses at) const {
+    return at.get<float>(isCopy ? Product::Workspace : Product::Input);
+  }
+
+  void fill(const Product &product, int64_t group, Addresses at) const {
     if (!isCopy)
-      return at.get<float>(Product::Input);
+      return;
     const auto &[depth, height, across] = window.axes;
     const int64_t lineWords = sizes[2] * words;
     auto *const padded = at.get<float>(Product::Workspace);
@@ -54,7 +58,6 @@ public:
           });
       }
     });
-    return padded;
   }
 
 private:
@@ -106,6 +109,49 @@ struct Contributions {
   std::vector<int64_t> rows;
 };
 
+RightSides groupsOf(const Product &product, const Window &window) {
+  const int64_t width = product.weights.dim(-1);
+  const int64_t groups = product.input.dim(-1) / width;
+  const int64_t perGroup = product.weights.dim(0) / groups;
+  const int64_t depth = window.tapCount() * width;
+  std::vector<RightSides::Part> parts;
+  for (int64_t group = 0; group < groups; ++group)
+    parts.push_back({group * perGroup * depth, group * perGroup});
+  return {product, {perGroup, depth, window.tapCount(), width, 1}, parts};
+}
+
+struct Convolution {
+  Convolution(const Product &product, const Window &window)
+      : sides(groupsOf(product, window)), words(sides.words()),
+        source(product, window, product.weights.dim(-1), words), outputs(product.weights.dim(0)) {
+    const View places = source.over(
+        product.input.dim(0), [](const WindowAxis &a) { return std::pair(a.output, a.stride); });
+    if (!places.isDense())
+      rowOffsets = leadingOffsets(places, 1);
+    const View taps =
+        source.over(1, [](const WindowAxis &a) { return std::pair(a.taps, a.dilation); });
+    const bool joinsLines = window.axes[2].dilation == 1;
+    segments = leadingOffsets(taps, joinsLines ? 2 : 1);
+    length = joinsLines ? window.axes[2].taps * words : words;
+  }
+
+  /// The left side for `count` pixels of the result.
+  [[nodiscard]] vector::Gemm rows(Addresses at, int64_t first, int64_t count) const {
+    return {.rows = count,
+            .a = source.start(at) + (rowOffsets.empty() ? first * words : 0),
+            .aStride = words,
+            .rowOffsets = rowOffsets.empty() ? nullptr : rowOffsets.data() + first,
+            .segments = segments,
+            .length = length};
+  }
+
+  RightSides sides;
+  int64_t words;
+  Source source;
+  int64_t outputs, length;
+  std::vector<int64_t> rowOffsets, segments;
+};
+
 } // namespace
 
 Task convTask(const Product &product, const Window &window) {
@@ -113,42 +159,30 @@ Task convTask(const Product &product, const Window &window) {
     return {};
   if (Task task = winogradTask(product, window))
     return task;
-  const int64_t batch = product.input.dim(0);
-  const int64_t outputs = product.weights.dim(0);
-  const int64_t width = product.weights.dim(-1);
-  const int64_t groups = product.input.dim(-1) / width;
-  const int64_t perGroup = outputs / groups;
-  const int64_t depth = window.tapCount() * width;
-  std::vector<RightSides::Part> parts;
-  for (int64_t group = 0; group < groups; ++group)
-    parts.push_back({group * perGroup * depth, group * perGroup});
-  const RightSides sides(product, {perGroup, depth, window.tapCount(), width, 1}, parts);
-  const int64_t words = sides.words();
-  const Source source(product, window, width, words);
-
-  const int64_t rows = batch * window.outputCount();
-  const View places =
-      source.over(batch, [](const WindowAxis &a) { return std::pair(a.output, a.stride); });
-  const std::vector<int64_t> rowOffsets =
-      places.isDense() ? std::vector<int64_t>() : leadingOffsets(places, 1);
-  const View taps =
-      source.over(1, [](const WindowAxis &a) { return std::pair(a.taps, a.dilation); });
-  const bool joinsLines = window.axes[2].dilation == 1;
-  const std::vector<int64_t> segments = leadingOffsets(taps, joinsLines ? 2 : 1);
-  const int64_t length = joinsLines ? window.axes[2].taps * words : words;
-
+  const Convolution conv(product, window);
+  const int64_t pixels = product.input.dim(0) * window.outputCount();
+  const int64_t groups = product.input.dim(-1) / product.weights.dim(-1);
   auto run = [=](Addresses at) {
     for (int64_t group = 0; group < groups; ++group) {
-      vector::Gemm gemm{.rows = rows,
-                        .a = source.read(sides.product, group, at),
-                        .aStride = words,
-                        .rowOffsets = rowOffsets.empty() ? nullptr : rowOffsets.data(),
-                        .segments = segments,
-                        .length = length};
-      sides.multiplyInto(gemm, group, at, group * perGroup, outputs);
+      conv.source.fill(conv.sides.product, group, at);
+      vector::Gemm gemm = conv.rows(at, 0, pixels);
+      conv.sides.multiplyInto(gemm, group, at, group * conv.outputs / groups, conv.outputs);
     }
   };
-  return {run, source.workspace()};
+  return {run, conv.source.workspace()};
+}
+
+PixelSource convPixels(const Product &product, const Window &window) {
+  const auto conv = std::make_shared<const Convolution>(product, window);
+  return {{[conv](Addresses at) { conv->source.fill(conv->sides.product, 0, at); },
+           conv->source.workspace()},
+          [conv](Addresses at, int64_t first, int64_t count, float *out) {
+            std::array<char *, Product::Workspace> into{};
+            into[Product::Result] = reinterpret_cast<char *>(out);
+            vector::Gemm gemm = conv->rows(at, first, count);
+            const ThreadLimit alone(1);
+            conv->sides.multiplyInto(gemm, 0, into.data(), 0, conv->outputs);
+          }};
 }
 
 Task transposeConvTask(const Product &product, const Window &window) {

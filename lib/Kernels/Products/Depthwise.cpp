@@ -8,10 +8,11 @@ namespace {
 
 class Depthwise {
 public:
-  Depthwise(const Product &product, const Window &window)
-      : product(product), height(window.axes[1]), width(window.axes[2]), taps(window.tapCount()),
-        lines(product.input.dim(0) * height.output), inputs(product.input.dim(-1)),
-        outputs(product.weights.dim(-1)), channels(vector::stripCount(outputs) * vector::lanes()),
+  Depthwise(const Product &product, const Window &window, PixelSource source = {})
+      : source(std::move(source)), product(product), height(window.axes[1]), width(window.axes[2]),
+        taps(window.tapCount()), lines(product.input.dim(0) * height.output),
+        inputs(product.input.dim(-1)), outputs(product.weights.dim(-1)),
+        channels(vector::stripCount(outputs) * vector::lanes()),
         run(vector::depthwiseRun(width.dilation == 1 ? width.taps : 1, width.stride, width.output)),
         reach((height.taps - 1) * height.dilation + 1), lineWords(paddedSize(width) * channels) {
     if (product.store)
@@ -24,10 +25,12 @@ public:
   }
 
   [[nodiscard]] size_t workspace() const {
-    return packed ? 0 : channels * (taps + 1) * sizeof(float);
+    return packed ? source.prepare.workspace : channels * (taps + 1) * sizeof(float);
   }
 
   void operator()(Addresses at) const {
+    if (source.prepare)
+      source.prepare.run(at);
     if (!packed)
       pack(at.get(Product::Weights), at.get<float>(Product::Bias),
            at.get<float>(Product::Workspace));
@@ -59,7 +62,10 @@ private:
       vector::dequantize(input + start, product.integers->input, to, count);
   }
 
-  void readPixels(const char *input, int64_t pixel, int64_t count, float *to) const {
+  void readPixels(Addresses at, int64_t pixel, int64_t count, float *to) const {
+    if (source.make)
+      return source.make(at, pixel, count, to);
+    const char *input = at.get(Product::Input);
     if (inputs == channels)
       return readElements(input, pixel * inputs, count * inputs, to);
     const int64_t multiplier = outputs / inputs;
@@ -92,7 +98,7 @@ private:
         if (const int64_t wanted = image * height.input + y;
             std::exchange(held[slot], wanted) != wanted)
           padLine(width, channels, pixels, [&](int64_t length, float *to) {
-            readPixels(at.get(Product::Input), wanted * width.input, length, to);
+            readPixels(at, wanted * width.input, length, to);
           });
         for (int64_t k = 0; k < width.taps; k += run)
           sources[count++] = {pixels + k * width.dilation * channels, j * width.taps + k};
@@ -124,6 +130,8 @@ private:
       product.then(out, out, width.output * outputs);
   }
 
+  /// If it is set, it takes the place of the input.
+  PixelSource source;
   Product product;
   WindowAxis height, width;
   int64_t taps, lines, inputs, outputs;
@@ -139,6 +147,19 @@ Task depthwiseTask(const Product &product, const Window &window) {
   if (window.rank > 2 || padsTooMuch(window) || (product.integers && window.tapCount() > 256))
     return {};
   const Depthwise kernel(product, window);
+  return {kernel, kernel.workspace()};
+}
+
+Task convDepthwiseTask(const Product &conv, const Window &convWindow, const Product &depthwise,
+                       const Window &window) {
+  // Each line takes all the convolution's weights again, so they must be few and the lines long.
+  const View &between = depthwise.input;
+  if (window.rank != 2 || between.bytes() < (200 << 10) || between.dim(2) < 24 ||
+      conv.weights.size() > (1 << 14) || conv.weights.dim(-1) != conv.input.dim(-1) ||
+      between.dim(-1) != depthwise.weights.dim(-1) || between.dim(-1) % vector::lanes() != 0 ||
+      padsTooMuch(convWindow) || padsTooMuch(window))
+    return {};
+  const Depthwise kernel(depthwise, window, convPixels(conv, convWindow));
   return {kernel, kernel.workspace()};
 }
 

@@ -67,6 +67,13 @@ private:
   bool nibbles = false;
 };
 
+/// Makes any pixels of a float convolution of one group, once `prepare` has run.
+struct PixelSource {
+  Task prepare;
+  std::function<void(Addresses, int64_t first, int64_t count, float *out)> make;
+};
+PixelSource convPixels(const Product &product, const Window &window);
+
 /// No task unless it should be faster than the direct way.
 Task winogradTask(const Product &product, const Window &window);
 

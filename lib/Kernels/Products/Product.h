@@ -67,6 +67,11 @@ Task convTask(const Product &product, const Window &window);
 Task depthwiseTask(const Product &product, const Window &window);
 Task transposeConvTask(const Product &product, const Window &window);
 
+/// A float convolution and then a depthwise one, both with stores, line by line: what is between
+/// them never leaves the cache. No task unless that should be faster.
+Task convDepthwiseTask(const Product &conv, const Window &convWindow, const Product &depthwise,
+                       const Window &depthwiseWindow);
+
 /// softmax(queries keys * scale + mask) values, in float32, without ever holding all scores.
 struct Attention {
   /// [..., rows, depth], with neighbouring elements in a row.

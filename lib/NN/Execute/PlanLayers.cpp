@@ -2,6 +2,7 @@
 #include "Kernels/Elementwise.h"
 #include "Kernels/Sampling.h"
 #include "NN/Execute/Planner.h"
+#include "NN/IR/Constants.h"
 #include "NN/IR/Ops.h"
 #include "NN/IR/ProductTask.h"
 
@@ -37,6 +38,14 @@ public:
     return p.obtain(op->getOperand(op.getLhs().getDefiningOp() == end.last));
   }
   void take() { ops.push_back(end.last = p.follower(end)); }
+  /// Takes the next op if it is a unary one with a vector form, and gives that.
+  kernels::vector::UnaryRun takeUnary() {
+    auto op = next<UnaryOp>();
+    const kernels::vector::UnaryRun run = op ? kernels::vector::unaryRun(op.getKind()) : nullptr;
+    if (run)
+      take();
+    return run;
+  }
   void absorbInto(Site &site) {
     for (Operation *op : ops)
       p.absorb(site, op);
@@ -107,6 +116,31 @@ Slots attention(Planner &p, Site &site) {
                 {DType::F32, shape});
 }
 
+/// The convolution `first`, at the end of `chain`, with a depthwise one after it.
+Slots withDepthwise(Planner &p, Site &site, Chain chain, const Product &first, const Slot &input) {
+  auto op = chain.next<DepthwiseConvOp>();
+  if (!op || first.input.size() == 0 || !isConstant(op.getWeights()) ||
+      (op.getBias() && !isConstant(op.getBias())))
+    return {};
+  chain.take();
+  const Product second{.input = {DType::F32, site.out[0].dims()},
+                       .weights = {DType::F32, shapeOf(op.getWeights())},
+                       .clamp = clampOf(op.getActivation()),
+                       .then = chain.takeUnary(),
+                       .store = &p.program.weightsOf(op, op.getWeights(), op.getBias(), true)};
+  const kernels::Window window = windowOf(op, second.input.shape, second.weights.shape);
+  Task task =
+      window.outputCount() == 0
+          ? Task()
+          : kernels::convDepthwiseTask(
+                first, windowOf(site.op, first.input.shape, first.weights.shape), second, window);
+  if (!task)
+    return {};
+  chain.absorbInto(site);
+  return p.emit(std::move(task), {input, Slot(), Slot(), Slot()},
+                {DType::F32, window.resultShape(input.view.dim(0), second.weights.dim(-1))});
+}
+
 Slots pool(Planner &p, const Site &site, PoolOp op) {
   const View &x = site.in[0].view;
   const kernels::Window window(kernels::spatial(x.shape), op.getWindow(), op.getStrides(), {},
@@ -143,18 +177,21 @@ Slots planProduct(Planner &p, Site &site, Product product) {
 
   Chain chain(p, product.integers ? Site() : site);
   Slot addend;
+  bool hasAddend = false;
   if ((isMatmul || isa<ConvOp>(op)) && product.clamp == Interval()) {
     if (const std::optional<Slot> other = chain.operandOf(Binary::Add);
         other && other->view.size() == elementCount(out.dims()) && other->view.isDense() &&
         broadcastsTo(other->view, out.dims())) {
       addend = *other;
+      hasAddend = true;
       product.clamp = clampOf(chain.next<BinaryOp>().getActivation());
       chain.take();
     }
   }
-  if (auto unary = chain.next<UnaryOp>())
-    if ((product.then = kernels::vector::unaryRun(unary.getKind())))
-      chain.take();
+  product.then = chain.takeUnary();
+  if (isa<ConvOp>(op) && product.store && !hasAddend)
+    if (Slots fused = withDepthwise(p, site, chain, product, input); !fused.empty())
+      return fused;
 
   Task task = productTask(op, product, out.dims());
   if (!task)

@@ -25,22 +25,43 @@ Slots dequantize(Planner &p, const Slot &x, const Quantization &from) {
                 {DType::F32, x.view.shape});
 }
 
-Slots lookUp(Planner &p, const Site &site) {
+/// The op after `site`, if it too is a function of nothing but `input`, as in x * logistic(x).
+Operation *nextInTable(Planner &p, const Site &site, Value input) {
+  Operation *next = p.follower(site);
+  if (!next || !ResultTable::of(next, Tensors(next->getNumOperands())))
+    return nullptr;
+  return llvm::all_of(next->getOperands(),
+                      [&](Value v) { return v == input || v == site.results[0]; })
+             ? next
+             : nullptr;
+}
+
+Slots lookUp(Planner &p, Site &site) {
   const std::optional<ResultTable> table =
       ResultTable::of(site.op, llvm::map_to_vector(site.in, [](const Slot &slot) {
                         return slot.fixed && slot.view.size() == 1 ? slot.known : Tensor();
                       }));
   if (!table)
     return {};
+  const bool isLone = table->indices.size() == 1;
   Slots operands;
   SmallVector<View, 2> views;
   for (const unsigned i : table->indices) {
-    operands.push_back(table->indices.size() == 1 ? p.dense(site.in[i]) : site.in[i]);
+    operands.push_back(isLone ? p.dense(site.in[i]) : site.in[i]);
     views.push_back(operands.back().view.broadcastTo(site.out[0].dims()));
   }
-  const Tensor results = p.program.storeOf(site.op).form(kernels::WeightStore::Form::Table,
-                                                         [&] { return table->compute(); });
-  return p.emit(ResultTable::task(results, views), operands, site.out[0]);
+  // A table of 256 is cheap to make; only a larger one is worth sharing.
+  Tensor results = isLone ? table->compute()
+                          : p.program.storeOf(site.op).form(kernels::WeightStore::Form::Table,
+                                                            [&] { return table->compute(); });
+  const Value input = site.op->getOperand(table->indices[0]);
+  while (Operation *next = isLone ? nextInTable(p, site, input) : nullptr) {
+    results = evaluate(next, llvm::map_to_vector(next->getOperands(), [&](Value v) {
+                         return v == input ? kernels::allBytes(dtypeOf(input)) : results;
+                       }))[0];
+    p.absorb(site, next);
+  }
+  return p.emit(ResultTable::task(results, views), operands, {results.dtype(), site.out[0].shape});
 }
 
 /// The float op between dequantizing and quantizing.

@@ -19,19 +19,22 @@ int64_t channelAxisOf(Operation *op, int64_t weightsRank) {
   return isa<DepthwiseConvOp>(op) ? weightsRank - 1 : 0;
 }
 
+kernels::Window windowOf(Operation *conv, Dims image, Dims weights) {
+  auto sizes = [&](StringRef name) { return conv->getAttrOfType<mlir::DenseI64ArrayAttr>(name); };
+  return {kernels::spatial(image), kernels::spatial(weights), sizes("strides"), sizes("dilations"),
+          parseKind<Padding>(conv->getAttrOfType<mlir::StringAttr>("padding"))};
+}
+
 kernels::Task productTask(Operation *op, kernels::Product product, Dims resultShape) {
   if (product.input.size() == 0 || product.weights.size() == 0 || elementCount(resultShape) == 0)
     return {};
-  auto windowOf = [&](auto conv, Dims image) {
-    return kernels::Window(kernels::spatial(image), kernels::spatial(product.weights.shape),
-                           conv.getStrides(), conv.getDilations(), conv.getPadding());
-  };
-  if (auto conv = dyn_cast<ConvOp>(op))
-    return kernels::convTask(product, windowOf(conv, product.input.shape));
-  if (auto conv = dyn_cast<DepthwiseConvOp>(op))
-    return kernels::depthwiseTask(product, windowOf(conv, product.input.shape));
-  if (auto conv = dyn_cast<TransposeConvOp>(op))
-    return kernels::transposeConvTask(product, windowOf(conv, resultShape));
+  const Dims weights = product.weights.shape;
+  if (isa<ConvOp>(op))
+    return kernels::convTask(product, windowOf(op, product.input.shape, weights));
+  if (isa<DepthwiseConvOp>(op))
+    return kernels::depthwiseTask(product, windowOf(op, product.input.shape, weights));
+  if (isa<TransposeConvOp>(op))
+    return kernels::transposeConvTask(product, windowOf(op, resultShape, weights));
   auto matmul = cast<MatmulOp>(op);
   if (matmul.getTransposeInput())
     product.input = product.input.withLastAxesSwapped();
