@@ -21,7 +21,8 @@ struct QuantizeOptions {
   std::string recipeFile;
   std::string recipeToWrite;
   std::optional<int64_t> minElements, blockSize;
-  std::optional<DType> ioType;
+  /// The last two go before the first.
+  std::optional<DType> ioType, inputType, outputType;
   bool integerOnly = false;
   CalibrationData calibration;
   std::vector<std::string> evalPaths;

@@ -20,6 +20,11 @@ Flag modeFlag(QuantizeOptions &options) {
                     });
 }
 
+Flag typeFlag(StringRef name, StringRef help, std::optional<DType> &type) {
+  return choiceFlag(name, help, quant::ioTypeNames(),
+                    [&type](size_t index) { type = quant::ioTypeAt(index); });
+}
+
 void checkUnused(const QuantizeOptions &options) {
   for (const auto &[isGiven, flag] :
        {std::pair(!options.calibration.paths.empty(), "--calibration"),
@@ -27,6 +32,8 @@ void checkUnused(const QuantizeOptions &options) {
         {options.budget.minSqnr.has_value(), "--min-sqnr"},
         {options.budget.maxAccuracyDrop.has_value(), "--max-accuracy-drop"},
         {options.ioType.value_or(DType::F32) != DType::F32, "--io-type"},
+        {options.inputType.value_or(DType::F32) != DType::F32, "--input-type"},
+        {options.outputType.value_or(DType::F32) != DType::F32, "--output-type"},
         {options.integerOnly, "--integer-only"},
         {options.blockSize.has_value(), "--block-size"},
         {options.minElements.has_value(), "--min-elements"},
@@ -42,7 +49,7 @@ void check(const QuantizeOptions &options, const quant::Recipe &recipe) {
     misuse("--max-accuracy-drop needs labelled samples: give --eval");
   if (options.searches && !options.recipeFile.empty())
     misuse("--quantize auto finds a recipe, and --recipe replays one; give one of them");
-  if (!recipe.hasIntegerActivations() && (recipe.integerOnly || recipe.ioType != DType::F32))
+  if (!recipe.hasIntegerActivations() && (recipe.integerOnly || recipe.hasIntegerPorts()))
     misuse(cat(recipe.integerOnly ? "--integer-only" : "--io-type",
                " needs --quantize int8, int16x8, or auto with --integer-only"));
   if (options.blockSize && !recipe.uses(Mode::WeightInt4))
@@ -65,9 +72,10 @@ Flags flagsOf(CalibrationData &data) {
 Flags flagsOf(QuantizeOptions &options) {
   Flags flags{
       modeFlag(options),
-      choiceFlag("--io-type", "The dtype of float inputs and outputs (default: float)",
-                 quant::ioTypeNames(),
-                 [&options](size_t index) { options.ioType = quant::ioTypeAt(index); }),
+      typeFlag("--io-type", "The dtype of float inputs and outputs (default: float)",
+               options.ioType),
+      typeFlag("--input-type", "The same for inputs alone", options.inputType),
+      typeFlag("--output-type", "The same for outputs alone", options.outputType),
       switchFlag("--integer-only", "Fail if an op would compute on floats",
                  [&options] { options.integerOnly = true; }),
       countFlag("--min-elements", "Smaller weights stay float in the weight modes (default: 1024)",
@@ -105,7 +113,8 @@ std::optional<quant::Recipe> recipeOf(const QuantizeOptions &options) {
                                  : options.mode.value_or(recipe.mode);
   recipe.minElements = options.minElements.value_or(recipe.minElements);
   recipe.blockSize = options.blockSize.value_or(recipe.blockSize);
-  recipe.ioType = options.ioType.value_or(recipe.ioType);
+  recipe.inputType = options.inputType.value_or(options.ioType.value_or(recipe.inputType));
+  recipe.outputType = options.outputType.value_or(options.ioType.value_or(recipe.outputType));
   if (options.budget && options.evalPaths.empty() && recipe.holdOutEvery == 0)
     recipe.holdOutEvery = kHoldOutEvery;
   check(options, recipe);

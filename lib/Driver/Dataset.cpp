@@ -10,6 +10,7 @@ namespace fs = std::filesystem;
 using Arrays = std::vector<StoredArray>;
 
 constexpr llvm::StringLiteral kLabels = "labels";
+constexpr llvm::StringLiteral kSignature = "lathe.signature";
 
 /// How an array falls into samples.
 struct Cut {
@@ -73,10 +74,24 @@ NamedTensors namesOnly(const Arrays &arrays) {
   return names;
 }
 
+/// Signatures may have inputs of one name, so the arrays can say which they are for.
+SmallVector<FuncOp> addressedBy(const Arrays &arrays, ArrayRef<FuncOp> functions) {
+  const auto key = llvm::find_if(arrays, [](const StoredArray &a) { return a.name == kSignature; });
+  if (key == arrays.end())
+    return SmallVector<FuncOp>(functions);
+  LATHE_REQUIRE(key->dtype == DType::String && elementCount(key->shape) == 1, quote(kSignature),
+                " must be one string");
+  FuncOp named = nn::signatureOf(functions[0]->getParentOfType<ModuleOp>(),
+                                 key->strings.data<std::string_view>()[0]);
+  return llvm::is_contained(functions, named) ? SmallVector<FuncOp>{named}
+                                              : SmallVector<FuncOp>(functions);
+}
+
 /// `open` gives the same arrays each time.
-void addArrays(Dataset &dataset, const std::string &path, ArrayRef<FuncOp> functions,
+void addArrays(Dataset &dataset, const std::string &path, ArrayRef<FuncOp> candidates,
                const std::function<std::shared_ptr<const Arrays>()> &open) {
   const std::shared_ptr<const Arrays> arrays = open();
+  const auto functions = within(quote(path), [&] { return addressedBy(*arrays, candidates); });
   const NamedTensors names = namesOnly(*arrays);
   auto served = llvm::filter_to_vector(functions, [&](FuncOp f) { return offersInputs(f, names); });
   if (served.empty())

@@ -134,7 +134,12 @@ std::string toJson(const Recipe &recipe) {
     out.attribute("mode", nameOf(recipe.mode));
     out.attribute("min_elements", recipe.minElements);
     out.attribute("block_size", recipe.blockSize);
-    out.attribute("io_type", ioTypeNames()[llvm::find(kIoTypes, recipe.ioType) - kIoTypes.begin()]);
+    auto writeType = [&](StringRef key, DType type) {
+      out.attribute(key, ioTypeNames()[llvm::find(kIoTypes, type) - kIoTypes.begin()]);
+    };
+    writeType(recipe.inputType == recipe.outputType ? "io_type" : "input_type", recipe.inputType);
+    if (recipe.inputType != recipe.outputType)
+      writeType("output_type", recipe.outputType);
     out.attribute("integer_only", recipe.integerOnly);
     out.attribute("hold_out_every", recipe.holdOutEvery);
     out.attributeObject("methods", [&] {
@@ -156,7 +161,9 @@ Recipe parseRecipe(StringRef text) {
   Recipe recipe{fields.mode()};
   fields.read("min_elements", recipe.minElements);
   fields.read("block_size", recipe.blockSize);
-  recipe.ioType = ioTypeAt(fields.choice("io_type", ioTypeNames()).value_or(0));
+  const size_t ioType = fields.choice("io_type", ioTypeNames()).value_or(0);
+  recipe.inputType = ioTypeAt(fields.choice("input_type", ioTypeNames()).value_or(ioType));
+  recipe.outputType = ioTypeAt(fields.choice("output_type", ioTypeNames()).value_or(ioType));
   fields.read("integer_only", recipe.integerOnly);
   fields.read("hold_out_every", recipe.holdOutEvery);
   LATHE_REQUIRE(recipe.holdOutEvery != 1, "'hold_out_every' of 1 would leave nothing to calibrate");

@@ -38,7 +38,9 @@ struct Recipe {
   int64_t minElements = 1024;
   /// How many 4-bit weights share a scale; 0 for one scale per channel.
   int64_t blockSize = 0;
-  DType ioType = DType::F32;
+  /// What float inputs and outputs become.
+  DType inputType = DType::F32;
+  DType outputType = DType::F32;
   bool integerOnly = false;
   /// If not 0, every so many calibration samples one is set aside, to judge the result on.
   int64_t holdOutEvery = 0;
@@ -47,6 +49,9 @@ struct Recipe {
   [[nodiscard]] Mode modeOf(StringRef layer) const;
   [[nodiscard]] bool uses(Mode wanted) const;
   [[nodiscard]] bool hasIntegerActivations() const;
+  [[nodiscard]] bool hasIntegerPorts() const {
+    return inputType != DType::F32 || outputType != DType::F32;
+  }
 };
 
 /// "float", "int8", "uint8" and "int16".

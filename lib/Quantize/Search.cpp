@@ -93,8 +93,8 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
   for (auto [i, entry] : llvm::enumerate(costs)) {
     const auto &[layer, cost] = entry;
     Recipe alone = cheapest;
-    std::tie(alone.mode, alone.integerOnly, alone.ioType) =
-        std::tuple(Mode::Float, false, DType::F32);
+    std::tie(alone.mode, alone.integerOnly, alone.inputType, alone.outputType) =
+        std::tuple(Mode::Float, false, DType::F32, DType::F32);
     alone.rules = {{layer.str(), cheapest.mode}};
     double noise = 1e-30;
     for (const OutputQuality &output :

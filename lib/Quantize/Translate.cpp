@@ -65,7 +65,7 @@ private:
         floatVariables.insert(read.getVariable());
     });
     prepared.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
-    const bool takesIntegers = recipe.integerOnly || recipe.ioType != DType::F32;
+    const bool takesIntegers = recipe.integerOnly || recipe.hasIntegerPorts();
     for (Operation *op : llvm::reverse(ops)) {
       if (isConstant(op) || !touchesFloats(op) || !askedOf(op))
         continue;
@@ -109,32 +109,33 @@ private:
 
   void translateFunction(FuncOp old) {
     auto function = cast<FuncOp>(d.ops.insert(old->cloneWithoutRegions()));
-    const bool convertsPorts = recipe.ioType != DType::F32 && old.isPublic();
-    const DType storage = recipe.ioType == DType::I16 ? DType::I16 : DType::I8;
+    const DType inputType = old.isPublic() ? recipe.inputType : DType::F32;
+    const DType outputType = old.isPublic() ? recipe.outputType : DType::F32;
+    auto storageFor = [](DType port) { return port == DType::I16 ? DType::I16 : DType::I8; };
     mlir::Block &block = *d.ops.createBlock(&function.getBody());
     for (auto [argument, port] : llvm::zip(old.getArguments(), inputsOf(old))) {
       d.b.location = mlir::NameLoc::get(d.ops.getStringAttr(port.name));
-      const auto numbers = d.ranges.of(argument, storage);
-      if (!convertsPorts || !isFloat32(argument)) {
+      const auto numbers = d.ranges.of(argument, storageFor(inputType));
+      if (inputType == DType::F32 || !isFloat32(argument)) {
         d.counterparts.map(argument, block.addArgument(port.type, argument.getLoc()));
         continue;
       }
       LATHE_REQUIRE(numbers, "--io-type needs the range of the input ", quote(port.name));
       const Type type =
-          d.typeOf(recipe.ioType == DType::U8 ? asUnsigned(*numbers) : *numbers, port.type);
+          d.typeOf(inputType == DType::U8 ? asUnsigned(*numbers) : *numbers, port.type);
       d.counterparts.map(argument, d.convert(block.addArgument(type, argument.getLoc()), *numbers));
     }
     d.ops.setInsertionPointToEnd(&block);
     translateOps(old.front());
     Values outputs;
     for (auto [output, port] : llvm::zip(old.front().back().getOperands(), outputsOf(old))) {
-      if (!convertsPorts || !isFloat32(output)) {
+      if (outputType == DType::F32 || !isFloat32(output)) {
         outputs.push_back(d.asFloat(output));
         continue;
       }
-      const Value value = d.asIntegers(output, storage);
+      const Value value = d.asIntegers(output, storageFor(outputType));
       LATHE_REQUIRE(value, "--io-type needs the range of the output ", quote(port.name));
-      outputs.push_back(recipe.ioType == DType::U8
+      outputs.push_back(outputType == DType::U8
                             ? d.convert(value, asUnsigned(quantizationOf(value.getType())))
                             : value);
     }
