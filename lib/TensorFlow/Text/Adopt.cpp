@@ -59,7 +59,8 @@ void restoreAttributes(Operation *op) {
     for (const char *name : {"out_idx", "index_type"})
       op->setAttr(name, mlir::TypeAttr::get(mlir::getElementTypeOrSelf(op->getResult(1))));
   // A cast of a handle only changes what its type says.
-  if (is(op, "tf.Cast") && op->getNumOperands() == 1 && !nn::findDType(first))
+  if (is(op, "tf.Cast") && op->getNumOperands() == 1 && isa<mlir::TensorType>(first) &&
+      !nn::findDType(first))
     op->getResult(0).replaceAllUsesWith(op->getOperand(0));
 }
 
