@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv/bin
 export LATHE_BIN := $(CURDIR)/$(BUILD)/bin
 
-.PHONY: all demo test tsan lint format benchmark lathe clean
+.PHONY: all demo python wheel test tsan lint format benchmark lathe clean
 
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) -j $(JOBS)
@@ -14,10 +14,21 @@ lathe: $(BUILD)/build.ninja
 	cmake --build $(BUILD) -j $(JOBS) --target lathe
 
 demo: lathe
-	$(BUILD)/bin/lathe convert examples/digits/saved_model -o $(BUILD)/digits.tflite
+	$(BUILD)/bin/lathe convert examples/digits/saved_model -o $(BUILD)/digits.tflite \
+	  --quantize int8 --calibration examples/digits/samples.npz --report $(BUILD)/digits.html
 	$(BUILD)/bin/lathe inspect $(BUILD)/digits.tflite
 
-test: all $(VENV)/.installed
+# The package, for PYTHONPATH=$(BUILD)/python.
+python: $(BUILD)/.with-python
+	cmake --build $(BUILD) -j $(JOBS)
+
+# Builds a wheel, and tries it in a new virtual environment.
+wheel: build/.packages $(VENV)/.installed
+	rm -rf build/wheel
+	$(VENV)/pip wheel --no-deps -w build/wheel .
+	scripts/check-package build/wheel/*.whl
+
+test: python build/.test-packages
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
@@ -28,7 +39,7 @@ tsan: build/.packages
 	cmake --build build/tsan -j $(JOBS) --target lathe-api-tests
 	build/tsan/bin/lathe-api-tests --gtest_brief=1
 
-lint: all $(VENV)/.installed
+lint: python
 	scripts/lint $(BUILD)
 
 format: build/.packages $(VENV)/.installed
@@ -43,6 +54,15 @@ clean:
 
 $(BUILD)/build.ninja: | build/.packages
 	cmake --preset $(PRESET)
+
+# The package is configured only if it finds .venv, which may be newer than the build.
+$(BUILD)/.with-python: $(VENV)/.installed | $(BUILD)/build.ninja
+	cmake --preset $(PRESET)
+	touch $@
+
+build/.test-packages: scripts/packages.txt | build/.packages
+	scripts/install-packages tests
+	touch $@
 
 build/.packages: scripts/packages.txt
 	scripts/install-packages

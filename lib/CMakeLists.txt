@@ -1,4 +1,6 @@
-lathe_library(Support LINKS LLVMSupport Threads::Threads ${MINIZIP_LIBRARY} ZLIB::ZLIB)
+find_library(ARCHIVE_LIBRARY libarchive.a REQUIRED)
+lathe_library(Support
+  LINKS LLVMSupport Threads::Threads ${ARCHIVE_LIBRARY} ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 lathe_library(Tensor USES Support)
 lathe_library(Kernels USES Support Tensor LINKS hwy::hwy)
 set_source_files_properties(Kernels/Fourier.cpp PROPERTIES
@@ -57,6 +59,7 @@ file(GLOB numerics Quantize/Numerics/*.cpp)
 set_source_files_properties(${numerics} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O2;-fno-math-errno;-isystem${EIGEN3_INCLUDE_DIR}")
 
+include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
 lathe_library(Driver USES Support Tensor Kernels NN Jit Autodiff Quantize StableHLO TensorFlow TFLite
   LINKS MLIRParser ${JPEG_FOR_LINKED} ${PNG_FOR_LINKED} ZLIB::ZLIB)
 

@@ -1,4 +1,4 @@
-"""Trains the small CNN in saved_model/ beside this file.
+"""Trains the small CNN in saved_model/ beside this file, and saves samples to calibrate it on.
 
 The data is the UCI set "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak
 (CC BY 4.0), as scikit-learn ships it. Pixels are scaled to [-1, 1].
@@ -29,6 +29,8 @@ def main() -> None:
     pixels, labels = load_digits(return_X_y=True)
     images = (pixels / 8 - 1).astype(np.float32).reshape(-1, 8, 8, 1)
     train, test = np.split(np.random.default_rng(0).permutation(len(labels)), [1400])
+
+    np.savez_compressed(Path(__file__).with_name("samples.npz"), image=images[train[:200]])
 
     model = build()
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))

@@ -1,6 +1,7 @@
 #include "API/ModelState.h"
 #include "Driver/Options.h"
 #include "NN/IR/Module.h"
+#include "Support/Suggest.h"
 
 #include <filesystem>
 
@@ -29,10 +30,10 @@ size_t findSignature(const std::vector<v1::Signature> &signatures, StringRef key
   for (size_t i = 0; i < signatures.size(); ++i)
     if (signatures[i].key == (key.empty() ? StringRef(nn::kDefaultSignature) : key))
       return i;
-  const std::string keys =
-      quoteAll(llvm::map_to_vector(signatures, [](const v1::Signature &s) { return s.key; }));
-  misuse(key.empty() ? "choose one of the signatures " + keys
-                     : cat("there is no signature ", quote(key), "; the model has ", keys));
+  const auto keys = llvm::map_to_vector(signatures, [](const v1::Signature &s) { return s.key; });
+  misuse(key.empty() ? "choose one of the signatures " + quoteAll(keys)
+                     : cat("there is no signature ", quote(key), "; the model has ", quoteAll(keys),
+                           suggestion(key, keys)));
 }
 
 void checkCounts(const v1::Signature &signature, size_t inputs, size_t outputs) {

@@ -5,6 +5,7 @@
 #include "Jit/Jit.h"
 #include "NN/Execute/Runner.h"
 #include "Support/Parallel.h"
+#include "Support/Suggest.h"
 
 #include <condition_variable>
 #include <deque>
@@ -26,7 +27,8 @@ std::vector<Value> inOrder(const v1::Signature &signature,
   const std::vector<std::string> names = namesOf(signature.inputs);
   for (const auto &[name, value] : given)
     if (!llvm::is_contained(names, name))
-      misuse(cat("there is no input ", quote(name), "; the inputs are ", quoteAll(names)));
+      misuse(cat("there is no input ", quote(name), "; the inputs are ", quoteAll(names),
+                 suggestion(name, names)));
   std::vector<Value> values;
   for (const std::string &name : names) {
     if (!given.contains(name))

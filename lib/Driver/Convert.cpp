@@ -2,6 +2,7 @@
 
 #include "Driver/Flags.h"
 #include "Driver/Mlir.h"
+#include "Driver/Report/Report.h"
 #include "NN/IR/Constants.h"
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
@@ -119,6 +120,17 @@ std::string recipePathOf(const ConvertOptions &options) {
              : quantization.recipeToWrite;
 }
 
+std::string reportPathOf(const ConvertOptions &options) {
+  auto resolved = [](const std::string &path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  for (const std::string &other : {options.model, options.output, recipePathOf(options)})
+    if (!other.empty() && resolved(other) == resolved(options.reportFile))
+      misuse(cat("--report would overwrite ", quote(other)));
+  return options.reportFile;
+}
+
 /// One line for each cause, with its layers.
 std::vector<std::string> describeFallbacks(ArrayRef<nn::Blocker> fallbacks) {
   std::map<std::string, std::vector<std::string>> layersByCause;
@@ -166,6 +178,9 @@ ConvertReport convert(const ConvertOptions &options) {
   const LoadedModel source =
       loadDerived(workspace, options.model, options.selection, options.derivation);
   AtomicFile file(options.output);
+  std::optional<AtomicFile> reportFile;
+  if (!options.reportFile.empty())
+    reportFile.emplace(reportPathOf(options));
   std::optional<AtomicFile> recipeFile;
   if (!recipePathOf(options).empty())
     recipeFile.emplace(recipePathOf(options));
@@ -207,7 +222,14 @@ ConvertReport convert(const ConvertOptions &options) {
     recipeFile->writeAt(0, quant::toJson(report.quantization->recipe));
     report.quantization->recipeFile = recipePathOf(options);
   }
+  if (reportFile) {
+    const auto graph = format == Format::TFLite ? tfl::readFile(&workspace.context, written)
+                                                : readBack(&workspace.context, written, format);
+    reportFile->writeAt(0, htmlReport(options, report, *graph));
+  }
   file.commit();
+  if (reportFile)
+    reportFile->commit();
   if (recipeFile)
     recipeFile->commit();
   return report;

@@ -21,6 +21,8 @@ enum class Format : uint8_t { TFLite, StableHlo, Mlir };
 struct ConvertOptions {
   std::string model;
   std::string output;
+  /// Where to write the HTML report; empty for nowhere.
+  std::string reportFile;
   /// By default .tflite, unless the output's name says otherwise.
   std::optional<Format> format;
   StableHloOptions stableHlo;

@@ -1,5 +1,7 @@
 #include "Driver/Data.h"
 
+#include "Support/Suggest.h"
+
 namespace lathe {
 namespace {
 
@@ -31,11 +33,17 @@ bool offersInputs(FuncOp function, const NamedTensors &arrays) {
 }
 
 void requireInputs(FuncOp function, const NamedTensors &arrays) {
-  for (const nn::Port &port : nn::inputsOf(function))
-    LATHE_REQUIRE(
-        findInput(arrays, port.name, function.getNumArguments()),
-        "there is no array for the input ", quote(port.name), "; the data has ",
-        quoteAll(llvm::map_to_vector(arrays, [](const NamedTensor &array) { return array.name; })));
+  for (const nn::Port &port : nn::inputsOf(function)) {
+    if (findInput(arrays, port.name, function.getNumArguments()))
+      continue;
+    const auto names = llvm::map_to_vector(arrays, [](const NamedTensor &a) { return a.name; });
+    std::string advice;
+    for (const std::string &name : names)
+      if (const std::string meant = suggestion(name, port.name); !meant.empty())
+        advice = meant;
+    fail("there is no array for the input ", quote(port.name), "; the data has ", quoteAll(names),
+         advice);
+  }
 }
 
 Tensors bindInputs(FuncOp function, const NamedTensors &arrays) {

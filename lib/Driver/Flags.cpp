@@ -1,5 +1,6 @@
 #include "Driver/Flags.h"
 
+#include "Support/Suggest.h"
 #include "Support/Text.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -70,8 +71,8 @@ Flag choiceFlag(StringRef name, StringRef help, std::vector<std::string> choices
   auto take = [name = name.str(), set = std::move(set), choices](StringRef value) {
     const auto found = llvm::find(choices, value);
     if (found == choices.end())
-      misuse(
-          cat(name, " takes one of ", quoteAll(choices, choices.size()), ", not ", quote(value)));
+      misuse(cat(name, " takes one of ", quoteAll(choices, choices.size()), ", not ", quote(value),
+                 suggestion(value, choices)));
     set(found - choices.begin());
   };
   return {name.str(), llvm::join(choices, "|"), help.str(), take, std::move(choices)};
@@ -82,13 +83,20 @@ Flag required(Flag flag) {
   return flag;
 }
 
+const Flag &findFlag(const Flags &flags, StringRef name) {
+  std::vector<std::string> names;
+  for (const Flag &flag : flags) {
+    if (flag.name == name)
+      return flag;
+    names.push_back(flag.name);
+  }
+  misuse(cat("there is no option ", quote(name), suggestion(name, names)));
+}
+
 void setFlag(const Flags &flags, StringRef name, StringRef value) {
   std::string spelled = cat("--", name.ltrim('-'));
   llvm::replace(spelled, '_', '-');
-  const auto flag = llvm::find_if(flags, [&](const Flag &row) { return row.name == spelled; });
-  if (flag == flags.end())
-    misuse(cat("there is no option ", quote(name)));
-  flag->take(value);
+  findFlag(flags, spelled).take(value);
 }
 
 } // namespace lathe

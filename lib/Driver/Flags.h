@@ -45,6 +45,8 @@ Flag enumFlag(StringRef name, StringRef help, std::vector<std::string> choices, 
 }
 Flag required(Flag flag);
 
+/// Throws a usage error, with a suggestion, if there is none of exactly that name.
+const Flag &findFlag(const Flags &flags, StringRef name);
 /// Gives `value` to the flag called `name`, such as "--min-sqnr" or "min_sqnr". A switch takes "",
 /// "true" or "false".
 void setFlag(const Flags &flags, StringRef name, StringRef value);

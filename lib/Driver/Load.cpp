@@ -1,5 +1,6 @@
 #include "Driver/Load.h"
 
+#include "Driver/Locate.h"
 #include "Driver/Mlir.h"
 #include "Driver/OpLibrary.h"
 #include "Driver/StableHlo.h"
@@ -20,15 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string graphFileIn(const fs::path &folder) {
-  std::error_code ignored;
-  for (const char *name : {"saved_model.pb", "saved_model.pbtxt"})
-    if (fs::exists(folder / name, ignored))
-      return folder / name;
-  fail("the folder ", quote(folder.string()),
-       " holds no saved_model.pb, so it is not a SavedModel");
-}
-
 uint64_t checkpointBytes(fs::path graphFile) {
   std::error_code error;
   uint64_t total = 0;
@@ -39,9 +31,7 @@ uint64_t checkpointBytes(fs::path graphFile) {
 
 [[noreturn]] void refuseForeign(StringRef file) {
   LATHE_REQUIRE(!file.empty(), "it is empty");
-  LATHE_REQUIRE(!file.starts_with("\x89HDF") &&
-                    !(file.starts_with("PK") && file.contains("model.weights.h5")),
-                "it is a Keras file; load it in Keras and call model.export() to get a SavedModel");
+  LATHE_REQUIRE(!file.starts_with("\x89HDF"), kKerasAdvice);
   LATHE_REQUIRE(!file.starts_with("version https://git-lfs"),
                 "it is a Git LFS pointer; run 'git lfs pull'");
   fail("it is not a SavedModel, a GraphDef or a .tflite file");
@@ -83,12 +73,12 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path, const nn::S
   nn::Selection selection = asked;
   EmbeddedStableHlo definitions(libraries);
   selection.definitions = &definitions;
-  std::error_code ignored;
-  const bool isFolder = fs::is_directory(path, ignored);
-  const std::string filePath = isFolder ? graphFileIn(path) : path;
-  const Bytes file = mapFile(filePath);
+  const ModelFile found(path);
+  const bool isFolder = found.isInFolder;
+  const std::string &filePath = found.path;
+  const Bytes &file = found.content;
   LoadedModel model{.bytes = file.view.size()};
-  within(quote(filePath), [&] {
+  found.reading([&] {
     if (tfl::isTFLite(file.view)) {
       model.format = "TFLite";
       readTFLite(&workspace.context, file, selection, model);

@@ -79,6 +79,8 @@ Flags writingFlags(ConvertOptions &options) {
       fallbackFlag("--allow-flex",
                    "Write such ops as Flex operators, which need TensorFlow's kernels at run time",
                    options, tfl::Fallback::Flex),
+      textFlag("--report", "FILE.html", "Also write a page of sizes, errors and the graph",
+               options.reportFile),
       switchFlag("--no-verify", "Do not run the result", [&options] { options.verify = false; })};
   llvm::append_range(flags, flagsOf(options.stableHlo));
   llvm::append_range(flags, flagsOf(options.verification));

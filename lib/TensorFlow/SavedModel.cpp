@@ -1,4 +1,5 @@
 #include "NN/Import/Importer.h"
+#include "Support/Suggest.h"
 #include "TensorFlow/GraphReader.h"
 #include "TensorFlow/Lowering/Families.h"
 #include "TensorFlow/Restore.h"
@@ -116,7 +117,7 @@ mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const std::st
   const std::vector<std::string> keys(range.begin(), range.end());
   for (const std::string &key : selection.signatures)
     LATHE_REQUIRE(signatures.contains(key), "there is no signature ", quote(key),
-                  "; the model has ", quoteAll(keys));
+                  "; the model has ", quoteAll(keys), suggestion(key, keys));
   for (const auto &[key, signature] : signatures)
     if (selection.signatures.empty() || llvm::is_contained(selection.signatures, key))
       reader.addEntryPoint(

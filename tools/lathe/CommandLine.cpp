@@ -1,5 +1,8 @@
 #include "Support/Parallel.h"
-#include "lathe/Verb.h"
+#include "Support/Suggest.h"
+#include "lathe/Help.h"
+#include "lathe/Terminal.h"
+#include "lathe/TfliteConvert.h"
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -23,38 +26,59 @@ void addFlag(CLI::App &app, const Flag &flag) {
                                          : CLI::MultiOptionPolicy::Throw);
 }
 
-int parseAndRun(int argc, char **argv, const ConvertHooks &hooks) {
-  const std::array verbs{
-      convertVerb(hooks), //
-      calibrateVerb(),    //
-      runVerb(),          //
-      verifyVerb(),       //
-      inspectVerb(),      //
-      gradVerb(),         //
-      benchVerb(),        //
-  };
+/// CLI11 would first ask for what is missing, which a slip in its name is the cause of.
+void checkSpelling(const Words &words, const Verbs &verbs) {
+  if (words.empty() || words[0].starts_with("-"))
+    return;
+  std::vector<std::string> names;
+  for (const auto &verb : verbs)
+    names.emplace_back(verb->name);
+  const size_t chosen = llvm::find(names, words[0]) - names.begin();
+  if (chosen == names.size())
+    misuse(cat("there is no command ", quote(words[0]), "; the commands are ",
+               quoteAll(names, names.size()), suggestion(words[0], names)));
+  for (size_t i = 1; i < words.size() && words[i] != "--"; ++i) {
+    const StringRef name = StringRef(words[i]).split('=').first;
+    if (name.starts_with("--") && name != "--help" &&
+        !findFlag(verbs[chosen]->flags, name).valueName.empty() && name == words[i])
+      ++i;
+  }
+}
+
+int parseAndRun(const Words &words, const ConvertHooks &hooks, Terminal &terminal) {
+  Verbs verbs = allVerbs(hooks);
+  bool printsJson = false;
+  for (const auto &verb : verbs)
+    verb->flags.insert(verb->flags.end(),
+                       {countFlag("--threads", "How many threads to use (default: one per core)",
+                                  setThreadCount, 1, kMaxThreads),
+                        switchFlag("--json", "Print one JSON object", [&] { printsJson = true; })});
+  verbs.push_back(completionVerb(verbs));
+  checkSpelling(words, verbs);
+
   CLI::App app("Tensorlathe compiles models into small, fast, verified .tflite files.", "lathe");
   app.set_version_flag("--version", "lathe " LATHE_VERSION);
   app.require_subcommand(1);
-  bool printsJson = false;
-  const Flags common{countFlag("--threads", "How many threads to use (default: one per core)",
-                               setThreadCount, 1, kMaxThreads),
-                     switchFlag("--json", "Print one JSON object", [&] { printsJson = true; })};
+  app.footer(examplesOf(""));
   for (const auto &verb : verbs) {
     CLI::App &command = *app.add_subcommand(verb->name, verb->summary);
-    for (const Flag &flag : llvm::concat<const Flag>(verb->flags, common))
+    command.footer(examplesOf(verb->name));
+    for (const Flag &flag : verb->flags)
       addFlag(command, flag);
   }
   try {
-    app.parse(argc, argv);
+    app.parse(Words(words.rbegin(), words.rend()));
   } catch (const CLI::Success &request) {
     return app.exit(request);
   } catch (const CLI::ParseError &error) {
-    misuse(cat(error.what(), "; see lathe --help"));
+    const bool hasVerb = !words.empty() && !words[0].starts_with("-");
+    misuse(cat(error.what(), "; see lathe ", hasVerb ? words[0] + " " : "", "--help"));
   }
-  for (const auto &verb : verbs)
+  for (const auto &verb : verbs) {
+    verb->listener = &terminal;
     if (app.got_subcommand(verb->name))
       verb->run(printsJson);
+  }
   return 0;
 }
 
@@ -70,22 +94,35 @@ void keepFreedMemory() {
 
 Flag modelFlag(std::string &path) {
   return required(
-      textFlag("MODEL", "PATH", "A SavedModel, a GraphDef, a .tflite file or StableHLO", path));
+      textFlag("MODEL", "PATH",
+               "A SavedModel, a GraphDef, a .tflite file, StableHLO, or an archive of one", path));
+}
+
+Verbs allVerbs(const ConvertHooks &hooks) {
+  Verbs verbs;
+  verbs.push_back(convertVerb(hooks));
+  for (const auto make : {calibrateVerb, runVerb, verifyVerb, inspectVerb, gradVerb, benchVerb})
+    verbs.push_back(make());
+  return verbs;
 }
 
 int run(int argc, char **argv, const ConvertHooks &hooks) {
   keepFreedMemory();
   // A file size limit then fails the write, instead of killing the process.
   (void)std::signal(SIGXFSZ, SIG_IGN);
+  Terminal terminal;
   try {
-    return parseAndRun(argc, argv, hooks);
+    Words words(argv + std::min(argc, 1), argv + argc);
+    if (speaksTfliteConvert(words) || (argc > 0 && StringRef(argv[0]).ends_with("tflite-convert")))
+      words = fromTfliteConvert(words, terminal);
+    return parseAndRun(words, hooks, terminal);
   } catch (const Error &error) {
-    llvm::errs() << "error: " << error.what() << "\n";
+    terminal.error(error.what());
     return static_cast<int>(error.kind);
   } catch (const std::bad_alloc &) {
-    llvm::errs() << "error: out of memory\n";
+    terminal.error("out of memory");
   } catch (const std::exception &error) {
-    llvm::errs() << "error: " << error.what() << "\n";
+    terminal.error(error.what());
   }
   return static_cast<int>(Error::Kind::Input);
 }

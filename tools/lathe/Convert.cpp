@@ -22,7 +22,8 @@ private:
 
 } // namespace
 
-void convertAndPrint(ConvertOptions job, bool printsJson, const json::Object &more) {
+void Verb::convertAndPrint(const ConvertOptions &job, bool printsJson,
+                           const json::Object &more) const {
   const auto start = std::chrono::steady_clock::now();
   const ConvertReport report = showingProgress(job, convert);
   const double seconds =

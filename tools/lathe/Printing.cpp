@@ -2,13 +2,6 @@
 
 namespace lathe::cli {
 
-void print(json::Object object) { llvm::outs() << json::Value(std::move(object)) << "\n"; }
-
-void printWarnings(ArrayRef<std::string> warnings) {
-  for (const std::string &warning : warnings)
-    llvm::errs() << "warning: " << warning << "\n";
-}
-
 std::string summarize(const Counts &counts, size_t limit) {
   std::vector<std::pair<std::string, int64_t>> sorted(counts.begin(), counts.end());
   llvm::sort(sorted, [](const auto &a, const auto &b) {

@@ -1,9 +1,20 @@
 #pragma once
 
 #include "Driver/Options.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/JSON.h"
 
 namespace lathe::cli {
+
+/// Who hears what a verb has to say: the terminal, or Python.
+class Listener {
+public:
+  virtual ~Listener() = default;
+  virtual void result(llvm::json::Object object) = 0;
+  virtual void warning(StringRef text) = 0;
+  /// Told each stage of long work as it begins, and "" at the end, which must not throw.
+  virtual void progress(StringRef stage) = 0;
+};
 
 /// One of `lathe`'s subcommands. Each has a file of its own.
 class Verb {
@@ -11,18 +22,35 @@ public:
   Verb(const char *name, const char *summary) : name(name), summary(summary) {}
   virtual ~Verb() = default;
 
-  /// Prints the result, as one JSON object if asked, or throws.
+  /// Prints the result, or gives it to the listener as one JSON object if asked, or throws.
   virtual void run(bool printsJson) = 0;
 
   const char *name;
   const char *summary;
   /// Those of its own; every verb also takes --json and --threads.
   Flags flags;
+  Listener *listener = nullptr;
+
+protected:
+  void print(llvm::json::Object object) const { listener->result(std::move(object)); }
+  void printWarnings(ArrayRef<std::string> warnings) const {
+    for (const std::string &warning : warnings)
+      listener->warning(warning);
+  }
+  /// Converts, and prints the result. In JSON, `more` joins it.
+  void convertAndPrint(const ConvertOptions &job, bool printsJson,
+                       const llvm::json::Object &more = {}) const;
+
+  template <typename Report>
+  Report showingProgress(ConvertOptions job, Report (&work)(const ConvertOptions &)) const {
+    job.progress = [this](StringRef stage) { listener->progress(stage); };
+    const llvm::scope_exit end([this] { listener->progress(""); });
+    return work(job);
+  }
 };
+using Verbs = std::vector<std::unique_ptr<Verb>>;
 
 Flag modelFlag(std::string &path);
-/// Converts, and prints the result. In JSON, `more` joins it.
-void convertAndPrint(ConvertOptions job, bool printsJson, const llvm::json::Object &more = {});
 
 std::unique_ptr<Verb> convertVerb(const ConvertHooks &hooks);
 std::unique_ptr<Verb> calibrateVerb();
@@ -31,6 +59,7 @@ std::unique_ptr<Verb> verifyVerb();
 std::unique_ptr<Verb> inspectVerb();
 std::unique_ptr<Verb> benchVerb();
 std::unique_ptr<Verb> gradVerb();
+Verbs allVerbs(const ConvertHooks &hooks = {});
 
 /// The whole of `lathe`; returns its exit status.
 int run(int argc, char **argv, const ConvertHooks &hooks = {});

@@ -2,6 +2,7 @@
 
 #include "NN/IR/Constants.h"
 #include "NN/IR/Module.h"
+#include "Support/Interrupt.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace lathe::nn {
@@ -156,6 +157,7 @@ Tensor Executor::read(Value value, unsigned slot) {
 }
 
 void Executor::runStep(const Step &step) try {
+  pollInterrupt();
   Operation *op = step.op;
   SmallVector<Tensor, 4> operands;
   for (auto [value, slot] : llvm::zip(op->getOperands(), step.operands))

@@ -1,5 +1,6 @@
 #include "NN/Execute/Plan.h"
 
+#include "Support/Interrupt.h"
 #include "Support/Text.h"
 
 #include <numeric>
@@ -90,6 +91,7 @@ bool Plan::run(char *arena, ArrayRef<const Tensor *> arguments, const RunControl
       if (control.deadline && before > *control.deadline)
         return false;
       if (!step.task) {
+        pollInterrupt();
         next = step.isConditional && *at.get<bool>(0) ? next + 1 : step.target;
         continue;
       }

@@ -1,6 +1,7 @@
 #include "NN/IR/Module.h"
 
 #include "NN/IR/CoreOps.h"
+#include "Support/Suggest.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -46,7 +47,8 @@ FuncOp signatureOf(ModuleOp module, StringRef key) {
   for (FuncOp function : signaturesOf(module))
     if (function.getName() == key)
       return function;
-  fail("there is no signature ", quote(key), "; the model has ", quoteAll(signatureKeysOf(module)));
+  fail("there is no signature ", quote(key), "; the model has ", quoteAll(signatureKeysOf(module)),
+       suggestion(key, signatureKeysOf(module)));
 }
 
 FuncOp initializerOf(ModuleOp module) {

@@ -4,6 +4,7 @@
 #include "NN/IR/CoreOps.h"
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
+#include "Support/Suggest.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace lathe::nn {
@@ -42,7 +43,7 @@ public:
       if (const auto found = llvm::find(sourceOutputs, name); found != sourceOutputs.end())
         tap = results[found - sourceOutputs.begin()];
       LATHE_REQUIRE(tap, "there is no output or layer ", quote(name), "; the outputs are ",
-                    quoteAll(sourceOutputs));
+                    quoteAll(sourceOutputs), suggestion(name, sourceOutputs));
     }
     setOutputs(function, taps, outputs);
     eraseDeadOps(function);
@@ -100,7 +101,8 @@ private:
   void checkInputs(ArrayRef<std::string> inputs, ArrayRef<Port> sourceInputs) {
     for (auto [name, type] : llvm::zip(inputs, function.getArgumentTypes()))
       LATHE_REQUIRE(findDType(type), "there is no input or layer ", quote(name),
-                    " of a supported dtype; the inputs are ", quoteAll(namesOf(sourceInputs)));
+                    " of a supported dtype; the inputs are ", quoteAll(namesOf(sourceInputs)),
+                    suggestion(name, namesOf(sourceInputs)));
     const std::vector<Port> all = inputsOf(function);
     for (size_t i = all.size(); i-- > inputs.size();) {
       LATHE_REQUIRE(function.getArgument(i).use_empty(), "the outputs also depend on the input ",
@@ -151,7 +153,8 @@ mlir::OwningOpRef<ModuleOp> importModule(ModuleOp edge, FindLowering findLowerin
   LATHE_REQUIRE(!signaturesOf(*module).empty(), "the model has no signature");
   for (const auto &[name, shape] : selection.inputShapes)
     LATHE_REQUIRE(llvm::any_of(inputs, [&](StringRef input) { return sameTensor(input, name); }),
-                  "--input-shape names ", quote(name), ", but the inputs are ", quoteAll(inputs));
+                  "--input-shape names ", quote(name), ", but the inputs are ", quoteAll(inputs),
+                  suggestion(name, inputs));
   importer.isWeight = nullptr;
   if (FuncOp initializer = initializerOf(edge)) {
     Entry(importer, Selection(), initializer, *module).import();

@@ -1,0 +1,55 @@
+# The Python package, laid out in <build>/python/tensorlathe just as in a wheel.
+if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+endif()
+if(Python_EXECUTABLE)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+if(NOT nanobind_ROOT AND NOT SKBUILD)
+  message(STATUS "The Python package is left out, as there is no .venv with nanobind")
+  return()
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind REQUIRED CONFIG)
+
+set(package ${PROJECT_BINARY_DIR}/python/tensorlathe)
+file(GLOB sources CONFIGURE_DEPENDS python/native/*.cpp)
+nanobind_add_module(LathePython NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN tensorlathe
+  ${sources})
+target_link_libraries(LathePython PRIVATE LatheCommands LatheAPI)
+target_compile_definitions(LathePython PRIVATE LATHE_INTERNAL LATHE_VERSION="${PROJECT_VERSION}")
+# These link options replace the global ones: the module shares libstdc++ with its process.
+set(exports ${PROJECT_SOURCE_DIR}/python/native/Exports.map)
+set_target_properties(LathePython PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports}
+  BUILD_RPATH ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH $ORIGIN/lib
+  LINK_OPTIONS "-fuse-ld=lld;-Wl,--gc-sections,--version-script=${exports}")
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS python/tensorlathe/*.py python/tensorlathe/*.pyi python/tensorlathe/py.typed)
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  file(RELATIVE_PATH link ${package} ${module})
+  file(CREATE_LINK ${link} ${package}/${name} SYMBOLIC)
+endforeach()
+
+# The wheel. It carries the libraries that cannot be linked into a shared object statically.
+set(wheel COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS LathePython LIBRARY DESTINATION tensorlathe ${wheel})
+if(TARGET LatheJitModule)
+  add_dependencies(LathePython LatheJitModule)
+  install(FILES $<TARGET_FILE:LatheJitModule> DESTINATION tensorlathe/lib ${wheel})
+endif()
+foreach(library PROTOBUF JPEG PNG)
+  file(REAL_PATH ${${library}_FOR_LINKED_SHARED} file)
+  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${file} OUTPUT_VARIABLE headers
+    COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCH "SONAME +([^\n]+)" soname "${headers}")
+  install(FILES ${file} RENAME ${CMAKE_MATCH_1} DESTINATION tensorlathe/lib ${wheel})
+endforeach()
+file(STRINGS ${PROJECT_SOURCE_DIR}/scripts/packages.txt linked REGEX "^(lib|zlib).*-dev$")
+foreach(name IN LISTS linked)
+  install(FILES /usr/share/doc/${name}/copyright RENAME ${name}.txt
+    DESTINATION tensorlathe/licenses OPTIONAL ${wheel})
+endforeach()

@@ -1,0 +1,125 @@
+#include "API/Bridge.h"
+#include "Graph.h"
+#include "Native.h"
+#include "Support/Parallel.h"
+#include "lathe/Verb.h"
+
+#include <unistd.h>
+
+namespace lathe::python {
+namespace {
+
+struct Transcript : cli::Listener {
+  void result(llvm::json::Object object) override {
+    json = cat(llvm::json::Value(std::move(object)));
+  }
+  void warning(StringRef text) override { warnings.push_back(text.str()); }
+  void progress(StringRef stage) override {
+    if (!stage.empty() && isInterrupted())
+      throw Interrupted();
+  }
+
+  std::string json;
+  std::vector<std::string> warnings;
+};
+
+cli::Verb &verbNamed(const cli::Verbs &verbs, StringRef name) {
+  for (const auto &verb : verbs)
+    if (verb->name == name)
+      return *verb;
+  misuse(cat("there is no command ", quote(name)));
+}
+
+/// Options are named as in Python; positional ones in capitals.
+Transcript runVerb(StringRef name, const v1::Options &options) {
+  const cli::Verbs verbs = cli::allVerbs();
+  cli::Verb &verb = verbNamed(verbs, name);
+  unsigned threads = 0;
+  verb.flags.push_back(countFlag("--threads", "", [&](int64_t n) { threads = n; }, 1, kMaxThreads));
+  std::set<std::string> seen;
+  for (const auto &[key, value] : options) {
+    const Flag &flag = findFlag(verb.flags, key);
+    if (!seen.insert(key).second && !flag.repeats)
+      misuse(cat(key, " takes only one value"));
+    flag.take(value);
+  }
+  Transcript transcript;
+  verb.listener = &transcript;
+  const ThreadLimit limit(threads);
+  verb.run(true);
+  return transcript;
+}
+
+std::vector<nb::bytes> bytesOfAll(ArrayRef<std::string> texts) {
+  std::vector<nb::bytes> all;
+  llvm::transform(texts, std::back_inserter(all), bytesOf);
+  return all;
+}
+
+auto call(const char *verb, const RawOptions &raw) {
+  const v1::Options options = optionsOf(raw);
+  const Transcript transcript =
+      detached([&] { return api::guarded([&] { return runVerb(verb, options); }); });
+  return std::pair(bytesOf(transcript.json), bytesOfAll(transcript.warnings));
+}
+
+std::vector<nb::bytes> saveGraph(const nb::bytes &text, const nb::bytes &path) {
+  return bytesOfAll(detached([graph = textOf(text), file = textOf(path)] {
+    return api::guarded([&] { return writeGraph(graph, file); });
+  }));
+}
+
+nb::bytes printGraph(const nb::bytes &text) {
+  return bytesOf(
+      detached([graph = textOf(text)] { return api::guarded([&] { return showGraph(graph); }); }));
+}
+
+int runCommandLine(const std::vector<nb::bytes> &raw) {
+  std::vector<std::string> words;
+  llvm::transform(raw, std::back_inserter(words), textOf);
+  auto argv = llvm::map_to_vector(words, [](std::string &word) { return word.data(); });
+  const int status = cli::run(static_cast<int>(argv.size()), argv.data());
+  llvm::outs().flush();
+  return status;
+}
+
+} // namespace
+
+v1::Options optionsOf(const RawOptions &options) {
+  v1::Options all;
+  for (const auto &[name, value] : options)
+    all.push_back({textOf(name), textOf(value)});
+  return all;
+}
+
+bool isInterrupted() {
+  // Python handles signals on its main thread alone, so no other need wait for the GIL.
+  if (gettid() != getpid())
+    return false;
+  const nb::gil_scoped_acquire acquire;
+  return PyErr_Occurred() || PyErr_CheckSignals() != 0;
+}
+
+void raise(const v1::Error &error) {
+  if (!PyErr_Occurred()) {
+    const nb::object exception =
+        nb::module_::import_("tensorlathe._errors")
+            .attr("error_for")(static_cast<int>(error.code), bytesOf(error.message));
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  }
+  throw nb::python_error();
+}
+
+} // namespace lathe::python
+
+NB_MODULE(_native, module) {
+  using namespace lathe::python;
+  // A session that a daemon thread or a traceback still holds at exit is no fault of the user's.
+  nb::set_leak_warnings(false);
+  module.attr("version") = LATHE_VERSION;
+  module.def("call", call);
+  module.def("main", runCommandLine);
+  module.def("save_graph", saveGraph);
+  module.def("print_graph", printGraph);
+  bindSession(module);
+}

@@ -1,0 +1,44 @@
+// What the parts of the module tensorlathe._native share. All text crosses as bytes, since paths
+// and the names in a model need not be UTF-8.
+#pragma once
+
+#include "Support/Interrupt.h"
+#include "lathe/Result.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+namespace lathe::python {
+
+namespace nb = nanobind;
+
+using RawOptions = std::vector<std::pair<nb::bytes, nb::bytes>>;
+
+inline std::string textOf(const nb::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
+inline nb::bytes bytesOf(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+v1::Options optionsOf(const RawOptions &options);
+
+/// Runs Python's signal handlers. True if one has raised, which stays the pending exception.
+bool isInterrupted();
+/// Raises the pending exception, or else the error as tensorlathe.Error.
+[[noreturn]] void raise(const v1::Error &error);
+
+/// Runs `work`, which gives a Result, without the GIL, and so that Ctrl-C stops it.
+template <typename Work>
+auto detached(Work &&work) {
+  auto result = [&] {
+    const nb::gil_scoped_release release;
+    const InterruptScope scope(isInterrupted);
+    return work();
+  }();
+  if (!result)
+    raise(result.error());
+  if (PyErr_Occurred())
+    throw nb::python_error();
+  return *std::move(result);
+}
+
+void bindSession(nb::module_ &module);
+
+} // namespace lathe::python
