@@ -41,8 +41,10 @@ if(TARGET LatheJitModule)
   add_dependencies(LathePython LatheJitModule)
   install(FILES $<TARGET_FILE:LatheJitModule> DESTINATION tensorlathe/lib ${wheel})
 endif()
-foreach(library PROTOBUF JPEG PNG)
-  file(REAL_PATH ${${library}_FOR_LINKED_SHARED} file)
+get_target_property(highway hwy::hwy LOCATION)
+foreach(library ${PROTOBUF_FOR_LINKED_SHARED} ${JPEG_FOR_LINKED_SHARED} ${PNG_FOR_LINKED_SHARED}
+    ${highway})
+  file(REAL_PATH ${library} file)
   execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${file} OUTPUT_VARIABLE headers
     COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCH "SONAME +([^\n]+)" soname "${headers}")

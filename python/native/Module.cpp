@@ -117,6 +117,12 @@ NB_MODULE(_native, module) {
   // A session that a daemon thread or a traceback still holds at exit is no fault of the user's.
   nb::set_leak_warnings(false);
   module.attr("version") = LATHE_VERSION;
+  nb::set flags;
+  for (const auto &verb : lathe::cli::allVerbs())
+    for (const lathe::Flag &flag : verb->flags)
+      if (!flag.valueName.empty())
+        flags.add(flag.name.c_str());
+  module.attr("flags_with_values") = flags;
   module.def("call", call);
   module.def("main", runCommandLine);
   module.def("save_graph", saveGraph);

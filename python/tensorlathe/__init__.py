@@ -27,6 +27,9 @@ __all__ = [
     "verify",
 ]
 
+for _kind in (ConversionWarning, Error, MismatchError, UsageError):
+    _kind.__module__ = __name__
+
 if not TYPE_CHECKING:
     # The `lathe` command starts here too, and NumPy takes longer to import than a small conversion.
     def __getattr__(name: str) -> object:

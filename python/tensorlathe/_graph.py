@@ -71,6 +71,12 @@ class Value:
         raise UsageError("a Value is known only when the graph runs; use Graph.branch or loop")
 
 
+def _spread(operand: Any) -> Sequence[Any]:
+    """A list of values, as ConcatV2 takes, is several operands; a list of numbers is one."""
+    is_list = isinstance(operand, list | tuple) and any(isinstance(x, Value) for x in operand)
+    return list(operand) if is_list else [operand]
+
+
 class Graph:
     """A model with one signature. Shapes are checked when it is printed, saved or used."""
 
@@ -128,7 +134,7 @@ class Graph:
         """The op of tf.raw_ops called `kind`: its first result, or a tuple of `results`."""
         if not kind.isidentifier() or kind.startswith("_"):
             raise UsageError(f"{kind!r} is not the name of an op")
-        values = [self._value(operand) for operand in operands]
+        values = [self._value(x) for operand in operands for x in _spread(operand)]
         made = self._emit(f"tf.{kind}", values, attributes, 1 if results is None else results, name)
         return made[0] if results is None else made
 

@@ -84,6 +84,8 @@ def attribute(value: object) -> str:
             return string("$" + value.name)
         case np.dtype() | type():
             return element_type(value)
+        case str() if value in _ELEMENTS:
+            return element_type(value)
         case np.ndarray():
             return elements(value)
         case list() | tuple():

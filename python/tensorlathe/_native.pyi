@@ -5,6 +5,7 @@ _Tensor = tuple[bytes, int, list[int], Any]
 
 version: str
 dtypes: list[str]
+flags_with_values: set[str]
 
 def call(verb: str, options: _Options, /) -> tuple[bytes, list[bytes]]: ...
 def main(words: list[bytes], /) -> int: ...

@@ -36,7 +36,7 @@ def _adapt(array: Array, dtype: str) -> Array:
 def _lend(name: str, value: ArrayLike, wanted: int | None) -> tuple[bytes, int, list[int], Any]:
     array = as_array(value, name)
     shape = list(array.shape)
-    if is_text(array):
+    if is_text(array) or (array.size == 0 and wanted == _DTYPES.index("string")):
         return as_bytes(name), _DTYPES.index("string"), shape, [*map(as_bytes, array.flat)]
     dtype = array.dtype.name
     if wanted is not None and _DTYPES[wanted] != dtype:

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _keras, _native
 from ._arrays import Array, as_array, as_bytes, as_stored, save_arrays
-from ._errors import UsageError, warn
+from ._errors import Error, UsageError, warn
 from ._graph import Graph, OpLibrary
 
 Options = list[tuple[bytes, bytes]]
@@ -66,9 +66,15 @@ class Staging:
     def __enter__(self) -> "Staging":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._folder:
-            self._folder.cleanup()
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if not self._folder:
+            return
+        self._folder.cleanup()
+        if isinstance(error, Error):
+            # The caller has never seen these files.
+            staged = "'" + re.escape(self._folder.name) + r"/\d+-(\w+)"
+            text = re.sub(staged + r"/sample-(\d+)\.npz'", r"sample \2 of \1", str(error))
+            error.args = (re.sub(staged + "[^']*'", r"the \1", text),)
 
     def path(self, name: str) -> str:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="lathe-")
@@ -106,15 +112,18 @@ class Staging:
         """Samples are taken only with the `model` that they are for."""
         words = []
         for key, value in options.items():
-            if value is None:
+            flag = "--" + key.replace("_", "-")
+            takes_value = flag in _native.flags_with_values
+            if value is None or (takes_value and value is False):
                 continue
+            if takes_value and value is True:
+                raise UsageError(f"{key} takes a value, not True")
             if model and key in ("calibration", "eval", "data") and not _is_path(value):
                 signatures = self.inspect(model, options)["signatures"]
                 values: Iterable[object] = self._data(key, value, signatures)
             else:
                 values = self._values(key, value)
-            flag = as_bytes("--" + key.replace("_", "-"))
-            words += [(flag, _word(item)) for item in values]
+            words += [(as_bytes(flag), _word(item)) for item in values]
         return words
 
     def _values(self, key: str, value: Any) -> Iterator[object]:
@@ -182,16 +191,18 @@ class Staging:
                 raise UsageError(f"{what} has {len(values)} arrays for the inputs {names}")
             sample = dict(zip(names, values, strict=True))
         arrays = {name: as_array(value, f"{name} in {what}") for name, value in sample.items()}
-        if stacks and not any(_is_batches(arrays.get(name), port) for name, port in ports.items()):
+        # Others may be several samples, or lack their batch axis, which the compiler sorts out.
+        if stacks and all(
+            _fits(arrays[name], ports[name]["shape"]) for name in ports.keys() & arrays
+        ):
             arrays = {name: array[np.newaxis] for name, array in arrays.items()}
         if chosen and stacks:
             arrays[_SIGNATURE_ARRAY] = np.array(chosen)
         return arrays
 
 
-def _is_batches(array: Array | None, port: dict[str, Any]) -> bool:
-    """Whether it has more rows than the input's fixed batch, and so is several samples."""
-    shape = port["shape"]
-    if array is None or not shape or not shape[0]:
-        return False
-    return bool(array.ndim == len(shape) and len(array) > shape[0])
+def _fits(array: Array, shape: list[int | None] | None) -> bool:
+    if shape is None:
+        return True
+    sizes = zip(shape, array.shape, strict=False)
+    return array.ndim == len(shape) and all(wanted in (None, size) for wanted, size in sizes)

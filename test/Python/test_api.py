@@ -81,6 +81,12 @@ def test_any_iterable_calibrates_as_a_file_does(samples):
         ({"quantise": "int8"}, tensorlathe.UsageError, "did you mean '--quantize'"),
         ({"to": ["mlir", "tflite"]}, tensorlathe.UsageError, "only one value"),
         ({"signature": "predict"}, tensorlathe.Error, "the model has 'serving_default'"),
+        ({"report": True}, tensorlathe.UsageError, "takes a value"),
+        (
+            {"quantize": "int8", "calibration": [IMAGES[0], normal(1, 7, 8, 1)]},
+            tensorlathe.Error,
+            r"^sample 1 of calibration: .*\[1,7,8,1\]",
+        ),
         ({"calibration": iter([])}, tensorlathe.UsageError, "holds no samples"),
         ({"calibration": [(IMAGES[0], 7)]}, tensorlathe.UsageError, "sample 0 .* 2 arrays"),
         ({"calibration": [{"image": None}]}, tensorlathe.Error, "neither numbers nor text"),

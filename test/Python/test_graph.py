@@ -21,13 +21,21 @@ def test_ops_constants_and_operators():
     scores = 1 - graph.op("Mean", graph.op("Relu", features), [1, 2]) @ weights / [1, 2, 3, 4, 5.5]
     values, places = graph.op("TopKV2", scores, 2, results=2)
     graph.output("values", -(values**2))
-    graph.output("odd", graph.op("Cast", places % 2 == 1, DstT=np.float32))
+    graph.output("odd", graph.op("Cast", places % 2 == 1, DstT="float32"))
+    graph.output(
+        "twice", graph.op("LeakyRelu", graph.op("ConcatV2", [values, -values], 1), alpha=2)
+    )
     assert "tensor<?x3x3x4xf32>" in str(graph)
 
     def reference(image):
         features = tf.nn.relu(tf.nn.conv2d(image, filters, 2, "SAME"))
         top = tf.math.top_k(1 - tf.reduce_mean(features, [1, 2]) @ weights / [1, 2, 3, 4, 5.5], 2)
-        return {"values": -(top.values**2), "odd": tf.cast(top.indices % 2 == 1, tf.float32)}
+        twice = tf.nn.leaky_relu(tf.concat([top.values, -top.values], 1), 2)
+        return {
+            "values": -(top.values**2),
+            "odd": tf.cast(top.indices % 2 == 1, tf.float32),
+            "twice": twice,
+        }
 
     images = [normal(n, 6, 6, 2) for n in (1, 3)]
     check(graph, [{'an "image"': x} for x in images], [reference(x) for x in images])

@@ -13,6 +13,7 @@ constexpr std::pair<llvm::StringLiteral, llvm::StringLiteral> kExamples[] = {
     {"convert", "convert my_model -o int8.tflite --quantize int8 --calibration samples.npz"},
     {"convert", "convert graph.pb -o model.tflite --outputs logits --input-shape x=1,224,224,3"},
     {"convert", "convert model.tflite -o model.mlir --to stablehlo"},
+    {"convert", "convert --saved_model_dir=my_model --output_file=as_tflite_convert.tflite"},
     {"calibrate", "calibrate my_model -o statistics.json --calibration samples.npz"},
     {"run", "run model.tflite --data in.npz -o out.npz"},
     {"verify", "verify my_model model.tflite --data in.npz"},

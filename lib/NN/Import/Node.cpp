@@ -41,6 +41,9 @@ int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) const {
 }
 
 double Node::real(StringRef name, std::optional<double> fallback) const {
+  // In an op library, people write 1 for 1.0.
+  if (op->hasAttrOfType<mlir::IntegerAttr>(name))
+    return static_cast<double>(integer(name));
   return fallback && !op->hasAttr(name) ? *fallback
                                         : attribute<mlir::FloatAttr>(name).getValueAsDouble();
 }
