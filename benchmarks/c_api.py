@@ -96,13 +96,16 @@ def to_array(tensor: c.c_void_p) -> Array:
     shape = function("tensor_shape", c.POINTER(c.c_int64))(tensor)[:rank]
     dtype = function("tensor_dtype", c.c_int)(tensor)
     if dtype == STRING:
-        length, texts = c.c_size_t(), []
+        length = c.c_size_t()
+        texts: list[bytes] = []
         while start := function("tensor_string")(tensor, c.c_size_t(len(texts)), c.byref(length)):
             texts.append(c.string_at(start, length.value))
-        return np.array(texts, "S").reshape(shape)
+        array: Array = np.array(texts, "S").reshape(shape)
+        return array
     size = function("tensor_byte_count", c.c_size_t)(tensor)
     data = c.string_at(function("tensor_data")(tensor), size)
-    return np.frombuffer(data, DTYPES[dtype]).reshape(shape)
+    array = np.frombuffer(data, DTYPES[dtype]).reshape(shape)
+    return array
 
 
 class Session:

@@ -7,6 +7,7 @@ process, and a figure is the lowest decile of the times of single runs.
 
 import argparse
 import ctypes
+import itertools
 import json
 import os
 import statistics
@@ -20,7 +21,7 @@ from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
-from c_api import BIN, Arrays, Session, check
+from c_api import BIN, Array, Arrays, Session, check
 
 SIGNATURE = "serving_default"
 SELECTION = [("signature", SIGNATURE)]
@@ -28,6 +29,7 @@ PARTS = ["float", "int8", "matmul", "jit", "load"]
 ROUNDS = 5
 
 Call = Callable[[], Any]
+clock = time.perf_counter
 
 # Twelve independent sums keep every multiply-add unit busy.
 PEAK = """
@@ -65,10 +67,10 @@ def race(calls: list[Call], seconds: float) -> list[float]:
         for call, own in zip(calls, times, strict=True):
             # Idle threads spin for a while, and would take a core from the next rival.
             time.sleep(0.02)
-            end = (now := time.perf_counter()) + seconds / ROUNDS
+            end = (now := clock()) + seconds / ROUNDS
             while now < end:
                 call()
-                own.append(-now + (now := time.perf_counter()))
+                own.append(-now + (now := clock()))
     return [float(np.quantile(own, 0.1, method="lower")) for own in times]
 
 
@@ -138,8 +140,8 @@ def convert(model: Path, kind: str, scratch: Path) -> Path | None:
         return None
     flags = ["--quantize", "int8", "--calibration", str(calibration)] if kind == "int8" else []
     if not file.exists():
-        command = [BIN / "lathe", "convert", model, "-o", file, "--signature", SIGNATURE]
-        subprocess.run([*command, "--no-verify", *flags], check=True, stdout=subprocess.DEVNULL)
+        words = ["--signature", SIGNATURE, "--no-verify", *flags]
+        subprocess.check_output([BIN / "lathe", "convert", model, "-o", file, *words])
     return file
 
 
@@ -188,8 +190,9 @@ def stablehlo(path: Path, inputs: list[str], result: str, body: list[str]) -> Pa
     return path
 
 
-def noise(*shape: int) -> np.ndarray[Any, Any]:
-    return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+def noise(*shape: int) -> Array:
+    array: Array = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+    return array
 
 
 def compare_with_peak(scratch: Path) -> None:
@@ -200,19 +203,20 @@ def compare_with_peak(scratch: Path) -> None:
     )
     peak = ctypes.CDLL(str(scratch / "peak.so")).run
     peak.restype = ctypes.c_long
-    print("\n| Square matmul, one thread | GFLOP/s | Peak | Share |\n|--:|--:|--:|--:|")
-    for size in (512, 1024, 2048):
-        kind = f"tensor<{size}x{size}xf32>"
-        dot = (
-            f"%y = stablehlo.dot_general %x0, %x1, contracting_dims = [1] x [0] : ({kind}, {kind})"
-        )
-        path = stablehlo(scratch / "matmul.mlir", [kind, kind], kind, [f"{dot} -> {kind}"])
-        with Session(path) as session:
-            call = session.bind({"arg0": noise(size, size), "arg1": noise(size, size)}, 1)
+    print("\n| Square matmul | Right side | GFLOP/s | Peak | Share |\n|--:|---|--:|--:|--:|")
+    for size, side in itertools.product((512, 1024, 2048), ("weights", "input")):
+        kind, matrix = f"tensor<{size}x{size}xf32>", noise(size, size)
+        dot = "%y = stablehlo.dot_general %x0, %x1, contracting_dims = [1] x [0]"
+        body = [f"{dot} : ({kind}, {kind}) -> {kind}"]
+        if side == "weights":
+            body.insert(0, f'%x1 = stablehlo.constant dense<"0x{matrix.tobytes().hex()}"> : {kind}')
+        inputs = [kind] if side == "weights" else [kind, kind]
+        with Session(stablehlo(scratch / f"{side}{size}.mlir", inputs, kind, body)) as session:
+            call = session.bind({"arg0": matrix, "arg1": matrix}, 1)
             check(call())
-            ours, best = race([call, peak], 1)
+            ours, best = race([call, peak], 0.5)
         rate, limit = 2 * size**3 / ours / 1e9, peak() / best / 1e9
-        print(f"| {size} | {rate:.1f} | {limit:.1f} | {rate / limit:.0%} |")
+        print(f"| {size} | {side} | {rate:.1f} | {limit:.1f} | {rate / limit:.0%} |")
 
 
 def compare_jit(scratch: Path) -> None:
@@ -228,7 +232,7 @@ def compare_jit(scratch: Path) -> None:
     path = stablehlo(scratch / "chain.mlir", [kind, kind], "tensor<f32>", body)
     inputs = {"arg0": noise(10**6), "arg1": noise(10**6)[::-1]}
     with Session(path) as fused, Session(path, jit=False) as plain:
-        np.testing.assert_allclose(*(s.run(inputs)["result0"] for s in (fused, plain)), rtol=1e-5)
+        np.testing.assert_allclose(fused.run(inputs)["result0"], plain.run(inputs)["result0"], 1e-5)
         fast, slow = race([fused.bind(inputs, 1), plain.bind(inputs, 1)], 1)
     print(
         f"\nTen elementwise ops and a sum over a million floats, one thread: {1000 * fast:.3g} ms"
@@ -242,13 +246,8 @@ def compare_loading(model: Path) -> None:
     seconds = {}
     for rival, script in FIRST_RESULT.items():
         code = f"{start}{script}print(time.perf_counter() - start)"
-        command = [
-            sys.executable,
-            "-c",
-            code,
-            model.resolve(),
-            model.resolve().parent / "inputs_0.npz",
-        ]
+        folder = model.resolve()
+        command = [sys.executable, "-c", code, str(folder), str(folder.parent / "inputs_0.npz")]
         runs = [subprocess.check_output(command, cwd=Path(__file__).parent) for _ in range(2)]
         seconds[rival] = min(map(float, runs))
     ours, theirs = seconds.values()
@@ -263,9 +262,13 @@ def main() -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--seconds", type=float, default=0.5, help="how long to time each rival")
     parser.add_argument("--no-tensorflow", action="store_true", help="saves most of the time")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     parser.add_argument("--files", type=Path, help="a folder that keeps the converted files")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    if arguments.cpu_time:
+        global clock
+        clock, arguments.threads = time.process_time, [1]
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["LATHE_BIN"] = str(BIN)
 

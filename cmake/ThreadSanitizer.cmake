@@ -1,14 +1,17 @@
-# Instruments the code that runs on several threads. MLIR's archives are not instrumented, so there
-# is little to gain from the readers and rewrites, which would take far longer to build.
-file(GLOB_RECURSE concurrent lib/Support/*.cpp lib/Tensor/*.cpp lib/Kernels/*.cpp lib/Jit/*.cpp
-  lib/API/*.cpp lib/NN/Execute/*.cpp lib/NN/IR/Computation.cpp lib/NN/IR/Quantiz*.cpp)
+# Instruments the code that runs on several threads at once. Readers, rewrites and planners run alone
+# or under a lock, and would take far longer to build.
+file(GLOB_RECURSE concurrent lib/Support/*.cpp lib/Tensor/*.cpp lib/Kernels/*.cpp lib/Jit/*.cpp)
+foreach(name API/Bridge API/Model API/Session API/Tensor NN/Execute/Executor NN/Execute/Plan
+    NN/Execute/PlanControl NN/Execute/Program NN/Execute/Runner NN/IR/Computation)
+  list(APPEND concurrent ${PROJECT_SOURCE_DIR}/lib/${name}.cpp)
+endforeach()
 # Optimized, so that no call reaches another file's plain copy of an inline function.
 set_source_files_properties(${concurrent} DIRECTORY lib PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE ${concurrent} DIRECTORY lib APPEND PROPERTY COMPILE_OPTIONS -O1 -fsanitize=thread)
 target_compile_options(lathe-api-tests PRIVATE -O1 -fsanitize=thread)
 target_link_options(lathe-api-tests PRIVATE -fsanitize=thread)
-# One instruction set shows the same races as five.
+# One instruction set shows the same races as five, and instrumented tiles are slow to optimize.
 file(GLOB vector_kernels lib/Kernels/Vector/*.cpp)
 set_property(SOURCE ${vector_kernels} DIRECTORY lib APPEND PROPERTY COMPILE_OPTIONS
-  -DHWY_COMPILE_ONLY_STATIC)
+  -O0 -DHWY_COMPILE_ONLY_STATIC)

@@ -8,6 +8,9 @@ namespace {
 constexpr int64_t kLeastCompact = 1 << 16;
 /// With more scales than one for this many weights, little would be saved.
 constexpr int64_t kLeastBlock = 16;
+/// A gemm would pack the weights again for each block of this many rows, so they are packed first.
+constexpr int64_t kManyRows = 264;
+constexpr size_t kMostPackedAtOnce = 24 << 20;
 
 /// The depth over which a scale holds, or 0 if the weights should not stay quantized.
 int64_t compactDepth(const Product &product, const RightSides::Layout &layout) {
@@ -149,6 +152,19 @@ void RightSides::multiply(vector::Gemm &gemm, size_t part, Addresses at) const {
   gemm.pack = packNow;
   if (packed && !blockDepth)
     gemm.strips = packed.data<float>() + part * packed.shape()[1] * stripSize;
+  if (gemm.strips || gemm.rows <= kManyRows)
+    return vector::gemm(gemm);
+  const int64_t lanes = vector::lanes();
+  const int64_t count = vector::stripCount(layout.columns);
+  const size_t bytes = count * stripSize * sizeof(float);
+  if (bytes > kMostPackedAtOnce)
+    return vector::gemm(gemm);
+  const Scratch strips(bytes);
+  parallelFor(count, 16, [&](int64_t s, int64_t end) {
+    packNow(s * lanes, std::min(layout.columns, end * lanes) - s * lanes,
+            strips.as<float>() + s * stripSize);
+  });
+  gemm.strips = strips.as<float>();
   vector::gemm(gemm);
 }
 
