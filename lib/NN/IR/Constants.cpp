@@ -5,6 +5,8 @@
 #include "NN/IR/Quantization.h"
 #include "NN/IR/ShapeOps.h"
 #include "NN/IR/ShapeValues.h"
+#include "Tensor/Packing.h"
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/SetVector.h"
@@ -29,6 +31,17 @@ int64_t sizeOf(ValueRange values) {
 
 /// Dense attributes cannot have a quantized element type.
 bool canBeDense(Type type) { return !isQuantized(type); }
+
+/// The width of the numbers if `bytes` hold several of them in each byte, and otherwise 0. Such a
+/// weight stays packed in its file, and is unpacked on each access.
+unsigned packedBits(mlir::ShapedType type, StringRef bytes) {
+  auto element = dyn_cast<mlir::quant::QuantizedType>(type.getElementType());
+  const unsigned bits = element ? element.getStorageTypeIntegralWidth() : 0;
+  return (bits == 2 || bits == 4) && bytes.size() < type.getNumElements() &&
+                 bytes.size() == packedSize(type.getNumElements(), bits)
+             ? bits
+             : 0;
+}
 
 mlir::ElementsAttr toBlob(mlir::ShapedType type, const Bytes &bytes) {
   mlir::AsmResourceBlob blob = mlir::UnmanagedAsmResourceBlob::allocateWithAlign(
@@ -142,6 +155,10 @@ mlir::ElementsAttr toAttribute(mlir::ShapedType type, const Tensor &tensor) {
 }
 
 mlir::ElementsAttr toAttribute(mlir::ShapedType type, const Bytes &bytes) {
+  if (const unsigned bits = packedBits(type, bytes.view))
+    return type.getNumElements() > kSmall
+               ? toBlob(type, bytes)
+               : toAttribute(type, unpackBits(dtypeOf(type), type.getShape(), bytes.view, bits));
   const auto width = static_cast<int64_t>(lathe::sizeOf(dtypeOf(type)));
   if (type.getNumElements() > kSmall && isNumeric(dtypeOf(type)) &&
       multiplyDims(type.getNumElements(), width) == bytes.view.size())
@@ -154,8 +171,11 @@ Tensor fromAttribute(mlir::ElementsAttr attribute) {
   const Dims shape = attribute.getShapedType().getShape();
   // The context owns the bytes, and outlives whatever runs in it.
   static const auto kContext = std::make_shared<int>();
-  if (auto blob = dyn_cast<mlir::DenseResourceElementsAttr>(attribute))
+  if (auto blob = dyn_cast<mlir::DenseResourceElementsAttr>(attribute)) {
+    if (const unsigned bits = packedBits(blob.getType(), blobBytes(blob)))
+      return unpackBits(dtype, shape, blobBytes(blob), bits);
     return Tensor::over(dtype, shape, {blobBytes(blob), kContext});
+  }
   auto dense = dyn_cast<mlir::DenseElementsAttr>(attribute);
   LATHE_REQUIRE(dense, "a constant is neither dense nor a resource");
   if (dense.empty())

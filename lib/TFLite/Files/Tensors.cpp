@@ -4,6 +4,7 @@
 #include "NN/IR/Quantization.h"
 #include "TFLite/Files/Strings.h"
 #include "TFLite/Operators.h"
+#include "Tensor/Packing.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/Endian.h"
@@ -14,7 +15,7 @@ namespace {
 using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
 
-/// A tensor type with several numbers in a byte, the first in the lowest bits.
+/// A tensor type with several numbers in a byte.
 struct Packed {
   int code;
   DType dtype;
@@ -36,32 +37,6 @@ const Packed *findPacked(Type type) {
            p.bits == element.getStorageTypeIntegralWidth();
   });
   return found == kPacked.end() ? nullptr : found;
-}
-
-uint64_t packedSize(const Packed &packed, int64_t count) {
-  return llvm::divideCeil(count, 8 / packed.bits);
-}
-
-Tensor unpack(const Packed &packed, Dims shape, StringRef bytes) {
-  LATHE_REQUIRE(bytes.size() == packedSize(packed, elementCount(shape)), "its ",
-                counted(bytes.size(), "byte"), " do not suit the shape ", show(shape));
-  Tensor result(packed.dtype, shape);
-  const unsigned spare = 8 - packed.bits;
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const uint64_t bit = i * packed.bits;
-    const auto top = static_cast<uint8_t>(bytes.bytes_begin()[bit / 8] << (spare - bit % 8));
-    result.mutableData<uint8_t>()[i] =
-        isSigned(packed.dtype) ? static_cast<int8_t>(top) >> spare : top >> spare;
-  }
-  return result;
-}
-
-Bytes pack(const Packed &packed, const Tensor &tensor) {
-  std::string bytes(packedSize(packed, tensor.size()), '\0');
-  auto *out = reinterpret_cast<uint8_t *>(bytes.data());
-  for (auto [i, number] : llvm::enumerate(tensor.values<uint8_t>()))
-    out[i * packed.bits / 8] |= (number & ((1U << packed.bits) - 1)) << (i * packed.bits % 8);
-  return Bytes::own(std::move(bytes));
 }
 
 Tensor tableAt(const TensorReader &reader, int64_t index) {
@@ -211,8 +186,9 @@ mlir::ElementsAttr TensorReader::elementsOf(const wire::Tensor &tensor,
       const Shape count{static_cast<int64_t>(bytes.view.size() / sizeOf(dtype))};
       return nn::toAttribute(nn::typeOf(context, {dtype, count}), bytes);
     }
-    if (packed)
-      return nn::toAttribute(type, unpack(*packed, type.getShape(), bytes.view));
+    LATHE_REQUIRE(!packed || bytes.view.size() == packedSize(type.getNumElements(), packed->bits),
+                  "its ", counted(bytes.view.size(), "byte"), " do not suit the shape ",
+                  show(type.getShape()));
     return dtype == DType::String
                ? nn::toAttribute(type, unpackStrings(type.getShape(), bytes.view))
                : nn::toAttribute(type, bytes);
@@ -227,14 +203,14 @@ int8_t storedTypeCodeOf(Type type) {
 Bytes packElements(Value constant) {
   const Tensor tensor = nn::constantValue(constant);
   if (const Packed *packed = findPacked(constant.getType()))
-    return pack(*packed, tensor);
+    return packBits(tensor, packed->bits).bytes();
   return tensor.dtype() == DType::String ? packStrings(tensor) : tensor.bytes();
 }
 
 uint64_t packedSizeOf(Value constant) {
   const int64_t count = elementCount(nn::shapeOf(constant));
   if (const Packed *packed = findPacked(constant.getType()))
-    return packedSize(*packed, count);
+    return packedSize(count, packed->bits);
   const DType dtype = nn::dtypeOf(constant);
   return dtype == DType::String ? packElements(constant).view.size() : count * sizeOf(dtype);
 }
