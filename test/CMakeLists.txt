@@ -17,3 +17,13 @@ target_precompile_headers(lathe-faulty REUSE_FROM LatheNN)
 # Only so that clang-tidy learns how to read it: a test builds it against the installed package.
 add_library(LatheConsumer OBJECT EXCLUDE_FROM_ALL API/consumer/main.cpp API/consumer/gradients.cpp)
 target_link_libraries(LatheConsumer PRIVATE LatheShared)
+
+# Other presets only compile it, as it needs libFuzzer's coverage to be of use.
+add_library(LatheFuzz OBJECT Fuzz/lathe-fuzz.cpp)
+target_link_libraries(LatheFuzz PUBLIC LatheDriver)
+target_precompile_headers(LatheFuzz REUSE_FROM LatheNN)
+if(LATHE_SANITIZE)
+  add_executable(lathe-fuzz)
+  target_link_libraries(lathe-fuzz PRIVATE LatheFuzz -fsanitize=fuzzer)
+  include(../cmake/Sanitize.cmake)
+endif()

@@ -2,6 +2,7 @@
 
 #include "NN/Import/Importer.h"
 #include "StableHLO/StableHLO.h"
+#include "Support/Nesting.h"
 #include "TensorFlow/Text/Adopt.h"
 #include "TensorFlow/Text/Syntax.h"
 #include "mlir/Parser/Parser.h"
@@ -50,6 +51,7 @@ private:
 } // namespace
 
 mlir::OwningOpRef<ModuleOp> parseMlirText(MLIRContext *context, StringRef file, bool verifies) {
+  requireShallow(file, kMaxMlirNesting);
   tf::loadTextDialects(context);
   std::string problem;
   const mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {

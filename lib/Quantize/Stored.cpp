@@ -1,10 +1,13 @@
 #include "Quantize/Stored.h"
 
+#include "Support/Nesting.h"
 #include "Support/Text.h"
 #include "llvm/Support/ConvertUTF.h"
 
 namespace lathe::quant {
 namespace {
+
+constexpr size_t kMaxNesting = 32;
 
 std::string asUtf8(StringRef text) {
   const ArrayRef<char> bytes(text.data(), text.size());
@@ -13,21 +16,6 @@ std::string asUtf8(StringRef text) {
     return converted;
   text.consume_front("\xef\xbb\xbf");
   return text.str();
-}
-
-/// LLVM's parser recurses.
-void checkNesting(StringRef text) {
-  constexpr int kDeepest = 32;
-  int depth = 0;
-  bool inString = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    i += inString && c == '\\' ? 1 : 0;
-    inString ^= c == '"';
-    if (!inString)
-      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-    LATHE_REQUIRE(depth <= kDeepest, "it is nested more than ", kDeepest, " deep");
-  }
 }
 
 } // namespace
@@ -40,7 +28,7 @@ bool looksLikeJson(StringRef text) {
 
 llvm::json::Object parseStored(StringRef text, StringRef format, int64_t version) {
   const std::string plain = asUtf8(text);
-  checkNesting(plain);
+  requireShallow(plain, kMaxNesting);
   llvm::Expected<llvm::json::Value> parsed = llvm::json::parse(plain);
   if (!parsed)
     fail("it is not valid JSON: ", llvm::toString(parsed.takeError()));

@@ -6,6 +6,7 @@
 #include "StableHLO/Lowering/Raising.h"
 #include "StableHLO/StableHLO.h"
 #include "StableHLO/State.h"
+#include "Support/Nesting.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -141,6 +142,7 @@ mlir::OwningOpRef<ModuleOp> parse(MLIRContext *context, const Bytes &file) {
     LATHE_REQUIRE(mlir::succeeded(mlir::verify(*edge)), "it is not valid StableHLO: ", problem);
   } else {
     text.consume_front("\xef\xbb\xbf");
+    requireShallow(text, kMaxMlirNesting);
     // The parser needs the text to end in a NUL.
     edge = mlir::parseSourceString<ModuleOp>(text.str(), context);
     LATHE_REQUIRE(edge, "it is not valid StableHLO: ", problem);

@@ -9,6 +9,9 @@ namespace {
 
 using namespace nn;
 
+/// Declaring a larger input takes a few bytes, and filling it could take all the memory there is.
+constexpr int64_t kMostGenerated = 1 << 28;
+
 /// A guess at the values that a model takes.
 struct Guess {
   double lowFloat, highFloat;
@@ -58,6 +61,8 @@ Tensor generate(Value input, Sizes sizes, const Guess &guess, std::mt19937_64 &r
       size = isBatch ? 2 + sizes.base / 64 : std::exchange(sizes.base, sizes.base + sizes.spread);
   }
   const int64_t count = elementCount(shape);
+  LATHE_REQUIRE(count <= kMostGenerated, "an input of the shape ", show(shape),
+                " is too large to generate");
   if (dtype == DType::String) {
     std::vector<std::string> words;
     std::generate_n(std::back_inserter(words), count,

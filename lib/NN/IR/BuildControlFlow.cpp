@@ -9,6 +9,9 @@
 namespace lathe::nn {
 namespace {
 
+/// A body is built again until its types settle, so each level at least doubles the work.
+constexpr int kMaxLoopNesting = 12;
+
 /// The type that covers both. Nothing can be said of an opaque op's untyped result.
 Type cover(Type a, Type b) {
   if (!findDType(a) || !findDType(b))
@@ -90,6 +93,9 @@ Values Builder::branch(Value condition, function_ref<Values()> then,
 
 Values Builder::loop(ValueRange initial, function_ref<Value(ValueRange)> condition,
                      function_ref<Values(ValueRange)> body) {
+  static thread_local int depth = 0;
+  LATHE_REQUIRE(depth < kMaxLoopNesting, "loops nest more than ", kMaxLoopNesting, " deep");
+  const llvm::SaveAndRestore nested(depth, depth + 1);
   llvm::SmallBitVector carried(initial.size());
   SmallVector<Type> types(initial.getTypes());
   while (true) {

@@ -3,14 +3,13 @@
 #include "NN/IR/Constants.h"
 #include "NN/IR/CoreOps.h"
 #include "NN/IR/Module.h"
+#include "NN/Import/Inlining.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace lathe::nn {
 namespace {
-
-constexpr size_t kMaxNesting = 200;
 
 bool isUntyped(Value value) { return value && !findDType(value.getType()); }
 
@@ -132,8 +131,10 @@ Values Importer::inlineRegion(Builder &b, mlir::Region &region, ValueRange argum
   LATHE_REQUIRE(arguments.size() == region.getNumArguments(), "a function of ",
                 counted(region.getNumArguments(), "argument"), " is given ", arguments.size());
   LATHE_REQUIRE(open.size() < kMaxNesting, "functions nest more than ", kMaxNesting, " deep");
-  if (open.empty())
+  if (open.empty()) {
+    requireInlinable(region, symbols);
     locals.clear();
+  }
   LATHE_REQUIRE(open.insert(&region).second, "a function calls itself; write it as a loop");
   const llvm::scope_exit close([&] { open.erase(&region); });
   const llvm::SaveAndRestore callerLocation(b.location);

@@ -21,11 +21,39 @@ bool refine(mlir::RewriterBase &rewriter, Value value, const Spec &spec) {
   return true;
 }
 
+/// Rules that undo each other are a bug, which must end soon in an error and not in a hang. They
+/// spin in one layer, so each has an allowance: for its own ops to expand, and to cross the graph.
+class Allowances {
+public:
+  void grant(FuncOp function) {
+    left.clear();
+    size = 0;
+    function.walk([&](Operation *op) {
+      left[op->getLoc()] += kPerOp;
+      ++size;
+    });
+  }
+
+  void spend(Location layer) {
+    LATHE_REQUIRE(--left[layer] + 30'000 + 10 * size > 0,
+                  "internal error: its rewrites do not settle");
+  }
+
+  [[nodiscard]] int64_t total() const { return 100'000 + kPerOp * size; }
+
+private:
+  static constexpr int64_t kPerOp = 1000;
+  llvm::DenseMap<Location, int64_t> left;
+  int64_t size = 0;
+};
+
 /// The one pattern class, since each costs compile time.
 class ApplyRules : public mlir::RewritePattern {
 public:
-  ApplyRules(MLIRContext *context, const Rules &rules, std::exception_ptr &failure)
-      : RewritePattern(MatchAnyOpTypeTag(), 1, context), rules(rules), failure(failure) {}
+  ApplyRules(MLIRContext *context, const Rules &rules, Allowances &allowances,
+             std::exception_ptr &failure)
+      : RewritePattern(MatchAnyOpTypeTag(), 1, context), rules(rules), allowances(allowances),
+        failure(failure) {}
 
   mlir::LogicalResult matchAndRewrite(Operation *op,
                                       mlir::PatternRewriter &rewriter) const override {
@@ -62,6 +90,7 @@ private:
       replacement = rules.apply(b, op);
     if (replacement.empty())
       return changed;
+    allowances.spend(op->getLoc());
     for (auto [result, value] : llvm::zip(op->getResults(), replacement))
       if (isa_and_nonnull<Computation>(value.getDefiningOp()))
         refine(rewriter, value, specOf(result));
@@ -70,6 +99,7 @@ private:
   }
 
   const Rules &rules;
+  Allowances &allowances;
   std::exception_ptr &failure;
 };
 
@@ -90,7 +120,8 @@ void rewrite(ModuleOp module, const Rules &rules) {
   MLIRContext *context = module.getContext();
   std::exception_ptr failure;
   mlir::RewritePatternSet patterns(context);
-  patterns.add<ApplyRules>(context, rules, failure);
+  Allowances allowances;
+  patterns.add<ApplyRules>(context, rules, allowances, failure);
   const mlir::FrozenRewritePatternSet frozen(std::move(patterns));
   mlir::GreedyRewriteConfig config;
   // A rule that waits for another user to go is only tried again in the next sweep.
@@ -98,10 +129,8 @@ void rewrite(ModuleOp module, const Rules &rules) {
   config.setUseTopDownTraversal().setRegionSimplificationLevel(
       mlir::GreedySimplifyRegionLevel::Disabled);
   for (FuncOp function : module.getOps<FuncOp>()) {
-    // Rules that undo each other are a bug, which must end in an error and not in a hang.
-    int64_t size = 0;
-    function.walk([&](Operation *) { ++size; });
-    config.setMaxNumRewrites(100'000 + 1000 * size);
+    allowances.grant(function);
+    config.setMaxNumRewrites(allowances.total());
     for (bool merged = true; merged;) {
       const bool settled = mlir::succeeded(mlir::applyPatternsGreedily(function, frozen, config));
       if (failure)

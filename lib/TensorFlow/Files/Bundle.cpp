@@ -7,6 +7,7 @@
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/Format.h"
 
+#include <set>
 #include <snappy.h>
 
 namespace lathe::tf {
@@ -156,8 +157,20 @@ Bundle::Stored Bundle::locate(const std::string &key) {
 
 Tensor Bundle::assemble(const std::string &key, const wire::BundleEntryProto &whole) {
   const Spec spec{dtypeOf(whole.dtype()), shapeOf(whole.shape())};
-  Tensor result = Tensor::zeros(spec.dtype, spec.dims());
+  // Before any memory is taken, the shards must be seen to hold as much as the index declares.
   int64_t covered = 0;
+  std::set<std::string> seen;
+  for (const auto &slice : whole.slices()) {
+    const Stored stored = locate(sliceKey(key, slice));
+    const int64_t count = elementCount(stored.entry.spec.dims());
+    LATHE_REQUIRE(count <= stored.entry.bytes.view.size() &&
+                      seen.insert(sliceKey(key, slice)).second,
+                  "a slice of ", quote(key), " is damaged");
+    covered += count;
+  }
+  LATHE_REQUIRE(covered == elementCount(spec.dims()), "the slices of ", quote(key),
+                " do not cover it");
+  Tensor result = Tensor::zeros(spec.dtype, spec.dims());
   for (const auto &slice : whole.slices()) {
     Stored stored = locate(sliceKey(key, slice));
     stored.check();
@@ -175,9 +188,7 @@ Tensor Bundle::assemble(const std::string &key, const wire::BundleEntryProto &wh
     kernels::writeBox(result, piece, begin);
     if (spec.dtype == DType::String)
       result.retain(piece);
-    covered += piece.size();
   }
-  LATHE_REQUIRE(covered == result.size(), "the slices of ", quote(key), " do not cover it");
   return result;
 }
 

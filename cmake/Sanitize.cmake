@@ -1,0 +1,21 @@
+# Fits every target to the flags of the `sanitize` preset, once all are declared.
+function(lathe_instrument folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    # ASan finds the C++ runtime's `throw` only in the shared library.
+    get_target_property(options ${target} LINK_OPTIONS)
+    if(options)
+      list(REMOVE_ITEM options -static-libstdc++ -static-libgcc)
+      set_target_properties(${target} PROPERTIES LINK_OPTIONS "${options}")
+    endif()
+    # Kernels branch on data and not on the file's structure, so they only slow a fuzzer down.
+    if(target STREQUAL LatheKernels)
+      target_compile_options(${target} PRIVATE -O0 -fno-sanitize=fuzzer-no-link)
+    endif()
+  endforeach()
+  get_directory_property(folders DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(inner IN LISTS folders)
+    lathe_instrument(${inner})
+  endforeach()
+endfunction()
+cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL lathe_instrument ${CMAKE_SOURCE_DIR})

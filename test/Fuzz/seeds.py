@@ -1,0 +1,69 @@
+"""Writes small, valid files for each parser, and the models that the others are read with."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from harness import ROOT, as_runs, freeze, lathe, normal, save
+
+X = normal(2, 4)
+IMAGE = normal(1, 4, 4, 2)
+
+
+def loop(x):
+    steps = tf.TensorArray(tf.float32, 2, element_shape=[4])
+    _, steps = tf.while_loop(
+        lambda i, _: i < 2, lambda i, s: (i + 1, s.write(i, tf.gather(x, i) * 2)), (0, steps)
+    )
+    return tf.cond(x[0, 0] > 0, lambda: steps.stack(), lambda: -x)
+
+
+def layers(x):
+    y = tf.nn.relu(tf.nn.conv2d(x, normal(2, 2, 2, 2), 1, "SAME") + normal(2))
+    return tf.image.resize(tf.nn.max_pool2d(y, 2, 2, "VALID"), [3, 3])
+
+
+def moves(x):
+    left, right = tf.split(tf.pad(x, [[1, 0], [0, 2]]), 2, axis=1)
+    return tf.gather(tf.concat([tf.transpose(left), right[::-1]], 0), tf.argmax(x, 1))
+
+
+GRAPHS = {
+    "dense": (lambda x: tf.nn.softmax(tf.tanh(x @ normal(4, 6)) @ normal(6, 3)), X),
+    "loop": (loop, X),
+    "layers": (layers, IMAGE),
+    "moves": (moves, X),
+}
+
+
+def write_seeds(fixtures: Path, corpora: dict[str, Path]):
+    for name, (function, x) in GRAPHS.items():
+        graph = corpora["graphdef"] / f"{name}.pb"
+        freeze(function, as_runs([x]), graph)
+        text = str(tf.compat.v1.GraphDef.FromString(graph.read_bytes()))
+        graph.with_suffix(".pbtxt").write_text(text)
+        lathe("convert", graph, "-o", corpora["tflite"] / f"{name}.tflite")
+        lathe("convert", graph, "-o", corpora["stablehlo-text"] / f"{name}.mlir", "--to=stablehlo")
+        lathe("convert", graph, "-o", corpora["stablehlo-bytecode"] / f"{name}.mlirbc")
+
+    dense, data = shutil.copy(corpora["graphdef"] / "dense.pb", fixtures), fixtures / "dense.npz"
+    np.savez(data, x0=normal(3, 2, 4))
+    lathe("calibrate", dense, "--calibration", data, "-o", corpora["statistics"] / "dense.json")
+    for mode in ("int8", "weight-int4"):
+        flags = ["--quantize", mode, "--min-elements", 1, "--calibration", data]
+        lathe("convert", dense, "-o", corpora["tflite"] / f"{mode}.tflite", *flags)
+    shutil.copy(ROOT / "test/Quantize/stored/recipe-1.json", corpora["recipe"])
+
+    np.savez(corpora["npz"] / "plain.npz", x0=X, words=np.array(["é"]))
+    np.savez_compressed(corpora["npz"] / "compressed.npz", x0=X)
+    np.save(corpora["npz"] / "columns.npy", np.asfortranarray(X.astype(">f8")))
+
+    weights, word = tf.Variable(normal(4, 3)), tf.Variable(["a", "bc"])
+    model = fixtures / "saved_model"
+    save(lambda x: (x @ weights, word.read_value()), as_runs([X]), [weights, word], str(model))
+    shutil.copy(model / "saved_model.pb", corpora["savedmodel"])
+    shutil.copy(model / "variables/variables.index", corpora["bundle"])
+    for form in ("zip", "tar", "gztar"):
+        shutil.make_archive(str(corpora["archive"] / form), form, model)
