@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 VENV := .venv/bin
 export LATHE_BIN := $(CURDIR)/$(BUILD)/bin
 
-.PHONY: all demo python wheel test tsan lint format benchmark lathe clean
+.PHONY: all demo python wheel test tsan sanitize fuzz lint format benchmark lathe clean
 
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) -j $(JOBS)
@@ -32,12 +32,27 @@ test: python build/.test-packages
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
-	$(VENV)/pytest -q -n $(JOBS)
+	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS)
 
 tsan: build/.packages
 	cmake --preset tsan
 	cmake --build build/tsan -j $(JOBS) --target lathe-api-tests
 	build/tsan/bin/lathe-api-tests --gtest_brief=1
+
+# Python loads the instrumented library, so it must start with ASan's runtime. MLIR's allocator is
+# only partly instrumented, so its poisoning would raise false alarms.
+sanitize: export ASAN_OPTIONS := abort_on_error=1:allocator_may_return_null=1:allow_user_poisoning=0:detect_leaks=0:detect_odr_violation=0
+sanitize: export UBSAN_OPTIONS := abort_on_error=1:print_stacktrace=1
+sanitize: build/.packages
+	$(MAKE) test PRESET=sanitize \
+	  PYTEST_ENV=LD_PRELOAD=$$(clang-22 -print-file-name=libclang_rt.asan-$$(uname -m).so):libstdc++.so.6
+
+FUZZ_SECONDS ?= 600
+fuzz: build/.packages $(VENV)/.installed
+	cmake --preset sanitize
+	cmake --build build/sanitize -j $(JOBS) --target lathe lathe-fuzz
+	LATHE_BIN=$(CURDIR)/build/sanitize/bin ASAN_OPTIONS=allow_user_poisoning=0:detect_leaks=0 \
+	  $(VENV)/python test/Fuzz/fuzz.py build/sanitize --seconds $(FUZZ_SECONDS) $(if $(PARSERS),--parsers $(PARSERS))
 
 lint: python
 	scripts/lint $(BUILD)

@@ -1,13 +1,18 @@
 # Fits every target to the flags of the `sanitize` preset, once all are declared.
+execute_process(
+  COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+  OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+cmake_path(GET runtime PARENT_PATH folder)
+set(LATHE_SANITIZER_FOLDER ${folder} CACHE INTERNAL "")
+
 function(lathe_instrument folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
-    # ASan finds the C++ runtime's `throw` only in the shared library.
-    get_target_property(options ${target} LINK_OPTIONS)
-    if(options)
-      list(REMOVE_ITEM options -static-libstdc++ -static-libgcc)
-      set_target_properties(${target} PROPERTIES LINK_OPTIONS "${options}")
-    endif()
+    # Both runtimes are shared: Python preloads ASan's, which finds `throw` only in a shared library.
+    get_property(options TARGET ${target} PROPERTY LINK_OPTIONS)
+    list(REMOVE_ITEM options -static-libstdc++ -static-libgcc)
+    list(APPEND options -shared-libsan -Wl,-rpath,${LATHE_SANITIZER_FOLDER})
+    set_target_properties(${target} PROPERTIES LINK_OPTIONS "${options}")
     # Kernels branch on data and not on the file's structure, so they only slow a fuzzer down.
     if(target STREQUAL LatheKernels)
       target_compile_options(${target} PRIVATE -O0 -fno-sanitize=fuzzer-no-link)

@@ -2,6 +2,7 @@
 
 #include "Driver/Flags.h"
 #include "Driver/Mlir.h"
+#include "Driver/Overwrite.h"
 #include "Driver/Report/Report.h"
 #include "NN/IR/Constants.h"
 #include "NN/IR/Module.h"
@@ -131,6 +132,18 @@ std::string reportPathOf(const ConvertOptions &options) {
   return options.reportFile;
 }
 
+void protectInputs(const ConvertOptions &options) {
+  const QuantizeOptions &quantization = options.quantization;
+  auto inputs = llvm::to_vector_of<std::string>(llvm::concat<const std::string>(
+      options.verification.dataFiles, quantization.calibration.paths, quantization.evalPaths,
+      options.selection.opLibraries));
+  // A recipe may be written back to where it was read.
+  refuseToOverwrite(recipePathOf(options), options.model, inputs);
+  inputs.push_back(quantization.recipeFile);
+  for (const std::string &output : {options.output, options.reportFile})
+    refuseToOverwrite(output, options.model, inputs);
+}
+
 /// One line for each cause, with its layers.
 std::vector<std::string> describeFallbacks(ArrayRef<nn::Blocker> fallbacks) {
   std::map<std::string, std::vector<std::string>> layersByCause;
@@ -173,6 +186,7 @@ ConvertReport convert(const ConvertOptions &options) {
   const std::optional<quant::Recipe> recipe = recipeOf(options.quantization);
   if (recipe)
     checkQuantization(*recipe, options);
+  protectInputs(options);
   Workspace workspace;
   notify(options.progress, "reading");
   const LoadedModel source =
@@ -185,7 +199,9 @@ ConvertReport convert(const ConvertOptions &options) {
   if (!recipePathOf(options).empty())
     recipeFile.emplace(recipePathOf(options));
   mlir::OwningOpRef<ModuleOp> module = source.module.get().clone();
-  optimize(*module, source.format, recipe && recipe->hasIntegerActivations(), options);
+  within(quote(options.model), [&] {
+    optimize(*module, source.format, recipe && recipe->hasIntegerActivations(), options);
+  });
 
   // A lossy file is held to the quantized graph, and that graph is measured against the source.
   std::optional<Compressed> lossy;
@@ -200,7 +216,8 @@ ConvertReport convert(const ConvertOptions &options) {
     verification.dataFiles.clear();
     verification.inputs = lossy->inputs;
   }
-  const Written made = write(std::move(module), options, format, file);
+  const Written made =
+      within(quote(options.model), [&] { return write(std::move(module), options, format, file); });
   LATHE_REQUIRE(!options.strict || workspace.warnings.empty(), "--strict does not allow this:\n  ",
                 llvm::join(workspace.warnings, "\n  "));
 
@@ -238,6 +255,7 @@ ConvertReport convert(const ConvertOptions &options) {
 CalibrateReport calibrate(const ConvertOptions &options) {
   if (options.quantization.calibration.paths.empty())
     misuse("give the data, or the statistics to merge, with --calibration");
+  protectInputs(options);
   Workspace workspace;
   const LoadedModel source = loadModel(workspace, options.model, options.selection);
   AtomicFile file(options.output);

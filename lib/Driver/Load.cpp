@@ -13,8 +13,10 @@
 #include "TensorFlow/Operators.h"
 #include "TensorFlow/TensorFlow.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
+#include "llvm/Support/ErrorHandling.h"
 
 #include <filesystem>
+#include <mutex>
 
 namespace lathe {
 namespace {
@@ -45,6 +47,21 @@ void readTFLite(MLIRContext *context, const Bytes &file, const nn::Selection &se
   tfl::carryMetadata(*edge, *model.module, selection);
 }
 
+/// LLVM's containers abort the process when a size from a file is too large for them. The handlers
+/// are those of our own, hidden copy of LLVM.
+void throwInsteadOfAborting() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::install_bad_alloc_error_handler(
+        [](void *, const char *, bool) { fail("it needs more memory than there is"); });
+    llvm::install_fatal_error_handler([](void *, const char *cause, bool) {
+      fail(StringRef(cause).starts_with("SmallVector") ? "a size in it is too large: "
+                                                       : "internal error: ",
+           cause);
+    });
+  });
+}
+
 } // namespace
 
 void registerDialects(mlir::DialectRegistry &registry) {
@@ -54,6 +71,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
 }
 
 Workspace::Workspace() : context(MLIRContext::Threading::DISABLED) {
+  throwInsteadOfAborting();
   mlir::DialectRegistry registry;
   registerDialects(registry);
   context.appendDialectRegistry(registry);

@@ -1,4 +1,5 @@
 #include "Driver/Data.h"
+#include "Driver/Overwrite.h"
 #include "NN/Execute/Executor.h"
 #include "Tensor/Numpy.h"
 #include "lathe/Printing.h"
@@ -24,6 +25,8 @@ public:
   void run(bool printsJson) override {
     if (!dataFiles.empty() && dataFiles.size() != results.size())
       misuse("give one -o for each --data");
+    for (const std::string &result : results)
+      refuseToOverwrite(result, path, dataFiles);
     Workspace workspace;
     const LoadedModel model = loadRunnable(workspace, path, selection);
     printWarnings(workspace.warnings);
