@@ -2,6 +2,7 @@
 
 #include "Kernels/Movement.h"
 #include "NN/IR/CoreOps.h"
+#include "NN/IR/Expression.h"
 #include "NN/IR/Quantization.h"
 #include "NN/IR/ShapeOps.h"
 #include "NN/IR/ShapeValues.h"
@@ -60,10 +61,11 @@ StringRef blobBytes(mlir::DenseResourceElementsAttr attribute) {
   return {data.data(), data.size()};
 }
 
-/// The ops behind a constant, each after its operands.
-SmallVector<Operation *> expressionOf(Value value) {
+} // namespace
+
+SmallVector<Operation *> expressionOf(Value constant) {
   llvm::SmallSetVector<Operation *, 8> ordered;
-  SmallVector<Operation *> stack{value.getDefiningOp()};
+  SmallVector<Operation *> stack{constant.getDefiningOp()};
   while (!stack.empty()) {
     const size_t depth = stack.size();
     Operation *op = stack.back();
@@ -75,8 +77,6 @@ SmallVector<Operation *> expressionOf(Value value) {
   }
   return {ordered.begin(), ordered.end()};
 }
-
-} // namespace
 
 bool isPending(Operation *op) { return op->getDiscardableAttr(kPending) != nullptr; }
 

@@ -26,8 +26,8 @@ bool ignoresSign(Operation *op) {
 }
 
 bool holdsFloat32s(Value x) {
-  if (isa_and_nonnull<ReshapeOp, ExpandDimsOp, SqueezeOp>(x.getDefiningOp()))
-    return holdsFloat32s(x.getDefiningOp()->getOperand(0));
+  while (isa_and_nonnull<ReshapeOp, ExpandDimsOp, SqueezeOp>(x.getDefiningOp()))
+    x = x.getDefiningOp()->getOperand(0);
   if (auto cast = x.getDefiningOp<CastOp>())
     return dtypeOf(cast.getInput()) == DType::F32 || sizeOf(dtypeOf(cast.getInput())) < 4;
   const std::optional<double> number = uniformValue(x);

@@ -38,13 +38,14 @@ Values dropReinterpreting(Builder &, QuantizedOp op) {
 }
 
 /// The unit in which a product of quantized operands, with its bias, comes out; none if unknown.
-std::vector<float> unitsOf(Value y) {
-  for (Operation *op = y.getDefiningOp(); op; op = op->getOperand(0).getDefiningOp()) {
+std::vector<float> unitsOf(Value y, int steps = 12) {
+  for (Operation *op = y.getDefiningOp(); op && steps-- > 0;
+       op = op->getOperand(0).getDefiningOp()) {
     if (const Value stored = storedBehind(op->getResult(0)))
       return parametersOf(stored).scales;
     if (Layer(op)) {
-      const std::vector<float> input = unitsOf(op->getOperand(0));
-      std::vector<float> units = unitsOf(op->getOperand(1));
+      const std::vector<float> input = unitsOf(op->getOperand(0), steps);
+      std::vector<float> units = unitsOf(op->getOperand(1), steps);
       for (float &unit : units)
         unit *= input.size() == 1 ? input[0] : NAN;
       return units;

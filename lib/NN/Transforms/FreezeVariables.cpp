@@ -1,3 +1,4 @@
+#include "NN/IR/Expression.h"
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
 #include "NN/Transforms/Carried.h"
@@ -157,11 +158,9 @@ private:
 };
 
 Value copyConstant(mlir::OpBuilder &ops, Value constant, mlir::IRMapping &copies) {
-  if (!copies.contains(constant)) {
-    for (const Value operand : constant.getDefiningOp()->getOperands())
-      copyConstant(ops, operand, copies);
-    ops.clone(*constant.getDefiningOp(), copies);
-  }
+  for (Operation *op : expressionOf(constant))
+    if (!copies.contains(op->getResult(0)))
+      ops.clone(*op, copies);
   return copies.lookup(constant);
 }
 

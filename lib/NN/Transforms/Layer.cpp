@@ -1,5 +1,7 @@
 #include "NN/Transforms/Layer.h"
 
+#include "NN/IR/Expression.h"
+
 namespace lathe::nn {
 
 Layer::Layer(Operation *op)
@@ -35,13 +37,11 @@ void Layer::setParameters(mlir::RewriterBase &rewriter, Value weights, Value bia
 }
 
 Value hoistConstant(Builder &b, Value constant) {
-  Operation *op = constant.getDefiningOp();
   Operation *here = &*b.ops.getInsertionPoint();
-  if (op->getBlock() == here->getBlock() && here->isBeforeInBlock(op)) {
-    for (const Value operand : op->getOperands())
-      hoistConstant(b, operand);
+  for (Operation *op : llvm::filter_to_vector(expressionOf(constant), [&](Operation *part) {
+         return part->getBlock() == here->getBlock() && here->isBeforeInBlock(part);
+       }))
     op->moveBefore(here);
-  }
   return constant;
 }
 

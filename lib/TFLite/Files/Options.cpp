@@ -86,7 +86,7 @@ void readOptions(const Operator &row, const wire::Operator &stored, flatbuffers:
 }
 
 flatbuffers::Offset<wire::Options> writeOptions(const Operator &row, Operation *op,
-                                                ArrayRef<FuncOp> subgraphs,
+                                                const SubgraphIndices &subgraphs,
                                                 flatbuffers::FlatBufferBuilder &builder) {
   if (row.optionsType == 0)
     return {};
@@ -116,11 +116,7 @@ flatbuffers::Offset<wire::Options> writeOptions(const Operator &row, Operation *
     else if (auto number = dyn_cast<mlir::FloatAttr>(value))
       builder.AddElement<float>(slotOf(index), number.getValue().convertToFloat(), 0);
     else if (auto symbol = dyn_cast<mlir::FlatSymbolRefAttr>(value))
-      builder.AddElement<int32_t>(
-          slotOf(index),
-          llvm::find_if(subgraphs, [&](FuncOp f) { return f.getName() == symbol.getValue(); }) -
-              subgraphs.begin(),
-          0);
+      builder.AddElement<int32_t>(slotOf(index), subgraphs.lookup(symbol.getValue()), 0);
     else if (option.type == Option::Type::Byte)
       addInteger(int8_t{});
     else if (option.type == Option::Type::Long)

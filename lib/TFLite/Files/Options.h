@@ -13,8 +13,11 @@ constexpr const char *kWriterName = "Tensorlathe";
 void readOptions(const Operator &row, const wire::Operator &stored, flatbuffers::Verifier &verifier,
                  ArrayRef<FuncOp> subgraphs, mlir::OperationState &op);
 
+/// The place of each subgraph, by its name.
+using SubgraphIndices = llvm::StringMap<int32_t>;
+
 flatbuffers::Offset<wire::Options> writeOptions(const Operator &row, Operation *op,
-                                                ArrayRef<FuncOp> subgraphs,
+                                                const SubgraphIndices &subgraphs,
                                                 flatbuffers::FlatBufferBuilder &builder);
 
 } // namespace lathe::tfl

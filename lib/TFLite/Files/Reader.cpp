@@ -22,13 +22,18 @@ std::string nameOf(const wire::Model &model, const wire::Operator &stored) {
                                 : cat("builtin_", builtin);
 }
 
+/// Tables can be shared, so without a limit a small file could stand for billions of operators.
+flatbuffers::Verifier verifierOf(StringRef file) {
+  const auto size = static_cast<flatbuffers::uoffset_t>(
+      std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+  return {file.bytes_begin(), size, /*max_depth=*/64, /*max_tables=*/size};
+}
+
 class Reader {
 public:
   Reader(MLIRContext *context, const Bytes &file)
       : file(file), module(ModuleOp::create(mlir::UnknownLoc::get(context))), ops(context),
-        verifier(file.view.bytes_begin(),
-                 std::min<size_t>(file.view.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1), 64,
-                 UINT32_MAX) {}
+        verifier(verifierOf(file.view)) {}
 
   mlir::OwningOpRef<ModuleOp> read() {
     LATHE_REQUIRE(wire::VerifyModelBuffer(verifier), "it is damaged or cut short");

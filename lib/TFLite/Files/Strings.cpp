@@ -21,8 +21,11 @@ Tensor unpackStrings(Dims shape, StringRef buffer) {
     return llvm::support::endian::read32le(buffer.data() + 4 * index);
   };
   std::vector<std::string> strings;
-  for (size_t i = 0; i < word(0); ++i)
+  for (size_t i = 0; i < word(0); ++i) {
+    LATHE_REQUIRE(word(i + 1) <= word(i + 2) && word(i + 2) <= buffer.size(),
+                  "a string tensor is damaged");
     strings.emplace_back(buffer.slice(word(i + 1), word(i + 2)));
+  }
   return Tensor::ofStrings(shape, std::move(strings));
 }
 

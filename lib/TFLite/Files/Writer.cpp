@@ -28,8 +28,10 @@ class Writer {
 public:
   explicit Writer(ModuleOp module)
       : module(module), subgraphs(nn::signaturesOf(module)), signatureCount(subgraphs.size()) {
-    for (const FuncOp function : module.getOps<FuncOp>())
-      if (!llvm::is_contained(subgraphs, function))
+    for (auto [index, function] : llvm::enumerate(subgraphs))
+      subgraphIndices[function.getName()] = static_cast<int32_t>(index);
+    for (FuncOp function : module.getOps<FuncOp>())
+      if (subgraphIndices.try_emplace(function.getName(), subgraphs.size()).second)
         subgraphs.push_back(function);
   }
 
@@ -173,7 +175,7 @@ private:
     const auto storedOutputs = builder.CreateVector(outputs);
     const auto storedIntermediates =
         intermediates.empty() ? 0 : builder.CreateVector(intermediates);
-    const auto options = row ? writeOptions(*row, op, subgraphs, builder) : 0;
+    const auto options = row ? writeOptions(*row, op, subgraphIndices, builder) : 0;
     auto custom = op->getAttrOfType<mlir::StringAttr>(kCustomOptions);
     const auto storedCustom = custom && !custom.empty() ? alignedBytes(custom) : 0;
     wire::OperatorBuilder stored(builder);
@@ -259,6 +261,7 @@ private:
   ModuleOp module;
   flatbuffers::FlatBufferBuilder builder;
   SmallVector<FuncOp> subgraphs;
+  SubgraphIndices subgraphIndices;
   size_t signatureCount;
   std::vector<Offset<wire::SignatureDef>> signatures;
   /// The version of each builtin code and custom name that is used.
