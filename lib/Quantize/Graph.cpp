@@ -10,6 +10,10 @@ using namespace nn;
 
 bool isFloat32(Value value) { return value && mlir::getElementTypeOrSelf(value).isF32(); }
 
+bool touchesFloats(Operation *op) {
+  return llvm::any_of(op->getOperands(), isFloat32) || llvm::any_of(op->getResults(), isFloat32);
+}
+
 Layer weightedLayer(Operation *op) {
   const Layer layer(op);
   const bool fits = layer && isFloat32(layer.weights()) && isConstant(layer.weights()) &&

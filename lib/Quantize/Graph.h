@@ -6,6 +6,7 @@
 namespace lathe::quant {
 
 bool isFloat32(Value value);
+bool touchesFloats(Operation *op);
 
 /// `op` as a layer, if its weights are a float32 constant and its bias, if any, is constant.
 nn::Layer weightedLayer(Operation *op);

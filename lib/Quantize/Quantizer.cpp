@@ -64,7 +64,7 @@ StringRef explain(Outcome::Obstacle obstacle) {
   case Outcome::Obstacle::NoForm:
     return "the target has no quantized form of it";
   case Outcome::Obstacle::NoRange:
-    return "no calibration sample reached it";
+    return "no calibration sample reached it, or its values reach 1e9";
   default:
     return "the recipe or its neighbours leave it float";
   }

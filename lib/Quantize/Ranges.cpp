@@ -22,6 +22,8 @@ Interval clampedTo(Interval range, Interval bounds) {
           std::clamp(range.high, bounds.low, bounds.high)};
 }
 
+bool isEndless(Interval range) { return std::max(-range.low, range.high) >= kEndless; }
+
 std::optional<Interval> rangeOfConstant(Value value) {
   if (!isConstant(value) || elementsOf(value) == 0)
     return std::nullopt;
@@ -132,7 +134,7 @@ std::optional<Ranges::Choice> Ranges::chooseForAll(ValueRange values) const {
       wide = hull(wide, *range);
     }
   }
-  if (!seen)
+  if (!seen || isEndless(narrow))
     return std::nullopt;
   return Choice{spanning(narrow, DType::I8),
                 spanning({wide.low * kHeadroom, wide.high * kHeadroom}, DType::I16)};
@@ -190,7 +192,7 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
   const Summary *summary = knowledge.find(value);
   if (wish && wish->isTrained && (!summary || value.hasOneUse()))
     return wish;
-  if (!summary)
+  if (!summary || isEndless(clampedTo({summary->low, summary->high}, needed)))
     return std::nullopt;
 
   Function then;

@@ -5,6 +5,7 @@
 #include "NN/IR/Quantization.h"
 #include "Quantize/Graph.h"
 #include "Quantize/IntegerOps.h"
+#include "Quantize/Plan.h"
 #include "Quantize/WeightOps.h"
 
 namespace lathe::quant {
@@ -12,13 +13,8 @@ namespace {
 
 using namespace nn;
 using Obstacle = Outcome::Obstacle;
-using Storage = std::optional<DType>;
 /// For each operand or result of a region; nothing for one that is not quantized.
 using Forms = SmallVector<std::optional<Quantization>>;
-
-bool touchesFloats(Operation *op) {
-  return llvm::any_of(op->getOperands(), isFloat32) || llvm::any_of(op->getResults(), isFloat32);
-}
 
 Quantization asUnsigned(Quantization numbers) {
   numbers = {DType::U8, 0, UINT8_MAX, {}, numbers.scales, {numbers.zeroPoint() - INT8_MIN}};
@@ -29,10 +25,14 @@ class Translator {
 public:
   Translator(ModuleOp prepared, const Recipe &recipe, const Target &target, const Ranges &ranges,
              Weights &weights)
-      : prepared(prepared), recipe(recipe), d(prepared.getContext(), target, ranges, weights) {}
+      : prepared(prepared), recipe(recipe), plan(prepared, recipe, target, ranges),
+        d(prepared.getContext(), target, ranges, weights) {}
 
   Quantized run() {
-    plan();
+    prepared.walk([&](ReadVariableOp read) {
+      if (!specOf(read).isStatic())
+        floatVariables.insert(read.getVariable());
+    });
     result.module = cast<ModuleOp>(prepared->cloneWithoutRegions());
     d.ops.createBlock(&result.module->getBodyRegion());
     for (Operation &op : *prepared.getBody()) {
@@ -54,57 +54,18 @@ public:
   }
 
 private:
-  Storage askedOf(Operation *op) { return storageOf(recipe.modeOf(layerOf(op))); }
-
-  /// The widths in which ops would compute. An op that only moves elements would round floats just
-  /// if all that follow it want integers.
-  void plan() {
-    SmallVector<Operation *> ops;
-    prepared.walk([&](ReadVariableOp read) {
-      if (!specOf(read).isStatic())
-        floatVariables.insert(read.getVariable());
-    });
-    prepared.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
-    const bool takesIntegers = recipe.integerOnly || recipe.hasIntegerPorts();
-    for (Operation *op : llvm::reverse(ops)) {
-      if (isConstant(op) || !touchesFloats(op) || !askedOf(op))
-        continue;
-      if (isa<WhileOp, IfOp, YieldOp, ReadVariableOp, AssignVariableOp>(op)) {
-        widths[op] = askedOf(op);
-        continue;
-      }
-      Storage width = formFor(op, askedOf(op));
-      if (width && onlyMovesElements(op) && !isLookup(op)) {
-        Storage wanted;
-        for (Operation *user : op->getUsers())
-          wanted = std::max(wanted, widths.lookup(user));
-        const bool allWant = !op->use_empty() && isFloat32(op->getResult(0)) &&
-                             llvm::all_of(op->getUsers(), [&](Operation *user) {
-                               return widths.lookup(user) || isa<ShapeOp>(user);
-                             });
-        width = allWant || takesIntegers ? formFor(op, wanted ? wanted : width) : std::nullopt;
-      }
-      widths[op] = width;
-    }
-  }
-
-  Storage formFor(Operation *op, Storage wanted) {
-    if (!wanted || hasIntegerForm(op, *wanted, d.target))
-      return wanted;
-    return recipe.integerOnly && wanted == DType::I16 ? formFor(op, DType::I8) : std::nullopt;
-  }
-
   /// An op that only moves elements keeps the width in which they come.
   Storage widthOf(Operation *op) {
     Storage widest;
     for (const Value operand : op->getOperands())
       if (isFloat32(operand) && isQuantized(d.made(operand)))
         widest = std::max<Storage>(widest, dtypeOf(d.made(operand)));
-    if (!widest || !askedOf(op) || !onlyMovesElements(op))
-      return widths.lookup(op);
-    return formFor(op, llvm::count_if(op->getOperands(), isFloat32) > 1 && !isa<PadOp>(op)
-                           ? std::max(widest, askedOf(op))
-                           : widest);
+    if (!widest || !plan.askedOf(op) || !onlyMovesElements(op) ||
+        (plan.keepsFloat(op) && llvm::count_if(op->getOperands(), isFloat32) > 1))
+      return plan.widthOf(op);
+    return plan.formFor(op, llvm::count_if(op->getOperands(), isFloat32) > 1 && !isa<PadOp>(op)
+                                ? std::max(widest, plan.askedOf(op))
+                                : widest);
   }
 
   void translateFunction(FuncOp old) {
@@ -164,7 +125,7 @@ private:
       made = buildInIntegers(d, op, *width);
       outcome = {width == DType::I8 ? Mode::Int8 : Mode::Int16x8, Obstacle::NoRange};
     } else if (storageOf(mode)) {
-      outcome.obstacle = formFor(op, storageOf(mode)) ? Obstacle::None : Obstacle::NoForm;
+      outcome.obstacle = plan.formFor(op, storageOf(mode)) ? Obstacle::None : Obstacle::NoForm;
     } else if (const int64_t count = mode == Mode::Float ? 0 : weightCountOf(op, mode)) {
       if (count >= recipe.minElements)
         made = buildWithSmallWeights(d, op, mode, recipe);
@@ -186,10 +147,9 @@ private:
   Forms formsOf(Operation *op) {
     Forms forms;
     for (const mlir::OpResult value : op->getResults()) {
-      const Operation *maker =
+      Operation *maker =
           op->getRegion(1).front().back().getOperand(value.getResultNumber()).getDefiningOp();
-      const auto planned = widths.find(maker);
-      const bool staysFloat = !recipe.integerOnly && planned != widths.end() && !planned->second;
+      const bool staysFloat = !recipe.integerOnly && plan.isPlannedFloat(maker);
       const bool wasSeen =
           isFloat32(value) &&
           (isa<WhileOp>(op) || llvm::all_of(op->getRegions(), [&](mlir::Region &branch) {
@@ -197,8 +157,9 @@ private:
                  .of(branch.front().back().getOperand(value.getResultNumber()), DType::I8)
                  .has_value();
            }));
-      forms.push_back(wasSeen && askedOf(op) && !staysFloat ? d.ranges.of(value, *askedOf(op))
-                                                            : std::nullopt);
+      forms.push_back(wasSeen && plan.askedOf(op) && !staysFloat
+                          ? d.ranges.of(value, *plan.askedOf(op))
+                          : std::nullopt);
     }
     return forms;
   }
@@ -254,9 +215,9 @@ private:
 
   ModuleOp prepared;
   const Recipe &recipe;
+  const Plan plan;
   Draft d;
   Quantized result;
-  llvm::DenseMap<const Operation *, Storage> widths;
   llvm::StringSet<> floatVariables;
 };
 

@@ -88,7 +88,10 @@ def test_integer_form(name, mode):
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
 @pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.int32, np.int64])
 def test_whole_numbers_become_quantized_without_floats(dtype, mode):
-    inputs = [[np.abs(60 * x).clip(0, 250).round().astype(dtype)] for (x,) in draws((4, 16))]
+    inputs = [
+        [np.abs(60 * x).clip(0, 250).round().astype(dtype)]
+        for (x,) in draws((4, 16)) + draws((3, 16), count=1)
+    ]
     model = subject(lambda x: tf.cast(x, tf.float32) @ weights(16, 8), inputs)
     assert model.measure(mode, "--integer-only") > 35
     assert sum(kind == "FLOAT32" for kind, _, _ in tensors()) == 1

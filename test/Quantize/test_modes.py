@@ -121,6 +121,24 @@ def test_integer_only_lists_every_op_in_the_way():
     assert "'first'" in report["warnings"][0] and model.sqnr() > 25
 
 
+def test_arithmetic_on_positions_stays_float():
+    def function(x, place):
+        rows = x @ weights(8, 8)
+        place = tf.abs(tf.tanh(place)) * 299
+        below = tf.floor(place)
+        return tf.gather(rows, tf.cast(below, tf.int32)) * (place - below)[:, None]
+
+    assert subject(function, draws((300, 8), (40,))).measure("int8") > 30
+
+
+def test_fillers_do_not_set_a_range():
+    def function(x):
+        scores = x @ weights(8, 16)
+        return tf.math.top_k(tf.where(normal(16) > 0, scores, -np.inf), 3).values
+
+    assert subject(function, draws((4, 8))).measure("int8") > 30
+
+
 def recurrence(x):
     def step(i, state):
         return i + 1, tf.tanh(x[i] @ weights(32, 48) + state @ (weights(48, 48) / 2))

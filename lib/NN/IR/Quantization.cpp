@@ -118,11 +118,8 @@ Value dequantize(Builder &b, Value x) {
 }
 
 Value reinterpret(Builder &b, Value x, Type like) {
-  const mlir::DictionaryAttr none = b.ops.getDictionaryAttr({});
-  const Value shape = specOf(x).isStatic()
-                          ? b.ints(shapeOf(x))
-                          : wrap(b, ShapeOp::getOperationName(), none, x, b.type({DType::I32}))[0];
-  return wrap(b, ReshapeOp::getOperationName(), none, {x, shape}, like)[0];
+  return wrap(b, ReshapeOp::getOperationName(), b.ops.getDictionaryAttr({}), {x, b.shape(x)},
+              like)[0];
 }
 
 Values makeQuantized(Builder &b, Operation *op, ValueRange operands, mlir::TypeRange results,

@@ -76,7 +76,7 @@ void Summary::add(const Tensor &values, bool byChannel) {
   if (!range) {
     Tensor finite(DType::F32, values.shape());
     llvm::transform(numbers, finite.mutableData<float>(),
-                    [](float x) { return std::isfinite(x) ? x : 0; });
+                    [](float x) { return std::isnan(x) ? 0 : std::clamp(x, -kEndless, kEndless); });
     return add(finite, byChannel);
   }
   low = std::min(low, range->low);

@@ -9,6 +9,9 @@
 
 namespace lathe::quant {
 
+/// A value this large is a filler, such as the score of a box that was dropped. No range holds it.
+constexpr float kEndless = 1e9;
+
 /// Along a tensor's last axis.
 struct Channels {
   double rows = 0;
@@ -36,7 +39,7 @@ struct Summary {
 
   [[nodiscard]] bool empty() const { return low > high; }
   [[nodiscard]] float peak() const { return empty() ? 0 : std::max(-low, high); }
-  /// Takes float32. What is not finite counts as 0.
+  /// Takes float32. NaN counts as 0, and an infinity as kEndless.
   void add(const Tensor &values, bool byChannel);
   void merge(const Summary &other);
 };

@@ -1,0 +1,101 @@
+#include "Quantize/Plan.h"
+
+#include "NN/IR/FakeQuantization.h"
+#include "NN/IR/Quantization.h"
+#include "NN/Transforms/Match.h"
+#include "Quantize/Graph.h"
+#include "Quantize/IntegerOps.h"
+
+namespace lathe::quant {
+namespace {
+
+using namespace nn;
+
+bool onlyCarries(Operation *op) {
+  return isa<WhileOp, IfOp, YieldOp, ReadVariableOp, AssignVariableOp>(op);
+}
+
+/// Whether it turns floats into positions or choices, so that a small error can become a large one.
+bool decides(Operation *op) {
+  if (op->getNumResults() == 0 || llvm::none_of(op->getOperands(), isFloat32))
+    return false;
+  const Value y = op->getResult(0);
+  return matchUnary(y, Unary::Floor) || matchUnary(y, Unary::Ceil) || matchUnary(y, Unary::Round) ||
+         matchBinary(y, Binary::FloorDiv) || matchBinary(y, Binary::FloorMod) ||
+         (isa<CastOp>(op) && isInteger(dtypeOf(y))) || StringRef(describe(op)).contains("suppress");
+}
+
+/// Whether its integer kernel is a last resort.
+bool losesMuch(Operation *op, const Ranges &ranges) {
+  auto softmax = dyn_cast<SoftmaxOp>(op);
+  const std::optional<Quantization> wanted =
+      softmax && softmax.getLog() ? ranges.of(softmax, DType::I8) : std::nullopt;
+  return (wanted && rangeOf(*wanted).low < rangeOf(*fixedResultOf(op, DType::I8)).low) ||
+         (op->getNumResults() == 1 && matchBinary(op->getResult(0), Binary::Div));
+}
+
+} // namespace
+
+Plan::Plan(ModuleOp prepared, const Recipe &recipe, const Target &target, const Ranges &ranges)
+    : recipe(recipe), target(target) {
+  SmallVector<Operation *> ops;
+  prepared.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
+    if (!isConstant(op) && touchesFloats(op) && askedOf(op))
+      ops.push_back(op);
+  });
+  for (Operation *op : ops)
+    widths[op] = onlyCarries(op) ? askedOf(op) : formFor(op, askedOf(op));
+  if (!recipe.integerOnly)
+    findFloats(ops, ranges);
+  for (Operation *op : llvm::reverse(ops))
+    if (const Storage width = widths[op];
+        floats.contains(op) || (width && onlyMovesElements(op) && !isLookup(op)))
+      widths[op] = floats.contains(op) ? std::nullopt : widthForMoving(op, width);
+}
+
+/// Rounding pays where a layer follows. So the light ops that lead up to a decision stay float, as
+/// do those that go on from floats alone.
+void Plan::findFloats(ArrayRef<Operation *> ops, const Ranges &ranges) {
+  auto isLight = [](Operation *op) {
+    return !Layer(op) && !isLookup(op) && !trainedGridOf(op) && !onlyCarries(op);
+  };
+  for (Operation *op : llvm::reverse(ops))
+    if (isLight(op) && (decides(op) || llvm::any_of(op->getResults(), [&](Value result) {
+                          return isFloat32(result) &&
+                                 llvm::any_of(result.getUsers(), [&](Operation *user) {
+                                   return floats.contains(user);
+                                 });
+                        })))
+      floats.insert(op);
+  for (Operation *op : ops) {
+    const auto operands = llvm::filter_to_vector(
+        op->getOperands(), [](Value x) { return isFloat32(x) && !isConstant(x); });
+    const bool followsFloats = !operands.empty() && llvm::all_of(operands, [&](Value x) {
+      return floats.contains(x.getDefiningOp());
+    });
+    if (!widths.lookup(op) || (isLight(op) && (followsFloats || losesMuch(op, ranges))))
+      floats.insert(op);
+  }
+}
+
+/// An op that only moves elements rounds floats just if all that follow it want integers.
+Storage Plan::widthForMoving(Operation *op, Storage width) const {
+  Storage wanted;
+  bool allWant = !op->use_empty() && isFloat32(op->getResult(0));
+  for (Operation *user : op->getUsers()) {
+    wanted = std::max(wanted, widthOf(user));
+    allWant = allWant && (widthOf(user) || isa<ShapeOp>(user));
+  }
+  const bool takesIntegers = recipe.integerOnly || recipe.hasIntegerPorts();
+  return allWant || takesIntegers ? formFor(op, wanted ? wanted : width) : std::nullopt;
+}
+
+Storage Plan::askedOf(Operation *op) const { return storageOf(recipe.modeOf(layerOf(op))); }
+
+Storage Plan::formFor(Operation *op, Storage wanted) const {
+  if (!wanted || hasIntegerForm(op, *wanted, target))
+    return wanted;
+  return recipe.integerOnly && wanted == DType::I16 ? formFor(op, DType::I8) : std::nullopt;
+}
+
+} // namespace lathe::quant

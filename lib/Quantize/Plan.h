@@ -1,0 +1,36 @@
+#pragma once
+
+#include "NN/Legalize/Legalize.h"
+#include "Quantize/Ranges.h"
+
+namespace lathe::quant {
+
+/// The dtype of an op's activations; nothing for floats.
+using Storage = std::optional<DType>;
+
+/// Which ops of a prepared module would compute in integers, and how wide.
+class Plan {
+public:
+  Plan(ModuleOp prepared, const Recipe &recipe, const nn::Target &target, const Ranges &ranges);
+
+  [[nodiscard]] Storage askedOf(Operation *op) const;
+  /// `wanted`, or less if the target has no such form of the op.
+  [[nodiscard]] Storage formFor(Operation *op, Storage wanted) const;
+  [[nodiscard]] Storage widthOf(Operation *op) const { return widths.lookup(op); }
+  /// Whether the recipe asks for integers, but floats serve the op better.
+  [[nodiscard]] bool keepsFloat(Operation *op) const { return floats.contains(op); }
+  [[nodiscard]] bool isPlannedFloat(Operation *op) const {
+    return widths.contains(op) && !widthOf(op);
+  }
+
+private:
+  void findFloats(ArrayRef<Operation *> ops, const Ranges &ranges);
+  [[nodiscard]] Storage widthForMoving(Operation *op, Storage width) const;
+
+  const Recipe &recipe;
+  const nn::Target &target;
+  llvm::DenseMap<Operation *, Storage> widths;
+  llvm::DenseSet<Operation *> floats;
+};
+
+} // namespace lathe::quant
