@@ -1,5 +1,6 @@
 #include "Driver/Serve.h"
 
+#include "NN/IR/FakeQuantization.h"
 #include "NN/IR/Module.h"
 #include "NN/Transforms/ControlFlow.h"
 #include "NN/Transforms/Passes.h"
@@ -12,6 +13,7 @@ mlir::OwningOpRef<ModuleOp> optimized(mlir::OwningOpRef<ModuleOp> reference, boo
     mlir::OwningOpRef<ModuleOp> module = reference->clone();
     if (freezes)
       nn::freezeVariables(*module);
+    nn::openFakeQuantization(*module);
     if (lowers) {
       nn::lowerLists(*module);
       nn::lowerTables(*module);
