@@ -11,7 +11,10 @@ function(lathe_instrument folder)
     # Both runtimes are shared: Python preloads ASan's, which finds `throw` only in a shared library.
     get_property(options TARGET ${target} PROPERTY LINK_OPTIONS)
     list(REMOVE_ITEM options -static-libstdc++ -static-libgcc)
-    list(APPEND options -shared-libsan -Wl,-rpath,${LATHE_SANITIZER_FOLDER})
+    # libFuzzer puts the C++ library first, which ASan's shared runtime refuses.
+    if(NOT target STREQUAL lathe-fuzz)
+      list(APPEND options -shared-libsan -Wl,-rpath,${LATHE_SANITIZER_FOLDER})
+    endif()
     set_target_properties(${target} PROPERTIES LINK_OPTIONS "${options}")
     # Kernels branch on data and not on the file's structure, so they only slow a fuzzer down.
     if(target STREQUAL LatheKernels)

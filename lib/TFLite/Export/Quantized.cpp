@@ -35,10 +35,11 @@ Spelling spellOp(QuantizedOp op) {
   Spelling spelling = spellFloatOp(op, twin.op);
   if (!spelling)
     return {};
+  mlir::IRMapping reals;
+  reals.map(twin.op->getOperands(), op.getInputs());
   for (Spelling::Operand &operand : spelling.operands)
-    for (auto [stand, real] : llvm::zip(twin.op->getOperands(), op.getInputs()))
-      if (auto *value = std::get_if<Value>(&operand); value && *value == stand)
-        *value = real;
+    if (auto *value = std::get_if<Value>(&operand))
+      *value = reals.lookupOrDefault(*value);
 
   const Value data = std::get<Value>(spelling.operands[spelling.row->dataOperand]);
   if (!isQuantized(data)) {
