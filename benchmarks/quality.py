@@ -97,8 +97,10 @@ class Subject:
             sqnr = 10 * np.log10(np.square(wanted, dtype=np.float64).sum() / max(noise, 1e-30))
             if not sqnr >= worst.sqnr:
                 tops = got[name].argmax(-1)
-                worst.sqnr, worst.agreement = sqnr, 100 * np.mean(tops == wanted.argmax(-1))
-                worst.accuracy = None if self.labels is None else 100 * np.mean(tops == self.labels)
+                worst.sqnr = float(sqnr)
+                worst.agreement = 100 * float(np.mean(tops == wanted.argmax(-1)))
+                if self.labels is not None:
+                    worst.accuracy = 100 * float(np.mean(tops == self.labels))
         return worst
 
     def quantize(self, *flags: str | Path) -> tuple[Quality, dict[str, Any]]:
