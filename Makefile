@@ -32,7 +32,8 @@ test: python build/.test-packages
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
-	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS)
+	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS) --ignore test/Python
+	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS) test/Python
 
 tsan: build/.packages
 	cmake --preset tsan
