@@ -90,13 +90,14 @@ FuncOp prepare(FuncOp function, ArrayRef<Port> weights) {
                 quoteAll(assigned));
   openCompounds(function);
 
-  // What a function writes is not frozen.
+  // What a function changes is not frozen.
   FuncOp keeper = addFunction(module, "__keep_weights");
   mlir::OpBuilder ops(keeper.getBody());
-  for (const Port &weight : weights)
-    AssignVariableOp::create(ops, keeper.getLoc(),
-                             ReadVariableOp::create(ops, keeper.getLoc(), weight.type, weight.name),
-                             weight.name);
+  Builder b(ops, keeper.getLoc());
+  for (const Port &weight : weights) {
+    const Value held = ReadVariableOp::create(ops, b.location, weight.type, weight.name);
+    AssignVariableOp::create(ops, b.location, b.add(held, held), weight.name);
+  }
   setOutputs(keeper, {});
   freezeVariables(module);
   keeper.erase();
