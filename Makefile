@@ -32,8 +32,7 @@ test: python build/.test-packages
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
-	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS) --ignore test/Python
-	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS) test/Python
+	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS)
 
 tsan: build/.packages
 	cmake --preset tsan

@@ -34,12 +34,14 @@ lathe_library(Jit USES Support Tensor Kernels LINKS LLVMTargetParser ${CMAKE_DL_
 set_source_files_properties(Jit/Jit.cpp PROPERTIES COMPILE_DEFINITIONS
   "LATHE_JIT=$<BOOL:${LATHE_JIT}>;LATHE_JIT_VERSION=\"${PROJECT_VERSION} ${LLVM_PACKAGE_VERSION}\"")
 
-set(tf_proto ${CMAKE_CURRENT_BINARY_DIR}/TensorFlow/Files/Wire.pb)
-add_custom_command(OUTPUT ${tf_proto}.cc ${tf_proto}.h
+set(tf_proto ${CMAKE_CURRENT_BINARY_DIR}/TensorFlow/Files/Wire)
+add_custom_command(OUTPUT ${tf_proto}.pb.cc ${tf_proto}.pb.h ${tf_proto}.descriptors
   COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
-    TensorFlow/Files/Wire.proto
+    --descriptor_set_out=${tf_proto}.descriptors TensorFlow/Files/Wire.proto
   DEPENDS TensorFlow/Files/Wire.proto)
-lathe_library(TensorFlow USES Support Tensor Kernels NN GENERATED ${tf_proto}.cc
+set_source_files_properties(TensorFlow/Files/Message.cpp PROPERTIES
+  COMPILE_OPTIONS "-Wno-c23-extensions;--embed-dir=${CMAKE_CURRENT_BINARY_DIR}")
+lathe_library(TensorFlow USES Support Tensor Kernels NN GENERATED ${tf_proto}.pb.cc
   LINKS MLIRAsmParser ${PROTOBUF_FOR_LINKED} ${SNAPPY_LIBRARY})
 
 set(tflite_schema ${CMAKE_CURRENT_BINARY_DIR}/TFLite/Files/Wire_generated.h)

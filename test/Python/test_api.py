@@ -20,6 +20,7 @@ from harness import (
     lathe,
     normal,
     run_litert,
+    run_session,
     run_tensorflow,
     save,
 )
@@ -216,3 +217,8 @@ def test_a_keras_file_goes_through_keras(name):
     assert (
         "pip install keras" in python("-S", "-m", "tensorlathe", "inspect", name, status=1).stderr
     )
+
+
+def test_the_package_shares_a_process_with_the_library():
+    inputs = {"image": IMAGES[0]}
+    assert_same([tensorlathe.Session(EXAMPLE).run(inputs)], run_session(EXAMPLE, [inputs]))

@@ -3,6 +3,8 @@
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/LEB128.h"
 
+#include <google/protobuf/descriptor.pb.h>
+#include <google/protobuf/dynamic_message.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
@@ -18,6 +20,29 @@ struct FirstError : google::protobuf::io::ErrorCollector {
   }
   std::string message;
 };
+
+/// The text format needs the fields' names, which the generated classes lack.
+std::string textToBinary(const std::string &text, const std::string &type) {
+  constexpr auto kDescriptors = std::to_array<unsigned char>({
+#embed "TensorFlow/Files/Wire.descriptors"
+  });
+  google::protobuf::FileDescriptorSet files;
+  files.ParseFromArray(kDescriptors.data(), kDescriptors.size());
+  google::protobuf::DescriptorPool pool;
+  pool.BuildFile(files.file(0));
+  google::protobuf::DynamicMessageFactory factory;
+  const std::unique_ptr<google::protobuf::Message> message(
+      factory.GetPrototype(pool.FindMessageTypeByName(type))->New());
+
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(100);
+  parser.RecordErrorsTo(&error);
+  LATHE_REQUIRE(parser.ParseFromString(text, message.get()),
+                "it is not valid protobuf text: ", error.message);
+  return message->SerializeAsString();
+}
 
 StringRef take(StringRef &bytes, uint64_t count) {
   LATHE_REQUIRE(count <= bytes.size(), kDamaged);
@@ -74,7 +99,7 @@ std::pair<StringRef, StringRef> entryOf(StringRef entry) {
           fieldOf(entry, wire::StringEntry::kValueFieldNumber)};
 }
 
-void parseInto(google::protobuf::Message &message, StringRef bytes) {
+void parseInto(google::protobuf::MessageLite &message, StringRef bytes) {
   LATHE_REQUIRE(bytes.size() <= INT32_MAX &&
                     message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
                 kDamaged);
@@ -86,7 +111,7 @@ bool looksLikeText(StringRef file) {
          });
 }
 
-Bytes toBinary(const Bytes &file, google::protobuf::Message &&scratch) {
+Bytes toBinary(const Bytes &file, const google::protobuf::MessageLite &example) {
   if (!looksLikeText(file.view))
     return file;
   std::string text;
@@ -97,14 +122,7 @@ Bytes toBinary(const Bytes &file, google::protobuf::Message &&scratch) {
     LATHE_REQUIRE(llvm::convertUTF16ToUTF8String(ArrayRef(view.data(), view.size() / 2 * 2), text),
                   "its UTF-16 text is damaged");
   }
-  FirstError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(100);
-  parser.RecordErrorsTo(&error);
-  LATHE_REQUIRE(parser.ParseFromString(text, &scratch),
-                "it is not valid protobuf text: ", error.message);
-  return Bytes::own(scratch.SerializeAsString());
+  return Bytes::own(textToBinary(text, example.GetTypeName()));
 }
 
 std::optional<DType> findDType(int dataType) {

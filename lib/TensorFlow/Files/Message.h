@@ -18,7 +18,7 @@ std::pair<StringRef, StringRef> entryOf(StringRef entry);
 /// Consumes a varint.
 uint64_t takeVarint(StringRef &bytes);
 
-void parseInto(google::protobuf::Message &message, StringRef bytes);
+void parseInto(google::protobuf::MessageLite &message, StringRef bytes);
 template <typename Message>
 Message parse(StringRef bytes) {
   Message message;
@@ -28,8 +28,8 @@ Message parse(StringRef bytes) {
 
 /// Whether a file starts like text, as opposed to a binary message.
 bool looksLikeText(StringRef file);
-/// The binary form of a message of `scratch`'s type, which `file` holds as binary or as text.
-Bytes toBinary(const Bytes &file, google::protobuf::Message &&scratch);
+/// The binary form of a message of `example`'s type, which `file` holds as binary or as text.
+Bytes toBinary(const Bytes &file, const google::protobuf::MessageLite &example);
 
 /// A reference dtype is its base. Nothing for a dtype that is not supported.
 std::optional<DType> findDType(int dataType);
