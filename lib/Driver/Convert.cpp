@@ -62,11 +62,7 @@ void optimize(ModuleOp module, StringRef sourceFormat, bool forIntegers,
   quant::adoptTrainedRanges(module, forIntegers);
   nn::lowerLists(module);
   nn::lowerTables(module);
-  nn::simplifySizes(module);
-  nn::simplify(module);
-  nn::optimizeLoops(module);
-  nn::recognize(module);
-  (forIntegers ? nn::optimizeForIntegers : nn::optimize)(module);
+  nn::runOptimizer(module, forIntegers);
   notify(options.hooks.afterOptimize, module);
 }
 

@@ -21,11 +21,7 @@ mlir::OwningOpRef<ModuleOp> optimized(mlir::OwningOpRef<ModuleOp> reference, boo
     // What cannot be held in plain tensors can still be run as it is.
     if (!nn::opaqueBlockers(*module).empty())
       continue;
-    nn::simplifySizes(*module);
-    nn::simplify(*module);
-    nn::optimizeLoops(*module);
-    nn::recognize(*module);
-    nn::optimize(*module);
+    nn::runOptimizer(*module);
     return module;
   }
   return reference;

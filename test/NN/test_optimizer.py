@@ -73,6 +73,16 @@ def halves(x):
     return tf.split(x, 2, axis=1)
 
 
+def columns(x, finish=lambda y: y):
+    """The offsets and the logits of a detector with two heads."""
+    rows = [tf.reshape(finish(conv(x, taps) + normal(4)), (-1, 4)) for taps in (1, 3)]
+    return tf.split(tf.concat(rows, 0), [1, 3], axis=1)
+
+
+def best_class(logits, other=tf.argmax):
+    return tf.reduce_max(tf.sigmoid(logits - 4), 1), other(logits, 1)
+
+
 # The input, a function and the counts that show it was rewritten, then the same for one that
 # must be left.
 REWRITES = {
@@ -85,6 +95,16 @@ REWRITES = {
         X,
         (lambda x: x + normal(8) - 2, {"ADD": 1, "SUB": 0}),
         (lambda x: x + 3 * 2.0**22 - 3 * 2.0**22, {"ADD": 1, "SUB": 1}),
+    ),
+    "factor into the heads": (
+        IMAGE,
+        (lambda x: [(c := columns(x))[0] * 0.2, c[1]], {"MUL": 0}),
+        (lambda x: [(c := columns(x, tf.nn.relu6))[0] * 0.2, c[1]], {"MUL": 1}),
+    ),
+    "offset into the heads": (
+        IMAGE,
+        (lambda x: [(c := columns(x))[0], best_class(c[1])], {"SUB": 0}),
+        (lambda x: [(c := columns(x))[0], best_class(c[1], tf.reduce_sum)], {"SUB": 1}),
     ),
     "scale of attention": (
         X,

@@ -42,11 +42,7 @@ Values mergeProjections(Builder &b, MatmulOp op) {
   const bool hasBias = llvm::any_of(group, [](MatmulOp m) { return m.getBias() != nullptr; });
   const Value merged = first.rebuild(b, b.concat(weights, first.channelAxis()),
                                      hasBias ? b.concat(biases, 0) : Value(), op.getActivation());
-  const Values parts = b.makeSeveral<SplitOp>(group.size(), merged, Value(), -1);
-  mlir::IRRewriter rewriter(b.ops);
-  for (auto [member, part] : llvm::drop_begin(llvm::zip(group, parts)))
-    rewriter.replaceOp(member, part);
-  return parts[0];
+  return splitInstead(b, op, llvm::to_vector_of<Operation *>(group), merged, -1);
 }
 
 /// The users of an equal split's parts, if all do the same as `op`, and `op` is the first of them.
@@ -62,16 +58,6 @@ SmallVector<Operation *> alikeOnEachPart(Operation *op, SplitOp split) {
     users.push_back(user);
   }
   return users;
-}
-
-Values splitInstead(Builder &b, Operation *op, ArrayRef<Operation *> users, Value whole,
-                    int64_t axis) {
-  const Values parts = b.makeSeveral<SplitOp>(users.size(), whole, Value(), axis);
-  mlir::IRRewriter rewriter(b.ops);
-  for (auto [user, part] : llvm::zip(users, parts))
-    if (user != op)
-      rewriter.replaceOp(user, part);
-  return parts[llvm::find(users, op) - users.begin()];
 }
 
 /// split, then the same reshape of the last axis on each part -> reshape, then split.

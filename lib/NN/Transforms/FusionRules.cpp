@@ -79,13 +79,8 @@ Values foldIntoLayer(Builder &b, BinaryOp op) {
   replaceProducer(b, layer.operation(), [&](Builder &there) {
     const Value vector = perChannel(there, hoistConstant(there, op.getRhs()),
                                     Dims(shapeOf(op.getLhs())).take_back(*rank));
-    Value weights = layer.weights();
+    const Value weights = scales ? layer.scaledWeights(there, kind, vector) : layer.weights();
     Value bias = layer.bias();
-    if (scales) {
-      Shape along(rankOf(weights) - layer.channelAxis(), 1);
-      along[0] = layer.channels();
-      weights = there.binary(kind, weights, there.reshape(vector, along));
-    }
     if (bias || !scales)
       bias = there.binary(kind, bias ? Term(bias) : Term(0.0), vector);
     return layer.rebuild(there, weights, bias, op.getActivation());

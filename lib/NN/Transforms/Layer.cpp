@@ -28,6 +28,16 @@ Values Layer::operandsWith(Value weights, Value bias) const {
   return operands;
 }
 
+bool Layer::hasOwnWeights() const {
+  return op && isConstant(weights()) && weights().hasOneUse() && dtypeOf(weights()) == DType::F32;
+}
+
+Value Layer::scaledWeights(Builder &b, Binary kind, Value vector) const {
+  Shape along(rankOf(weights()) - channelAxis(), 1);
+  along[0] = channels();
+  return b.binary(kind, weights(), b.reshape(vector, along));
+}
+
 Value Layer::rebuild(Builder &b, Value weights, Value bias, Activation activation) const {
   return b.remake(op, operandsWith(weights, bias), b.kind("activation", activation))[0];
 }

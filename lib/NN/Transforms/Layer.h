@@ -21,7 +21,11 @@ public:
   /// The axis of the weights that runs over the result's channels.
   [[nodiscard]] int64_t channelAxis() const;
   [[nodiscard]] int64_t channels() const { return dimOf(weights(), channelAxis()); }
+  /// Whether it is a layer, with constant float32 weights that no other op reads.
+  [[nodiscard]] bool hasOwnWeights() const;
 
+  /// The weights, multiplied or divided by a vector with a number for each channel.
+  Value scaledWeights(Builder &b, Binary kind, Value vector) const;
   /// The same layer with other parameters. `bias` may be null.
   Value rebuild(Builder &b, Value weights, Value bias, Activation activation) const;
   /// Changes them in place.

@@ -1,5 +1,7 @@
 #include "NN/Transforms/Match.h"
 
+#include "mlir/IR/PatternMatch.h"
+
 namespace lathe::nn {
 namespace {
 
@@ -55,6 +57,15 @@ std::optional<double> scalarValue(Value value) {
 
 bool nearly(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); }
 
+bool mayRegroup(double constant, bool isFactor) {
+  // Factors within this ratio of 1 cannot make ordinary weights overflow or vanish.
+  constexpr double kMaxFactor = 1e9;
+  // A large offset may cancel against its operand, and regrouping would lose what is left.
+  constexpr double kMaxOffset = 8;
+  const double size = std::abs(constant);
+  return isFactor ? size < kMaxFactor && size > 1 / kMaxFactor : size <= kMaxOffset;
+}
+
 bool broadcastsInto(Value other, Value x) {
   if (!hasRank(other) || !hasRank(x))
     return hasRank(other) && rankOf(other) == 0;
@@ -74,6 +85,16 @@ bool canReshapeLike(Value like) { return hasRank(like) && asReshapeOperand(shape
 
 Value reshapeLike(Builder &b, Value x, Value like) {
   return canReshapeLike(like) ? b.reshape(x, shapeOf(like)) : Value();
+}
+
+Value splitInstead(Builder &b, Operation *op, ArrayRef<Operation *> users, Value whole,
+                   int64_t axis) {
+  const Values parts = b.makeSeveral<SplitOp>(users.size(), whole, Value(), axis);
+  mlir::IRRewriter rewriter(b.ops);
+  for (auto [user, part] : llvm::zip(users, parts))
+    if (user != op)
+      rewriter.replaceOp(user, part);
+  return parts[llvm::find(users, op) - users.begin()];
 }
 
 Affine::Affine(Value value) : base(value) {

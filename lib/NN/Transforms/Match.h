@@ -21,6 +21,8 @@ bool isRealFloat(Value value);
 std::optional<double> scalarValue(Value value);
 /// Whether `a` is `b` but for the rounding of a float32 constant.
 bool nearly(double a, double b);
+/// Whether a constant factor or offset is moderate enough to be applied at another place.
+bool mayRegroup(double constant, bool isFactor);
 /// Whether broadcasting `other` against `x` is sure to leave the shape of `x`.
 bool broadcastsInto(Value other, Value x);
 /// Whether the two are known to have the same sizes, given that they have as many elements.
@@ -28,6 +30,11 @@ bool sameShapeIfSameSize(Value a, Value b);
 /// `x` with the shape of `like`, or null if that has too many dynamic sizes.
 Value reshapeLike(Builder &b, Value x, Value like);
 bool canReshapeLike(Value like);
+
+/// Replaces `users`, in order, with the equal parts of `whole`; but for `op`, whose part it
+/// returns.
+Value splitInstead(Builder &b, Operation *op, ArrayRef<Operation *> users, Value whole,
+                   int64_t axis);
 
 /// scale * base + offset, with scalar constants.
 struct Affine {

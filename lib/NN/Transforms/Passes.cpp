@@ -64,7 +64,15 @@ void optimizeForIntegers(ModuleOp module) {
 
 void optimize(ModuleOp module) {
   optimizeForIntegers(module);
-  rewriteWith(module, {addLayoutRules, addProjectionRules});
+  rewriteWith(module, {addLayoutRules, addProjectionRules, addHeadRules});
+}
+
+void runOptimizer(ModuleOp module, bool forIntegers) {
+  simplifySizes(module);
+  simplify(module);
+  optimizeLoops(module);
+  recognize(module);
+  (forIntegers ? optimizeForIntegers : optimize)(module);
 }
 
 void registerStep(StringRef name, StringRef summary, std::function<void(ModuleOp)> step) {

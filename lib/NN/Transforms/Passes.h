@@ -14,8 +14,10 @@ void simplify(ModuleOp module);
 void recognize(ModuleOp module);
 /// Fuses and reorders ops so that fewer and cheaper ones remain.
 void optimize(ModuleOp module);
-/// The same, but for merging products, whose results would then have to share one scale.
+/// The same, but for rewrites that would make tensors of different sizes share one scale.
 void optimizeForIntegers(ModuleOp module);
+/// All of the optimizer in its order, for a module whose lists and tables are lowered.
+void runOptimizer(ModuleOp module, bool forIntegers = false);
 
 /// Rules that only tidy reshapes, transposes, slices and casts. They never make an op less legal.
 void addLayoutRules(Rules &rules);

@@ -12,6 +12,8 @@ void addSinkRules(Rules &rules);
 void addSliceRules(Rules &rules);
 /// These want each projection whole, so they run after its bias and scale are folded in.
 void addProjectionRules(Rules &rules);
+/// Not for integers, where columns that share a scale must keep their relative sizes.
+void addHeadRules(Rules &rules);
 void addMaskRules(Rules &rules);
 
 } // namespace lathe::nn

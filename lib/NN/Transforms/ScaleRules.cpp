@@ -6,10 +6,6 @@ namespace lathe::nn {
 namespace {
 
 constexpr int kMaxSteps = 6;
-/// Factors within this ratio of 1 cannot make ordinary weights overflow or vanish.
-constexpr double kMaxFactor = 1e9;
-/// A large offset may cancel against its operand, and regrouping would lose what is left.
-constexpr double kMaxOffset = 8;
 
 /// x * c, x / c, x + c or x - c in float32, where the constant is moderate and keeps x's shape.
 struct Step {
@@ -20,10 +16,8 @@ struct Step {
         isConstant(op.getLhs()) || elementCount(shapeOf(op.getRhs())) > 1 << 16)
       return std::nullopt;
     const Step step{op, op.getKind() >= Binary::Mul};
-    const bool moderate = llvm::all_of(constantValue(op.getRhs()).toDoubles(), [&](double c) {
-      return step.scales ? std::abs(c) < kMaxFactor && std::abs(c) > 1 / kMaxFactor
-                         : std::abs(c) <= kMaxOffset;
-    });
+    const bool moderate = llvm::all_of(constantValue(op.getRhs()).toDoubles(),
+                                       [&](double c) { return mayRegroup(c, step.scales); });
     return moderate ? std::optional(step) : std::nullopt;
   }
 
@@ -91,11 +85,6 @@ Values mergeIntegerSteps(Builder &b, BinaryOp op) {
   return b.add(b.mul(chain.back().getLhs(), factor), offset);
 }
 
-bool hasOwnWeights(const Layer &layer) {
-  return layer && isConstant(layer.weights()) && layer.weights().hasOneUse() &&
-         dtypeOf(layer.weights()) == DType::F32;
-}
-
 /// How many of the op's first operands it is linear in.
 unsigned linearOperands(Operation *op) {
   if (auto matmul = dyn_cast<MatmulOp>(op))
@@ -136,7 +125,7 @@ Values raiseFactor(Builder &b, BinaryOp op) {
     return {};
   auto scaleLayer = [&](Value value) -> Value {
     const Layer layer(value.getDefiningOp());
-    if (!hasOwnWeights(layer) || layer.activation() != Activation::None ||
+    if (!layer.hasOwnWeights() || layer.activation() != Activation::None ||
         (layer.bias() && !isConstant(layer.bias())))
       return {};
     return b.binary(op.getKind(), value, b.reshape(op.getRhs(), Dims()));
@@ -148,7 +137,7 @@ Values raiseFactor(Builder &b, BinaryOp op) {
 /// layer(linear(x * c)) -> layer(linear(x)) with scaled weights: the 1/6 of a hard sigmoid.
 Values absorbFactor(Builder &b, Operation *op) {
   const Layer layer(op);
-  if (!hasOwnWeights(layer) || !layer.input().hasOneUse())
+  if (!layer.hasOwnWeights() || !layer.input().hasOneUse())
     return {};
   Value factor;
   auto dropFactor = [&](Value value) -> Value {
@@ -196,7 +185,7 @@ Layer absorberOf(mlir::OpOperand &use, bool scales) {
   if (const Layer layer(user); layer) {
     const bool takes = use.getOperandNumber() == 0 && isConstant(layer.weights()) &&
                        inputAxisOf(layer) &&
-                       (scales ? hasOwnWeights(layer) : takesInputOffset(layer));
+                       (scales ? layer.hasOwnWeights() : takesInputOffset(layer));
     return Layer(takes ? user : nullptr);
   }
   auto sum = dyn_cast<BinaryOp>(user);

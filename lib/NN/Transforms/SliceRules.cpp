@@ -72,7 +72,7 @@ Values splitForSlices(Builder &b, SliceOp op) {
   const int64_t whole = axis ? dimOf(op.getInput(), *axis) : 0;
   if (length == 0 || whole % length != 0 || whole / length > 4)
     return {};
-  SmallVector<SliceOp> slices(whole / length);
+  SmallVector<Operation *> slices(whole / length);
   for (Operation *user : op.getInput().getUsers()) {
     auto other = dyn_cast<SliceOp>(user);
     if (!other || other->getBlock() != op->getBlock() || other.getType() != op.getType() ||
@@ -81,14 +81,9 @@ Values splitForSlices(Builder &b, SliceOp op) {
     if (const int64_t start = constantValue(other.getStarts()).toInts()[*axis]; start % length == 0)
       slices[start / length] = other;
   }
-  if (llvm::is_contained(slices, SliceOp()) || !llvm::is_contained(slices, op))
+  if (llvm::is_contained(slices, nullptr) || !llvm::is_contained(slices, op))
     return {};
-  const Values parts = b.makeSeveral<SplitOp>(slices.size(), op.getInput(), Value(), *axis);
-  mlir::IRRewriter rewriter(b.ops);
-  for (auto [slice, part] : llvm::zip(slices, parts))
-    if (slice != op)
-      rewriter.replaceOp(slice, part);
-  return parts[llvm::find(slices, op) - slices.begin()];
+  return splitInstead(b, op, slices, op.getInput(), *axis);
 }
 
 /// A gather of constant neighbours -> a slice, which XNNPACK takes.

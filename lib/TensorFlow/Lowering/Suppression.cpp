@@ -25,10 +25,11 @@ Kept suppressOnce(Builder &b, Value boxes, Value scores, Value limit, float over
   // It also keeps a box that overlaps by exactly the threshold.
   const Value above = b.scalar(DType::F32, std::max(std::nextafter(overlap, 1.0F), 1e-37F));
   const Value zero = b.scalar(DType::F32, 0);
+  const Value eligible = (Expr(b, sorted[0]) > lowestScore).choose(ranks, 0.0);
   const Values kept = b.makeSeveral<SuppressOp>(
-      3, b.gather(asFloat(b, boxes), sorted[1]),
-      (Expr(b, sorted[0]) > lowestScore).choose(ranks, 0.0).value, limit, above, zero, zero);
-  return {b.gather(sorted[1], kept[0]), Value(), kept[2]};
+      3, asFloat(b, boxes).value, reduceSegments(b, Reduction::Sum, eligible, sorted[1], count),
+      limit, above, zero, zero);
+  return {kept[0], Value(), kept[2]};
 }
 
 /// Of one box [batch, 1, 4] with each of [batch, count, 4].
