@@ -155,6 +155,9 @@ void selectRule(Step &s) {
 }
 
 void castRule(Step &s) {
+  if (s.op->hasAttr(kHasCustomGradient))
+    mlir::emitWarning(mlir::UnknownLoc::get(s.op->getContext()),
+                      "a tf.custom_gradient is not followed: its forward ops are differentiated");
   if (isDifferentiable(s.x()) && !s.op->hasAttr(kStopsGradient))
     s.give(0, s.g().as(dtypeOf(s.x().value)));
 }

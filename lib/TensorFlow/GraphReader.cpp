@@ -277,7 +277,7 @@ private:
         resolve(edge, operands);
     op.addOperands(operands);
     for (const auto &[name, bytes] : node.attributes) {
-      if (name.empty() || name.starts_with("_"))
+      if (name.empty() || (name.starts_with("_") && name != kGradientOverride))
         continue;
       if (const Attribute attribute = within(node.name, [&] { return convert(bytes); }))
         op.attributes.set(name, attribute);

@@ -145,6 +145,14 @@ def test_stop_gradient_is_honoured():
     check_gradients(lambda x: x * x + tf.stop_gradient(tf.exp(x) - x * x), [normal(5)])
 
 
+def test_a_custom_gradient_is_warned_of():
+    straight_through = tf.custom_gradient(lambda x: (tf.round(x), lambda upstream: upstream))
+    model = save(lambda x: straight_through(x) * x, as_runs([normal(5)]))
+    done = lathe("grad", model, "--of", "y0", "--wrt", "x0", "-o", "grad.tflite")
+    assert "tf.custom_gradient is not followed" in done.stderr
+    assert not lathe("convert", model, "-o", "model.tflite").stderr
+
+
 def test_weights_of_a_frozen_graph_and_of_a_tflite_keep_their_layout():
     kernel = normal(3, 3, 1, 2)
     runs = as_runs([normal(1, 4, 4, 1)])

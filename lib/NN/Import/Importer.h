@@ -37,6 +37,8 @@ constexpr llvm::StringLiteral kKeptAttributes = "nn.attributes";
 
 /// An nn.cast to the dtype that its operand has lets no gradient through if it has this mark.
 constexpr llvm::StringLiteral kStopsGradient = "nn.stops_gradient";
+/// The same for a result whose source defines a gradient of its own.
+constexpr llvm::StringLiteral kHasCustomGradient = "nn.has_custom_gradient";
 
 /// Walks edge functions in order and lowers each op. Calls are inlined, so a lowering sees the
 /// shapes and constants of the one place where it is used. nn ops without a lowering are kept.

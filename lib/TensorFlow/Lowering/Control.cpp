@@ -9,12 +9,23 @@ using namespace nn;
 
 Values passOn(Builder &, Node &n) { return n.operands; }
 
-Values lowerStopGradient(Builder &b, Node &n) {
-  if (!isFloat(realOf(dtypeOf(n[0]))) || isConstant(n[0]))
-    return n[0];
-  const Value copy = b.make<CastOp>(n[0], dtypeOf(n[0]));
-  copy.getDefiningOp()->setDiscardableAttr(kStopsGradient, b.ops.getUnitAttr());
+/// A copy that carries a mark for differentiation, until the optimizer drops it.
+Value marked(Builder &b, Value x, StringRef mark) {
+  if (!findDType(x.getType()) || !isFloat(realOf(dtypeOf(x))) || isConstant(x))
+    return x;
+  const Value copy = b.make<CastOp>(x, dtypeOf(x));
+  copy.getDefiningOp()->setDiscardableAttr(mark, b.ops.getUnitAttr());
   return copy;
+}
+
+Values lowerStopGradient(Builder &b, Node &n) { return marked(b, n[0], kStopsGradient); }
+
+Values lowerIdentities(Builder &b, Node &n) {
+  Values results = n.operands;
+  if (n.op->hasAttr(kGradientOverride))
+    for (Value &result : results)
+      result = marked(b, result, kHasCustomGradient);
+  return results;
 }
 
 /// A scalar is true unless it is zero; any other tensor, unless it is empty.
@@ -89,7 +100,7 @@ void addControlOps(Operators &rows) {
            "GuaranteeConst PlaceholderWithDefault DebugIdentity DeepCopy Print RefIdentity",
            passOn);
   rows.add("StopGradient", lowerStopGradient);
-  rows.add("IdentityN", passOn, "output*T");
+  rows.add("IdentityN", lowerIdentities, "output*T");
   rows.add("EnsureShape", lowerEnsureShape);
   rows.add(
       "NoOp Assert PrintV2 ControlTrigger DisableCopyOnRead",

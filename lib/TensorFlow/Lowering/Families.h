@@ -26,6 +26,8 @@ void addVariableOps(Operators &rows);
 
 /// Stands for the node that names an asset. Its attribute `path` says where the file is now.
 constexpr llvm::StringLiteral kAssetOp = "_Asset";
+/// The attribute by which tf.custom_gradient marks its results.
+constexpr llvm::StringLiteral kGradientOverride = "_gradient_op_type";
 
 /// Keeps the flags that VarIsInitializedOp reads up to date, once all assignments are in `module`.
 void trackInitialization(ModuleOp module);
