@@ -116,3 +116,10 @@ def test_an_array_of_terabytes_is_refused():
         archive.writestr("image.npy", header.getvalue())
     message = lathe("run", EXAMPLE, "--data", "data.npz", "-o", "out.npz", status=1).stderr
     assert "'data.npz'" in message and "cut short" in message
+
+
+def test_a_result_that_is_no_tensor_is_one_problem():
+    body = f"""%0 = "stablehlo.broadcast_in_dim"(%x) : ({SCALAR}) -> f32
+        %y = "stablehlo.add"(%0, %x) : (f32, {SCALAR}) -> {SCALAR}"""
+    message = refusal(function("main", body))
+    assert "broadcast_in_dim" in message and "add" not in message

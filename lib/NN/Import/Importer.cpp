@@ -17,7 +17,7 @@ Values makeOpaque(Builder &b, const Node &node, std::optional<std::string> reaso
                   mlir::DictionaryAttr settings = {}) {
   const auto operands = llvm::filter_to_vector(node.operands, [](Value v) { return v != nullptr; });
   const auto types = llvm::map_to_vector(node.op->getResultTypes(), [&](Type type) {
-    return findDType(type) ? type : b.ops.getNoneType();
+    return isa<mlir::TensorType>(type) && findDType(type) ? type : b.ops.getNoneType();
   });
   // An op whose results nobody reads can be there only for its effect.
   const bool hasEffects = node.op->use_empty() || llvm::any_of(operands, [](Value operand) {
