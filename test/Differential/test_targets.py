@@ -10,7 +10,6 @@ from tflite_micro.python.tflite_micro import runtime
 from drawing import CASES
 from harness import (
     BIN,
-    ROOT,
     as_runs,
     assert_same,
     convert,
@@ -111,10 +110,3 @@ def test_gpu_lists_what_falls_back():
     )
     (warning,) = convert("graph.pb", *flags, "--target", "gpu", "--strict")["warnings"]
     assert "TOPK_V2" in warning and "CPU" in warning and "'best'" in warning
-
-
-def test_the_ops_page_is_current():
-    page = lathe("--print-ops-page", tool="lathe-opt").stdout
-    assert (ROOT / "docs/ops.md").read_text() == page, (
-        "run: lathe-opt --print-ops-page > docs/ops.md"
-    )

@@ -49,7 +49,7 @@ std::vector<LayerTime> timesByLayer(ArrayRef<std::vector<nn::Event>> runs) {
   std::vector<LayerTime> times;
   for (const auto &[key, tally] : tallies)
     times.push_back({key.first, key.second, tally.calls, medianOf(tally.seconds)});
-  std::ranges::stable_sort(times, std::greater(), &LayerTime::seconds);
+  std::ranges::sort(times, std::greater(), &LayerTime::seconds);
   return times;
 }
 
