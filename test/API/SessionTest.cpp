@@ -17,7 +17,10 @@ std::atomic<int64_t> allocations = 0;
 
 } // namespace
 
-#if !__has_feature(thread_sanitizer)
+#if __has_feature(thread_sanitizer) || __has_feature(address_sanitizer)
+// A sanitizer has an allocator of its own, which calls this.
+extern "C" void __sanitizer_malloc_hook(const volatile void *, size_t) { ++allocations; }
+#else
 // Every allocation of the process, the library's and `new`'s too, goes through these.
 extern "C" {
 void *__libc_malloc(size_t);

@@ -123,3 +123,8 @@ def test_a_result_that_is_no_tensor_is_one_problem():
         %y = "stablehlo.add"(%0, %x) : (f32, {SCALAR}) -> {SCALAR}"""
     message = refusal(function("main", body))
     assert "broadcast_in_dim" in message and "add" not in message
+
+
+def test_an_endless_varint_is_refused():
+    Path("graph.pb").write_bytes(b"\x0a" + b"\x80" * 20 + b"\x00")
+    assert "graph.pb" in lathe("convert", "graph.pb", "-o", "out.tflite", status=1).stderr

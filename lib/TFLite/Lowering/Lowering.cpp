@@ -67,7 +67,7 @@ Values lowerArgReduction(Builder &b, Node &n) {
 }
 
 Values lowerReshape(Builder &b, Node &n) {
-  if (n.optional(1) && rankOf(n[1]) == 1 && dtypeOf(n[1]) == DType::I32)
+  if (n.optional(1) && (!hasRank(n[1]) || rankOf(n[1]) == 1) && dtypeOf(n[1]) == DType::I32)
     return b.reshape(n[0], n[1]);
   return b.reshape(n[0], b.ints(n.ints("new_shape")));
 }

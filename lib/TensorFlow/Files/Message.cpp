@@ -58,8 +58,9 @@ bool hasUtf16Mark(StringRef file) {
 uint64_t takeVarint(StringRef &bytes) {
   unsigned length = 0;
   const char *error = nullptr;
-  const uint64_t value =
-      llvm::decodeULEB128(bytes.bytes_begin(), &length, bytes.bytes_end(), &error);
+  constexpr size_t kLongest = 10;
+  const uint64_t value = llvm::decodeULEB128(bytes.bytes_begin(), &length,
+                                             bytes.take_front(kLongest).bytes_end(), &error);
   LATHE_REQUIRE(!bytes.empty() && !error, kDamaged);
   bytes = bytes.drop_front(length);
   return value;
