@@ -6,6 +6,7 @@
 #include "NN/Import/Einsum.h"
 #include "NN/Import/Fourier.h"
 #include "NN/Import/Patches.h"
+#include "NN/Import/Resizing.h"
 
 namespace lathe::autodiff {
 namespace {
@@ -130,15 +131,9 @@ void poolRule(Step &s, PoolOp op) {
 
 /// Along each axis, resizing is a product with what it makes of the identity matrix.
 void resizeRule(Step &s, ResizeOp op) {
-  Builder &b = s.b;
-  auto matrixOf = [&](int64_t axis) {
-    const Expr positions = upTo(b, b.dim(s.x(), axis));
-    const Expr identity = equal(positions.expand(1), positions).as(dtypeOf(op));
-    const Value size = sizes(b, {elementOf(b, op.getSize(), axis - 1), 1});
-    return b.squeeze(b.remake(op, {identity.expand(1).expand(0).value, size})[0], {0, 2});
-  };
-  const Value rows = einsum(b, "nijc,ih->nhjc", {s.g().value, matrixOf(1)});
-  s.give(0, einsum(b, "nhjc,jw->nhwc", {rows, matrixOf(2)}));
+  s.give(0, resizeBackward(s.b, s.g(), s.b.dims(s.x(), {1, 2}), [&](Value image, Value size) {
+           return s.b.remake(op, {image, size})[0];
+         }));
 }
 
 void localResponseNormRule(Step &s, LocalResponseNormOp op) {

@@ -36,6 +36,9 @@ const Operators &operators() {
     Operators rows;
     for (const auto &[name, formula] : nn::formulas().rows)
       rows.add(name, formula.lower, formula.outputs);
+    addAudioOps(rows);
+    addCellOps(rows);
+    addPhiloxOps(rows);
     addColourOps(rows);
     addPatchOps(rows);
     addResamplingOps(rows);

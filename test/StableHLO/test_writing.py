@@ -146,3 +146,9 @@ def test_the_example_splits_its_batch_over_devices():
     words = [sys.executable, ROOT / "examples/sharded_jax.py", "digits.jax"]
     printed = subprocess.run(words, check=True, capture_output=True, text=True).stdout
     assert printed.count("rows") == 4 and "the same as on one device: True" in printed
+
+
+def test_a_remainder_of_a_size_that_depends_on_data_is_refused():
+    flags, _ = freeze(lambda x: tf.where(x > 0) % 3, as_runs([normal(5)]))
+    done = lathe("convert", "graph.pb", "-o", "out.mlirbc", *flags, status=1)
+    assert "a size depends on data" in done.stderr

@@ -1,10 +1,10 @@
-"""Random ops cannot give TensorFlow's numbers, so their distributions are checked."""
+"""Only stateless random ops give TensorFlow's numbers; the others' distributions are checked."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, convert, freeze, run_lathe, run_litert
+from harness import as_runs, check, convert, freeze, run_lathe, run_litert
 
 COUNT = 20_000
 
@@ -54,3 +54,29 @@ def test_categorical(sample):
 def test_shuffle(sample):
     x = sample(lambda x: tf.random.shuffle(x, seed=1), np.arange(100))
     assert sorted(x) == list(range(100)) != list(x)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda seed: tf.random.stateless_uniform([3, 7], seed),
+        lambda seed: tf.cast(tf.random.stateless_uniform([9], seed, dtype=tf.float16), tf.float32),
+        lambda seed: tf.random.stateless_normal([5, 3], seed, 1.0, 2.0),
+        lambda seed: tf.random.stateless_normal([seed[1] % 5 + 1], seed),
+        lambda seed: tf.random.stateless_uniform([11], seed, -5, 2**31 - 1, tf.int32),
+        lambda seed: tf.random.stateless_uniform([11], seed, -3, 2**62 + 5, tf.int64),
+        lambda seed: tf.raw_ops.StatelessRandomUniform(shape=[6], seed=seed),
+        lambda seed: tf.random.stateless_normal([4], [7, 8]) + tf.cast(seed[0], tf.float32),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_stateless_numbers_are_tensorflows(draw, dtype):
+    check(draw, dtype([1, 2]), also=[dtype([-9, 2**31 - 1])])
+
+
+def test_the_counter_carries():
+    def draw(counter):
+        key, counter = tf.constant([5], tf.uint64), tf.bitcast(counter, tf.uint64)
+        return tf.raw_ops.StatelessRandomUniformV2(shape=[16], key=key, counter=counter, alg=1)
+
+    check(draw, np.int64([-2, 3]))

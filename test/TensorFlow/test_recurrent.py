@@ -1,4 +1,4 @@
-"""Keras's recurrent layers."""
+"""Recurrent layers."""
 
 import keras
 import numpy as np
@@ -10,6 +10,7 @@ from keras.src.backend.tensorflow.rnn import _cudnn_gru, _cudnn_lstm
 from harness import (
     as_runs,
     assert_same,
+    check,
     check_model,
     check_saved_model,
     convert,
@@ -74,3 +75,15 @@ def test_the_cudnn_op_means_what_the_layer_does(kind, monkeypatch):
     assert "CudnnRNNV3" in {op.type for op in graph.get_operations()}
     tf.io.write_graph(graph, ".", "graph.pb", as_text=False)
     check_model("graph.pb", runs, wanted, "--outputs", "y")
+
+
+@pytest.mark.parametrize("op", [tf.raw_ops.BlockLSTM, tf.raw_ops.BlockLSTMV2])
+def test_block_lstm(op):
+    weights = {name: normal(3, seed=i) for i, name in enumerate(["wci", "wcf", "wco"])}
+    weights |= {"w": normal(5, 12), "b": normal(12), "use_peephole": True}
+
+    def layer(x, state):
+        made = op(seq_len_max=5, x=x, cs_prev=4 * state, h_prev=state, **weights)
+        return made.h, made.cs, made.f[:5]
+
+    check(layer, normal(7, 2, 2), normal(2, 3))

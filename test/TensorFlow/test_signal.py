@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -26,3 +27,27 @@ def test_a_spectrogram_of_any_length_uses_the_builtin():
         return tf.abs(tf.signal.stft(audio, 48, 16, 64))
 
     assert check(spectrogram, normal(1, 200), also=[normal(1, 333)])["RFFT2D"] == 1
+
+
+@pytest.mark.parametrize(("window", "squared"), [(64, False), (50, True)])
+def test_audio_spectrogram(window, squared):
+    def spectrogram(x):
+        return tf.raw_ops.AudioSpectrogram(
+            input=x, window_size=window, stride=20, magnitude_squared=squared
+        )
+
+    check(spectrogram, normal(200, 2), also=[normal(131, 2)])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"lower_frequency_limit": 310, "upper_frequency_limit": 7600, "dct_coefficient_count": 40},
+    ],
+)
+def test_mfcc(settings):
+    def mfcc(x, rate):
+        return [tf.raw_ops.Mfcc(spectrogram=x, sample_rate=r, **settings) for r in (rate, 16000)]
+
+    check(mfcc, normal(2, 3, 257) ** 2, np.int32(22050))

@@ -24,6 +24,10 @@ def gradients_of(function):
         lambda x: x[1, ::-2, None, 1:5],
         lambda x: nn.max_pool2d(nn.relu6(x), 3, 2, "SAME"),
         lambda x: nn.avg_pool2d(x, [2, 3], 2, "SAME"),
+        lambda x: tf.image.resize(x, [4, 9]),
+        lambda x: tf.compat.v1.image.resize_nearest_neighbor(x, [12, 4], align_corners=True),
+        lambda x: tf.pad(x, [[0, 0], [2, 1], [0, 3], [0, 0]], "REFLECT"),
+        lambda x: tf.pad(x, [[1, 0], [0, 0], [2, 2], [0, 1]], "SYMMETRIC"),
     ],
 )
 def test_gradient_of_a_function(function):

@@ -9,6 +9,7 @@
 #include "NN/IR/SearchOps.h"
 #include "NN/IR/Windows.h"
 #include "NN/Import/Importer.h"
+#include "NN/Import/Resizing.h"
 #include "NN/Legalize/Epilogue.h"
 #include "NN/Legalize/Means.h"
 #include "NN/Transforms/Layer.h"
@@ -99,7 +100,8 @@ bool isRanked(Operation *op) {
   return obstacleIn(op->getOperands()).empty() && obstacleIn(op->getResults()).empty();
 }
 
-/// Lets a rule assume ranks, and sizes that are not known to depend on data.
+/// Lets a rule assume ranks, and sizes that are not known to depend on data. Without them its
+/// result would have no form either, and the legalizer might turn it back.
 template <typename Op, Values (*Rule)(Builder &, Op)>
 Values whenRanked(Builder &b, Op op) {
   return isRanked(op) ? Rule(b, op) : Values();
@@ -255,15 +257,15 @@ Values expandResize(Builder &b, ResizeOp op) {
     return {};
   Value x = op.getInput();
   const DType dtype = isFloat(dtypeOf(x)) ? dtypeOf(x) : DType::F32;
+  auto resize = [&](Value image, Value size) { return b.remake(op, {image, size})[0]; };
   for (const int64_t axis : {1, 2}) {
-    const Expr places = upTo(b, b.dim(x, axis));
-    const Value size = b.ints({dimOf(op, axis), 1});
+    const Value length = b.dim(x, axis);
     if (op.getKind() == Interpolation::Nearest) {
-      x = b.gather(x, flatten(b, b.remake(op, {b.reshape(places, {1, -1, 1, 1}), size})[0]), axis);
+      const Value places = b.reshape(countTo(b, length), {1, -1, 1, 1});
+      x = b.gather(x, flatten(b, resize(places, b.ints({dimOf(op, axis), 1}))), axis);
       continue;
     }
-    const Value identity = equal(places.expand(-1), places).as(dtype).expand(1).expand(0);
-    const Value weights = b.squeeze(b.remake(op, {identity, size})[0], {0, 2});
+    const Value weights = resizingMatrix(b, length, b.dim(op, axis), dtype, resize);
     x = b.moveAxis(b.matmul(b.moveAxis(b.cast(x, dtype), axis, -1), weights, false, true), -1,
                    axis);
   }
@@ -305,8 +307,8 @@ void legalize(ModuleOp module, QuantizedTypes types) {
                : Values();
   });
   forms.addFor<BinaryOp, PoolOp, MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(splitEpilogue);
-  forms.add(expandUnary);
-  forms.add(expandBinary);
+  forms.add(whenRanked<UnaryOp, expandUnary>);
+  forms.add(whenRanked<BinaryOp, expandBinary>);
   forms.add(whenRanked<ReduceOp, expandMean>);
   forms.add(expandSoftmax);
   forms.add(expandStack);

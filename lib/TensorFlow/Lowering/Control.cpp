@@ -108,6 +108,9 @@ void addControlOps(Operators &rows) {
   rows.add(
       "PartitionedCall StatefulPartitionedCall",
       [](Builder &b, Node &n) { return call(b, n, "f", n.operands); }, "output*Tout");
+  rows.add(
+      "BatchFunction", [](Builder &b, Node &n) { return call(b, n, "f", n.operands); },
+      "out_tensors*Tout");
   rows.add("If StatelessIf IfRegion", lowerIf, "output*Tout");
   rows.add(
       "Case StatelessCase", [](Builder &b, Node &n) { return lowerCases(b, n, 0); }, "output*Tout");

@@ -7,21 +7,33 @@
 
 namespace lathe::tf {
 
-void addColourOps(Operators &rows);
-void addPatchOps(Operators &rows);
-void addResamplingOps(Operators &rows);
-void addSignalOps(Operators &rows);
-void addSuppressionOps(Operators &rows);
-void addTrainingOps(Operators &rows);
 void addArrayOps(Operators &rows);
+void addAudioOps(Operators &rows);
+void addCellOps(Operators &rows);
+void addColourOps(Operators &rows);
 void addControlOps(Operators &rows);
 void addCudnnOps(Operators &rows);
 void addDatasetOps(Operators &rows);
+void addDiagonalOps(Operators &rows);
+void addFormulaOps(Operators &rows);
 void addLayerOps(Operators &rows);
 void addListOps(Operators &rows);
 void addMathOps(Operators &rows);
+void addPatchOps(Operators &rows);
+void addPhiloxOps(Operators &rows);
+void addRaggedOps(Operators &rows);
+void addRandomOps(Operators &rows);
+void addRareLayerOps(Operators &rows);
+void addRearrangingOps(Operators &rows);
+void addResamplingOps(Operators &rows);
+void addScatterOps(Operators &rows);
+void addSearchOps(Operators &rows);
+void addSignalOps(Operators &rows);
+void addSparseOps(Operators &rows);
+void addSuppressionOps(Operators &rows);
 void addTableOps(Operators &rows);
 void addTensorArrayOps(Operators &rows);
+void addTrainingOps(Operators &rows);
 void addVariableOps(Operators &rows);
 
 /// Stands for the node that names an asset. Its attribute `path` says where the file is now.
@@ -33,16 +45,6 @@ constexpr llvm::StringLiteral kGradientOverride = "_gradient_op_type";
 void trackInitialization(ModuleOp module);
 /// The variable of which `name` is that flag, if it is one.
 std::optional<StringRef> variableOfFlag(StringRef name);
-void addDiagonalOps(Operators &rows);
-void addFormulaOps(Operators &rows);
-void addRaggedOps(Operators &rows);
-void addRandomOps(Operators &rows);
-void addRareLayerOps(Operators &rows);
-void addRearrangingOps(Operators &rows);
-void addScatterOps(Operators &rows);
-void addSearchOps(Operators &rows);
-void addSparseOps(Operators &rows);
-void addVariableOps(Operators &rows);
 
 /// What a gather or a scatter does with an index that is out of range.
 OutOfRange indexPolicy(const nn::Node &node);

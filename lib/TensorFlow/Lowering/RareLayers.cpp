@@ -112,35 +112,6 @@ Values lowerGreedyDecoder(Builder &b, Node &n) {
           negate(b, b.reduce(Reduction::Sum, scores, 1, true))};
 }
 
-/// (x, h, gate weights, candidate weights, gate bias, candidate bias)
-Values lowerGruCell(Builder &b, Node &n) {
-  const Values gates = b.makeSeveral<SplitOp>(
-      2, b.unary(Unary::Logistic, b.add(b.matmul(b.concat({n[0], n[1]}, 1), n[2]), n[4])), Value(),
-      1);
-  const Value candidate =
-      b.unary(Unary::Tanh, b.add(b.matmul(b.concat({n[0], b.mul(n[1], gates[0])}, 1), n[3]), n[5]));
-  return {gates[0], gates[1], candidate, b.add(b.mul(gates[1], b.sub(n[1], candidate)), candidate)};
-}
-
-/// (x, cell, h, weights, the peepholes of the input, forget and output gates, bias)
-Values lowerLstmCell(Builder &b, Node &n) {
-  const Values sums =
-      b.makeSeveral<SplitOp>(4, b.add(b.matmul(b.concat({n[0], n[2]}, 1), n[3]), n[7]), Value(), 1);
-  auto gate = [&](Value sum, Value cell, Value peephole) {
-    return b.unary(Unary::Logistic,
-                   n.flag("use_peephole") ? b.add(sum, b.mul(cell, peephole)) : sum);
-  };
-  const Value input = gate(sums[0], n[1], n[4]);
-  const Value candidate = b.unary(Unary::Tanh, sums[1]);
-  const Value forget = gate(b.add(sums[2], n.real("forget_bias", 1)), n[1], n[5]);
-  Value cell = b.add(b.mul(input, candidate), b.mul(forget, n[1]));
-  if (const double limit = n.real("cell_clip", 3); limit > 0)
-    cell = clamp(b, cell, -limit, limit);
-  const Value output = gate(sums[3], cell, n[6]);
-  const Value squashed = b.unary(Unary::Tanh, cell);
-  return {input, cell, forget, output, candidate, squashed, b.mul(output, squashed)};
-}
-
 } // namespace
 
 void addRareLayerOps(Operators &rows) {
@@ -163,8 +134,6 @@ void addRareLayerOps(Operators &rows) {
   rows.add("SparseSoftmaxCrossEntropyWithLogits", lowerSparseCrossEntropy, "loss backprop");
   rows.add("CTCGreedyDecoder", lowerGreedyDecoder,
            "decoded_indices decoded_values decoded_shape log_probability");
-  rows.add("GRUBlockCell", lowerGruCell, "r u c h");
-  rows.add("LSTMBlockCell", lowerLstmCell, "i cs f o ci co h");
 }
 
 } // namespace lathe::tf

@@ -137,6 +137,16 @@ Values lowerFixedHistogram(Builder &b, Node &n) {
   return b.cast(segmentSizes(b, ids, n[2]), n.dtype("dtype", DType::I32));
 }
 
+/// It is exact, as on TensorFlow's CPU.
+Values lowerApproximateTopK(Builder &b, Node &n) {
+  LATHE_REQUIRE(n.flag("aggregate_to_topk", true), "it needs aggregate_to_topk");
+  const int64_t axis = n.integer("reduction_dimension", -1);
+  auto oriented = [&](Value x) { return n.flag("is_max_k", true) ? x : negate(b, x); };
+  const Values top =
+      b.makeSeveral<TopKOp>(2, oriented(b.moveAxis(n[0], axis, -1)), b.index(n.integer("k")));
+  return {b.moveAxis(oriented(top[0]), -1, axis), b.moveAxis(top[1], -1, axis)};
+}
+
 } // namespace
 
 void addSearchOps(Operators &rows) {
@@ -153,6 +163,7 @@ void addSearchOps(Operators &rows) {
       "TopK",
       [](Builder &b, Node &n) { return b.makeSeveral<TopKOp>(2, n[0], b.index(n.integer("k"))); },
       "values indices");
+  rows.add("ApproxTopK", lowerApproximateTopK, "values indices");
   rows.add("Bincount",
            [](Builder &b, Node &n) -> Values { return histogram(b, n, n[0], n[1], n[2]); });
   rows.add("DenseBincount", lowerDenseBincount);

@@ -1,6 +1,7 @@
 // The gradient and optimizer ops of a training step. Those of windowed ops are in Patches.cpp.
 #include "NN/Formulas/Derivatives.h"
 #include "NN/Formulas/Formula.h"
+#include "NN/Import/Resizing.h"
 #include "TensorFlow/Lowering/Images.h"
 
 namespace lathe::tf {
@@ -67,6 +68,29 @@ Values lowerBatchNormGradient(Builder &b, Node &n) {
   const Value unused = b.fill(b.ints(0), dtype, 0);
   return {format.leave((gradient * inverse.apply(Binary::Mul, n[2])).as(dtypeOf(n[0]))), ofScale,
           ofOffset, unused, unused};
+}
+
+Values resizeGradient(Builder &b, const Node &n, Interpolation kind, Value size) {
+  return resizeBackward(b, n[0], size, [&](Value image, Value to) {
+    return b.make<ResizeOp>(image, to, kind, n.flag("align_corners"), n.flag("half_pixel_centers"));
+  });
+}
+
+/// Along each axis, an element gets the gradients of all its mirror images.
+Values lowerMirrorPadGradient(Builder &b, Node &n) {
+  Value gradient = n[0];
+  for (int64_t axis = 0; axis < rankOf(n[0]); ++axis) {
+    const Value amounts = b.slice(b.asInts(n[1]), 0, axis, 1);
+    const Value added = b.reduce(Reduction::Sum, amounts, {0, 1});
+    if (uniformValue(added) == 0)
+      continue;
+    const Value length = b.sub(b.dim(gradient, axis), added);
+    const Value sources =
+        b.make<MirrorPadOp>(countTo(b, length), amounts, parseKind<Mirror>(n.text("mode").lower()));
+    gradient = b.moveAxis(
+        reduceSegments(b, Reduction::Sum, b.moveAxis(gradient, axis, 0), sources, length), 0, axis);
+  }
+  return gradient;
 }
 
 /// The operands of a ResourceApply op; the first ones are variables.
@@ -179,6 +203,15 @@ void addTrainingOps(Operators &rows) {
   });
   rows.add("BroadcastGradientArgs", lowerBroadcastGradientArgs, "r0 r1");
   rows.add("StridedSliceGrad", lowerStridedSliceGradient);
+  rows.add("MirrorPadGrad", lowerMirrorPadGradient);
+  rows.add("ResizeBilinearGrad", [](Builder &b, Node &n) -> Values {
+    return b.cast(resizeGradient(b, n, Interpolation::Bilinear, b.dims(n[1], {1, 2}))[0],
+                  dtypeOf(n[1]));
+  });
+  rows.add("ResizeNearestNeighborGrad",
+           [](Builder &b, Node &n) { return resizeGradient(b, n, Interpolation::Nearest, n[1]); });
+  rows.add("FusedBatchNormGrad FusedBatchNormGradV2", lowerBatchNormGradient,
+           "x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4");
   rows.add("FusedBatchNormGradV3", lowerBatchNormGradient,
            "x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5");
 

@@ -128,6 +128,8 @@ void addVariableOps(Operators &rows) {
   addTwins(rows, "ScatterNdUpdate", lowerScatter<true>);
   addTwins(rows, "ScatterNdAdd", lowerScatter<true, Binary::Add>);
   addTwins(rows, "ScatterNdSub", lowerScatter<true, Binary::Sub>);
+  addTwins(rows, "ScatterNdMax", lowerScatter<true, Binary::Max>);
+  addTwins(rows, "ScatterNdMin", lowerScatter<true, Binary::Min>);
   rows.add("ReadVariableOp", [](Builder &b, Node &n) -> Values { return read(b, n[0]); });
   rows.add("AssignVariableOp", [](Builder &b, Node &n) { return assign(b, n[0], n[1]); }, "");
   rows.add("AssignAddVariableOp", lowerUpdate<Binary::Add>, "");
