@@ -96,6 +96,11 @@ REWRITES = {
         (lambda x: x + normal(8) - 2, {"ADD": 1, "SUB": 0}),
         (lambda x: x + 3 * 2.0**22 - 3 * 2.0**22, {"ADD": 1, "SUB": 1}),
     ),
+    "length of a bincount": (
+        np.int32([1, 4, 1]),
+        (lambda x: tf.math.bincount(x, minlength=6, maxlength=6), {"REDUCE_MAX": 0}),
+        (lambda x: tf.math.bincount(x, minlength=2, maxlength=6), {"REDUCE_MAX": 1}),
+    ),
     "factor into the heads": (
         IMAGE,
         (lambda x: [(c := columns(x))[0] * 0.2, c[1]], {"MUL": 0}),

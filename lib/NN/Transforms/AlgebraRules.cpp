@@ -128,6 +128,14 @@ Values mergeClamps(Builder &b, Operation *op) {
   return kind ? b.unary(*kind, outer->first) : Values();
 }
 
+/// min(max(n, c), c) -> c, for integers: the length of a bincount whose least and most agree.
+Values pinInteger(Builder &, BinaryOp op) {
+  BinaryOp inner = matchBinary(op, Binary::Min) ? matchBinary(op.getLhs(), Binary::Max) : nullptr;
+  const bool pins = inner && inner.getRhs() == op.getRhs() && isInteger(dtypeOf(op)) &&
+                    broadcastsInto(inner.getLhs(), op.getRhs());
+  return pins ? op.getRhs() : Values();
+}
+
 /// select(true, x, y) -> x
 Values decideSelect(Builder &, SelectOp op) {
   const std::optional<double> condition = uniformValue(op.getCondition());
@@ -158,6 +166,7 @@ void addAlgebraRules(Rules &rules) {
   rules.add(shortenBlend);
   rules.add(squareForPower);
   rules.addFor<UnaryOp, BinaryOp>(mergeClamps);
+  rules.add(pinInteger);
   rules.add(decideSelect);
   rules.add(dropTrivialReduction);
 }
