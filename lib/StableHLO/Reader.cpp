@@ -51,7 +51,8 @@ void flatten(mlir::DictionaryAttr attributes, mlir::NamedAttrList &flat) {
     const StringRef name = attribute.getName();
     Attribute value = attribute.getValue();
     if (auto nested = dyn_cast<mlir::DictionaryAttr>(value);
-        nested && (name.ends_with("dimension_numbers") || name == "composite_attributes"))
+        nested && (name.ends_with("dimension_numbers") || name.ends_with("backend_config") ||
+                   name == "composite_attributes"))
       flatten(nested, flat);
     if (auto dense = dyn_cast<mlir::DenseIntElementsAttr>(value);
         dense && name != "value" && nn::findDType(dense.getType()) && dense.size() <= 2 * kMaxRank)
@@ -99,7 +100,7 @@ void normalize(Operation *op) {
   op->setDiscardableAttrs(flat.getDictionary(op->getContext()));
 }
 
-nn::Lowering findLowering(Operation *op) {
+nn::Lowering plainLowering(Operation *op) {
   const StringRef name = op->getName().stripDialect();
   if (op->getName().getDialectNamespace() == "sdy" && name == "sharding_constraint")
     return rowFor("optimization_barrier");
@@ -123,6 +124,19 @@ nn::Lowering findLowering(Operation *op) {
     return lowerQuantized(b, n, rowFor(n.op->getName().stripDialect()));
   };
 }
+
+/// Holds each result to the shape that the file gives it, as broadcasts are left out where
+/// possible.
+nn::Values lowerChecked(nn::Builder &b, nn::Node &n) {
+  nn::Values results = plainLowering(n.op)(b, n);
+  for (auto [source, result] : llvm::zip(n.op->getResults(), results))
+    if (nn::findDType(source.getType()) && nn::findDType(result.getType()) && keepsItsShape(source))
+      LATHE_REQUIRE(nn::specOf(result).compatible({nn::dtypeOf(result), nn::shapeOf(source)}),
+                    "it gives ", nn::specOf(result), ", but its type says ", nn::specOf(source));
+  return results;
+}
+
+nn::Lowering findLowering(Operation *op) { return plainLowering(op) ? lowerChecked : nullptr; }
 
 /// Any form of StableHLO, as ops whose attributes have one spelling.
 mlir::OwningOpRef<ModuleOp> parse(MLIRContext *context, const Bytes &file) {
@@ -175,6 +189,7 @@ void choosePlatform(FuncOp main, ArrayRef<std::string> platforms) {
 nn::Lowering rowFor(StringRef name) {
   static const Lowerings rows = [] {
     Lowerings all;
+    addCustomCalls(all);
     addElementwiseOps(all);
     addIndexingOps(all);
     addProductOps(all);

@@ -134,3 +134,38 @@ def test_a_syntax_error_names_its_line():
     Path("model.mlir").write_text("func.func @main() {\n  %0 = stablehlo.add %x, : tensor<f32>\n}")
     message = lathe("inspect", "model.mlir", status=1).stderr
     assert "'model.mlir'" in message and "line " in message
+
+
+def test_a_broadcast_that_is_left_out_does_not_shrink_a_sum():
+    def function(x, y):
+        wide = -jnp.broadcast_to(x, (5, 1, 4))
+        return (wide * y[None]).sum(0), jax.hessian(lambda v: jax.nn.logsumexp(jnp.sin(v)))(x)
+
+    check_jax(function, normal(4), normal(1, 4))
+
+
+def test_a_result_of_another_shape_than_declared_is_refused():
+    Path("model.mlir").write_text("""func.func @main(%x: tensor<2xf32>) -> tensor<3xf32> {
+      %y = "stablehlo.negate"(%x) : (tensor<2xf32>) -> tensor<3xf32>
+      return %y : tensor<3xf32>
+    }""")
+    assert "its type says" in lathe("convert", "model.mlir", "-o", "out.tflite", status=1).stderr
+
+
+def test_linear_algebra_through_lapack():
+    def function(x):
+        spread = x @ x.mT + jnp.eye(4)
+        upper = jnp.linalg.cholesky(spread, upper=True)
+        return (
+            jnp.linalg.solve(x, spread),
+            jnp.linalg.det(x),
+            jax.scipy.linalg.solve_triangular(upper, x, trans=1),
+            lax.linalg.triangular_solve(upper, x, unit_diagonal=True),
+            [abs(part) for part in jnp.linalg.eigh(spread)],
+        )
+
+    x = normal(2, 4, 4)
+    ops = check_jax(function, x)
+    Path("model.jax").write_bytes(jax.export.export(jax.jit(function))(x).serialize())
+    wanted = {f"result{i}": y for i, y in enumerate(jax.tree.leaves(function(jnp.asarray(x))))}
+    assert check_model("model.jax", [{"arg0": x}], [wanted]) == ops

@@ -50,6 +50,13 @@ inline DType integerOf(Value x, DType narrowest) {
   return static_cast<DType>(static_cast<unsigned>(narrowest) + llvm::Log2_64(sizeOf(dtypeOf(x))));
 }
 
+/// L below the diagonal and U from it on, the order of the rows, that order's sign, and the row
+/// that each row was swapped with in its turn.
+struct Lu {
+  Expr factors, order, sign, swaps;
+};
+Lu factorLu(Expr a);
+
 /// x with a x = rhs, from one triangle of `a`.
 Expr solveTriangular(Expr a, Expr rhs, bool lower);
 

@@ -57,30 +57,6 @@ Expr solve(Expr a, Expr rhs, bool pivots = true) {
   return a.with(b.gather(solved, columnNumbers(rhs).apply(Binary::Add, count), -1));
 }
 
-/// L below the diagonal and U from it on, the order of the rows, and that order's sign.
-struct Lu {
-  Expr factors, order, sign;
-};
-
-Lu factorLu(Expr a) {
-  Builder &b = *a.b;
-  const Expr order(b, b.broadcastTo(rowNumbers(a), b.shape(a.at(0))));
-  const Values result = repeat(
-      b, b.dim(a, -1), Values{a, order, b.fillLike(a.at(0).at(0, -2), 1)},
-      [&](Expr k, ValueRange now) -> Values {
-        const Expr pivot = pivotRow({b, now[0]}, k);
-        const Expr swapped = swapRows({b, now[0]}, k, pivot);
-        const Expr column = columnOf(swapped, k);
-        const Expr head = rowOf(column, k);
-        const Expr below = rowNumbers(a) > k;
-        const Expr scaled = (below & (abs(head) > 0)).choose(column / head, 0.0);
-        const Expr rest = swapped - scaled * (columnNumbers(a) > k).choose(rowOf(swapped, k), 0.0);
-        return {(below & equal(columnNumbers(a), k)).choose(scaled, rest),
-                swapRows({b, now[1]}, k, pivot), equal(pivot, k).choose(now[2], -Expr(b, now[2]))};
-      });
-  return {{b, result[0]}, {b, b.squeeze(result[1], -1)}, {b, b.squeeze(result[2], {-2, -1})}};
-}
-
 Values lowerCholesky(Builder &b, Node &n) {
   const Expr a = matrices(b, n);
   const Value factored = repeat(b, b.dim(a, -1), a.value, [&](Expr k, ValueRange now) -> Values {
@@ -233,6 +209,29 @@ Values lowerCross(Builder &b, Node &n) {
 }
 
 } // namespace
+
+Lu factorLu(Expr a) {
+  Builder &b = *a.b;
+  const Expr order(b, b.broadcastTo(rowNumbers(a), b.shape(a.at(0))));
+  const Values result = repeat(
+      b, b.dim(a, -1), Values{a, order, b.fillLike(a.at(0).at(0, -2), 1), order},
+      [&](Expr k, ValueRange now) -> Values {
+        const Expr pivot = pivotRow({b, now[0]}, k);
+        const Expr swapped = swapRows({b, now[0]}, k, pivot);
+        const Expr column = columnOf(swapped, k);
+        const Expr head = rowOf(column, k);
+        const Expr below = rowNumbers(a) > k;
+        const Expr scaled = (below & (abs(head) > 0)).choose(column / head, 0.0);
+        const Expr rest = swapped - scaled * (columnNumbers(a) > k).choose(rowOf(swapped, k), 0.0);
+        return {(below & equal(columnNumbers(a), k)).choose(scaled, rest),
+                swapRows({b, now[1]}, k, pivot), equal(pivot, k).choose(now[2], -Expr(b, now[2])),
+                equal(rowNumbers(a), k).choose(pivot, now[3])};
+      });
+  return {{b, result[0]},
+          {b, b.squeeze(result[1], -1)},
+          {b, b.squeeze(result[2], {-2, -1})},
+          {b, b.squeeze(result[3], -1)}};
+}
 
 Expr solveTriangular(Expr a, Expr rhs, bool lower) {
   // Elimination is plain substitution only on a lower triangle, so an upper one is turned over.

@@ -8,6 +8,7 @@ namespace lathe::hlo {
 
 using Lowerings = llvm::StringMap<nn::Lowering>;
 
+void addCustomCalls(Lowerings &rows);
 void addElementwiseOps(Lowerings &rows);
 void addIndexingOps(Lowerings &rows);
 void addProductOps(Lowerings &rows);
@@ -39,6 +40,12 @@ std::optional<Binary> combinerOf(const nn::Node &n, unsigned region = 0);
 Value padAndDilate(nn::Builder &b, Value x, Dims amounts, Dims dilations, Value value);
 /// The same for amounts in the graph, [rank, 2], which must not be negative.
 Value padDynamically(nn::Builder &b, Value x, Value amounts, Dims dilations, Value value);
+struct TriangularSystem {
+  bool lower, leftSide, unitDiagonal, transposed;
+};
+/// Solves it for the node's operands, the matrix and the right side.
+Value solveSystem(nn::Builder &b, const nn::Node &n, const TriangularSystem &system);
+Value choleskyOf(nn::Builder &b, const nn::Node &n, bool upper);
 /// Runs one of nn's formulas.
 nn::Values formula(nn::Builder &b, const nn::Node &n, StringRef name, const nn::Values &operands);
 

@@ -90,22 +90,26 @@ Value transposedIf(Builder &b, bool condition, Value x) {
 }
 
 /// Solves a x = rhs, or x a = rhs, with one triangle of a.
-Values lowerTriangularSolve(Builder &b, Node &n) {
+} // namespace
+
+Value solveSystem(Builder &b, const Node &n, const TriangularSystem &system) {
   const DType dtype = isNarrowFloat(dtypeOf(n[0])) ? DType::F32 : dtypeOf(n[0]);
   const Expr row = upTo(b, b.dim(n[0], -2)).expand(-1);
   const Expr column = upTo(b, b.dim(n[0], -1));
   Expr a = Expr(b, n[0]).as(dtype);
-  if (n.flag("unit_diagonal"))
+  if (system.unitDiagonal)
     a = equal(row, column).choose(1.0, a);
-  const bool fromRight = !n.flag("left_side");
-  const bool flips = (n.text("transpose_a", "NO_TRANSPOSE") != "NO_TRANSPOSE") != fromRight;
+  const bool fromRight = !system.leftSide;
+  const bool flips = system.transposed != fromRight;
   const Value solved = solveTriangular(a.with(transposedIf(b, flips, a)),
                                        a.with(transposedIf(b, fromRight, b.cast(n[1], dtype))),
-                                       n.flag("lower") != flips);
+                                       system.lower != flips);
   return b.cast(transposedIf(b, fromRight, solved), dtypeOf(n[0]));
 }
 
-} // namespace
+Value choleskyOf(Builder &b, const Node &n, bool upper) {
+  return transposedIf(b, upper, formula(b, n, "Cholesky", transposedIf(b, upper, n[0]))[0]);
+}
 
 void addProductOps(Lowerings &rows) {
   rows["dot"] = [](Builder &b, Node &n) -> Values { return dot(b, n, {}, {Shape{-1}, Shape{0}}); };
@@ -126,11 +130,15 @@ void addProductOps(Lowerings &rows) {
   };
   rows["convolution"] = rows["dynamic_conv"] = lowerConvolution;
   rows["fft"] = lowerFourier;
-  rows["triangular_solve"] = lowerTriangularSolve;
+  rows["triangular_solve"] = [](Builder &b, Node &n) -> Values {
+    return solveSystem(b, n,
+                       {n.flag("lower"), n.flag("left_side"), n.flag("unit_diagonal"),
+                        n.text("transpose_a", "NO_TRANSPOSE") != "NO_TRANSPOSE"});
+  };
   rows["cholesky"] = [](Builder &b, Node &n) -> Values {
     const bool upper = n.op->hasAttrOfType<mlir::StringAttr>("lower") ? n.text("lower") != "true"
                                                                       : !n.flag("lower");
-    return transposedIf(b, upper, formula(b, n, "Cholesky", transposedIf(b, upper, n[0]))[0]);
+    return choleskyOf(b, n, upper);
   };
 }
 

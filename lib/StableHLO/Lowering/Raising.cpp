@@ -29,21 +29,30 @@ Tensor sample(Value y, Value x, const Tensor &samples, llvm::DenseMap<Value, Ten
 
 } // namespace
 
+bool keepsItsShape(Value source) {
+  Operation *maker = source.getDefiningOp();
+  return hasRank(source) && rankOf(source) > 0 &&
+         !(maker && maker->getName().stripDialect().ends_with("broadcast_in_dim"));
+}
+
 Values lowerBeforeBroadcasts(Builder &b, Node &n, Lowering lowering) {
   Value shape;
   bool isFull = false;
+  const Values given = n.operands;
   for (auto [operand, source] : llvm::zip(n.operands, n.op->getOperands())) {
-    Operation *maker = source.getDefiningOp();
-    if (auto broadcast = operand.getDefiningOp<BroadcastToOp>())
+    auto broadcast = operand.getDefiningOp<BroadcastToOp>();
+    isFull |= !broadcast && keepsItsShape(source);
+    if (broadcast && (!shape || keepsItsShape(source)))
       shape = broadcast.getShape();
-    else
-      isFull |= hasRank(source) && rankOf(source) > 0 &&
-                !(maker && maker->getName().stripDialect().ends_with("broadcast_in_dim"));
-    while (auto broadcast = operand.getDefiningOp<BroadcastToOp>())
-      operand = broadcast.getInput();
+    while (auto inner = operand.getDefiningOp<BroadcastToOp>())
+      operand = inner.getInput();
   }
   const Value result = lowering(b, n)[0];
-  return shape && !isFull ? b.broadcastTo(result, shape) : result;
+  if (!shape || isFull)
+    return result;
+  // A region over scalars may be applied to tensors of different shapes.
+  const bool isOverScalars = specOf(n.op->getOperand(0)).shape == Shape();
+  return b.broadcastTo(result, isOverScalars ? broadcastShapeOf(b, given) : shape);
 }
 
 Value raiseLogistic(Builder &b, Value one, Value divisor) {

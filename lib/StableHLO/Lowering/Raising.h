@@ -4,6 +4,9 @@
 
 namespace lathe::hlo {
 
+/// Whether a StableHLO value is sure to be lowered to one of its shape. A broadcast may be left to
+/// its users, and a scalar may stand for a whole tensor.
+bool keepsItsShape(Value source);
 /// Runs an elementwise lowering on what its operands are broadcasts of, since nn broadcasts.
 nn::Values lowerBeforeBroadcasts(nn::Builder &b, nn::Node &n, nn::Lowering lowering);
 /// Null unless the quotient is 1 / (1 + exp(-x)).

@@ -3,6 +3,7 @@
 #include "NN/Import/Importer.h"
 #include "NN/Import/Lowerings.h"
 #include "StableHLO/Lowering/Families.h"
+#include "StableHLO/Lowering/Raising.h"
 
 namespace lathe::hlo {
 namespace {
@@ -16,11 +17,7 @@ bool usersBroadcast(Operation *op) {
     return llvm::is_contained({"add", "subtract", "multiply", "divide", "maximum", "minimum",
                                "power", "compare", "select"},
                               name) &&
-           llvm::any_of(user->getOperands(), [&](Value other) {
-             Operation *source = other.getDefiningOp();
-             return hasRank(other) && rankOf(other) > 0 &&
-                    !(source && source->getName().stripDialect().ends_with("broadcast_in_dim"));
-           });
+           llvm::any_of(user->getOperands(), keepsItsShape);
   });
 }
 
@@ -135,19 +132,6 @@ Values lowerComposite(Builder &b, Node &n) {
           name.consume_front("chlo.") && name != "composite" ? rowFor(name) : nullptr)
     return row(b, n);
   return call(b, n, "decomposition", n.operands);
-}
-
-Values lowerCustomCall(Builder &b, Node &n) {
-  const StringRef target = n.text("word0");
-  if (target == "Sharding" || target == "shape_assertion" || target == "annotate_device_placement")
-    return n.operands;
-  if (target == "mhlo.erf")
-    return b.unary(Unary::Erf, n[0]);
-  if (target == "mhlo.tan")
-    return formula(b, n, "Tan", n.operands);
-  if (target == "stablehlo.dynamic_top_k")
-    return b.makeSeveral<TopKOp>(2, n[0], b.asInts(n[1]));
-  fail("the custom call ", quote(target), " is not supported");
 }
 
 } // namespace
@@ -272,7 +256,6 @@ void addStructureOps(Lowerings &rows) {
 
   rows["optimization_barrier"] = [](Builder &, Node &n) { return n.operands; };
   rows["composite"] = lowerComposite;
-  rows["custom_call"] = lowerCustomCall;
   rows["while"] = lowerWhile;
   rows["case"] = [](Builder &b, Node &n) { return lowerCase(b, n, 0); };
   rows["if"] = [](Builder &b, Node &n) {
