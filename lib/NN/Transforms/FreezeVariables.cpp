@@ -30,6 +30,16 @@ Variables variablesIn(Operation *root) {
   return variables;
 }
 
+/// Looks through the copies that carry marks for differentiation.
+Value originalOf(Value value) {
+  auto copy = value.getDefiningOp<CastOp>();
+  while (copy && copy->getOperand(0).getType() == value.getType()) {
+    value = copy->getOperand(0);
+    copy = value.getDefiningOp<CastOp>();
+  }
+  return value;
+}
+
 /// Keeps variables in values from their first read to their last write, through branches and loops.
 class Forwarder {
 public:
@@ -72,10 +82,12 @@ private:
       } else if (auto write = dyn_cast<AssignVariableOp>(current);
                  write && !escaping.contains(write.getVariable())) {
         // Keras on JAX gives each variable back what it held.
-        if (std::exchange(contents[write.getVariable()], write.getValue()) == write.getValue()) {
+        Value &content = contents[write.getVariable()];
+        if (content && originalOf(content) == originalOf(write.getValue())) {
           write.erase();
           continue;
         }
+        content = write.getValue();
         if (AssignVariableOp earlier = std::exchange(unreadWrites[write.getVariable()], write))
           earlier.erase();
       }
