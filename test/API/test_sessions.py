@@ -84,6 +84,19 @@ def test_loop_values_swap_grow_and_are_updated_in_place():
     assert "while" in steps_of(loop, *inputs)
 
 
+def test_a_scatter_overwrites_only_what_nothing_else_needs():
+    def loop(table, rows):
+        def body(i, table, before):
+            once = tf.tensor_scatter_nd_add(table, rows, tf.gather_nd(table, rows[::-1]))
+            twice = tf.tensor_scatter_nd_update(once, rows[:2], once[1:3])
+            return i + 1, tf.tensor_scatter_nd_max(twice, rows, before[:3]), table
+
+        return table, *tf.while_loop(lambda i, *_: i < 3, body, (0, table, table))[1:]
+
+    inputs = [[normal(5, 4), np.int32(rows)] for rows in ([[0], [2], [0]], [[4], [1], [3]])]
+    assert "scatter_nd" in steps_of(loop, *inputs)
+
+
 SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-20, 88.5, -87, 200, -200])
 
 

@@ -1,6 +1,7 @@
 // Ops that only move elements. Most become views, and cost nothing.
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
+#include "Kernels/Scatter.h"
 #include "NN/Execute/Planner.h"
 #include "NN/IR/Ops.h"
 
@@ -82,10 +83,28 @@ Slot stridedSlice(Planner &p, const Site &site) {
   return box(p, site.in[0], starts, site.out[0].dims(), steps);
 }
 
-Slot updateSlice(Planner &p, const Site &site) {
+/// The first operand if nothing else needs it, or else a copy.
+Slot overwritable(Planner &p, const Site &site) {
   Slot result = site.in[0];
   if (!site.last || !p.mayOverwrite(result))
     p.copy(site.in[0], result = p.allocate(site.out[0]));
+  return result;
+}
+
+Slot scatter(Planner &p, const Site &site, ScatterNdOp op) {
+  const Slot result = overwritable(p, site);
+  auto run = [whole = result.spec(), indices = site.in[1].spec(), updates = site.in[2].spec(),
+              combine = op.getCombine(), outOfRange = op.getOutOfRange()](Addresses at) {
+    Tensor target = borrowed(whole, at.get(2));
+    kernels::scatterInto(target, borrowed(indices, at.get(0)), borrowed(updates, at.get(1)),
+                         combine, outOfRange);
+  };
+  p.emit(Task{run}, {p.placeOf(p.dense(site.in[1])), p.placeOf(p.dense(site.in[2])), result.place});
+  return result;
+}
+
+Slot updateSlice(Planner &p, const Site &site) {
+  const Slot result = overwritable(p, site);
   const View &update = site.in[1].view;
   auto run = [whole = result.view, sizes = update.shape,
               copy = kernels::copyTask(update, {update.dtype, update.shape, result.view.strides})](
@@ -128,6 +147,9 @@ Slots planMovement(Planner &p, Site &site) {
     return in[1].known && !knowsRest() ? Slots() : slice(p, site);
   if (isa<UpdateSliceOp>(op))
     return {updateSlice(p, site)};
+  // A borrowed tensor of bools may be a copy.
+  if (auto update = dyn_cast<ScatterNdOp>(op); update && out.dtype != DType::Bool)
+    return {scatter(p, site, update)};
   if (auto gather = dyn_cast<GatherOp>(op))
     return p.emit(kernels::gatherTask(in[0].view, in[1].view,
                                       resolveAxis(gather.getAxis(), in[0].view.rank()),
