@@ -40,7 +40,9 @@ tsan: build/.packages
 	build/tsan/bin/lathe-api-tests --gtest_brief=1
 
 # Python loads the instrumented library, so it must start with ASan's runtime. MLIR's allocator is
-# only partly instrumented, so its poisoning would raise false alarms.
+# only partly instrumented, so its poisoning would raise false alarms. ASan's dlopen ignores run
+# paths, by which the JIT's module is found.
+sanitize: export LD_LIBRARY_PATH := $(CURDIR)/build/sanitize/lib
 sanitize: export ASAN_OPTIONS := abort_on_error=1:allocator_may_return_null=1:allow_user_poisoning=0:detect_leaks=0:detect_odr_violation=0
 sanitize: export UBSAN_OPTIONS := abort_on_error=1:print_stacktrace=1
 sanitize: build/.packages

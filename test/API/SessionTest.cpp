@@ -229,8 +229,6 @@ TEST_F(Sessions, PassPendingResultsOn) {
 }
 
 TEST_F(Sessions, AllocateNothingInASteadyState) {
-  if (__has_feature(thread_sanitizer))
-    GTEST_SKIP() << "the sanitizer has its own malloc";
   auto check = [](const Model &model, const std::vector<Tensor> &inputs, const char *key) {
     Session session = take(Session::create(model));
     std::vector<Tensor> outputs(1);
