@@ -1,6 +1,32 @@
 #include "Driver/StableHlo.h"
 
+#include "llvm/ADT/StringSwitch.h"
+
 namespace lathe {
+namespace {
+
+/// The StableHLO op that is all of a .tflite's subgraph, or nothing if the subgraph is empty.
+StringRef combinerOf(const nn::Node &node, StringRef option) {
+  auto body = mlir::SymbolTable::lookupNearestSymbolFrom<FuncOp>(
+      node.op, node.attribute<mlir::FlatSymbolRefAttr>(option));
+  LATHE_REQUIRE(body && !body.empty(), "its subgraph is missing");
+  const auto ops = body.front().without_terminator();
+  if (ops.empty())
+    return "";
+  const StringRef combiner = llvm::StringSwitch<StringRef>(ops.begin()->getName().stripDialect())
+                                 .Cases({"stablehlo_add", "add"}, "add")
+                                 .Cases({"stablehlo_multiply", "mul"}, "multiply")
+                                 .Cases({"stablehlo_maximum", "maximum"}, "maximum")
+                                 .Cases({"stablehlo_minimum", "minimum"}, "minimum")
+                                 .Cases({"stablehlo_and", "logical_and"}, "and")
+                                 .Case("logical_or", "or")
+                                 .Default("");
+  LATHE_REQUIRE(llvm::hasSingleElement(ops) && !combiner.empty(),
+                "its subgraph must be one sum, product, maximum, minimum or logical op");
+  return combiner;
+}
+
+} // namespace
 
 Flags flagsOf(StableHloOptions &options) {
   return {enumFlag<hlo::FileForm>("--stablehlo-form",
@@ -31,6 +57,11 @@ std::optional<nn::Values> EmbeddedStableHlo::expand(nn::Builder &b, nn::Node &no
   if (std::optional<nn::Values> defined = first.expand(b, node))
     return defined;
   const StringRef name = node.op->getName().getStringRef();
+  if (name == "tfl.stablehlo_reduce_window")
+    return hlo::lowerForeign(b, node, "reduce_window", combinerOf(node, "body_subgraph_index"));
+  if (name == "tfl.stablehlo_scatter")
+    return hlo::lowerForeign(b, node, "scatter",
+                             combinerOf(node, "update_computation_subgraph_index"));
   if (name == "tf.XlaSharding")
     return node[0];
   if (name != "tf.XlaCallModule")

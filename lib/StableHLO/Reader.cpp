@@ -218,6 +218,28 @@ nn::Values inlineModule(nn::Builder &b, const Bytes &file, ArrayRef<std::string>
   return importer.call(b, "main", arguments);
 }
 
+nn::Values lowerForeign(nn::Builder &b, const nn::Node &node, StringRef name, StringRef combiner) {
+  const mlir::OwningOpRef<ModuleOp> edge = ModuleOp::create(b.location);
+  mlir::OpBuilder ops(edge.get().getBodyRegion());
+  auto create = [&](StringRef opName, ValueRange operands, mlir::TypeRange types) {
+    return ops.create(b.location, ops.getStringAttr(cat("stablehlo.", opName)), operands, types);
+  };
+  mlir::OperationState state(b.location, cat("stablehlo.", name), node.range(0),
+                             node.op->getResultTypes(), node.op->getAttrs());
+  state.addAttribute(kClipsWindows, ops.getBoolAttr(true));
+  state.addRegion();
+  Operation *op = ops.create(state);
+  normalize(op);
+  const Type scalar = mlir::RankedTensorType::get({}, mlir::getElementTypeOrSelf(node[0]));
+  const ValueRange pair =
+      ops.createBlock(&op->getRegion(0), {}, {scalar, scalar}, {b.location, b.location})
+          ->getArguments();
+  create("return", combiner.empty() ? pair[1] : create(combiner, pair, scalar)->getResult(0), {});
+  nn::Importer importer(*edge, findLowering);
+  nn::Node inner(op, node.operands, importer);
+  return lowerChecked(b, inner);
+}
+
 mlir::OwningOpRef<ModuleOp> importFile(MLIRContext *context, const Bytes &file,
                                        const nn::Selection &selection) {
   const Exported exported = readExported(file.view).value_or(Exported{file.view});

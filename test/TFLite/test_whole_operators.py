@@ -166,6 +166,57 @@ def test_case_takes_the_last_branch_for_any_other_index():
     check_model(g.save(), runs, run_kernels("source.tflite", runs))
 
 
+def combiner(parent, name):
+    body = Graph(parent)
+    pair = [body.input(()), body.input(())]
+    if name:
+        body.op(name, pair, body.output(()))
+    else:
+        body.graph.outputs.append(pair[1].index)
+    return body.index
+
+
+@pytest.mark.parametrize("name", [None, "STABLEHLO_ADD", "STABLEHLO_MULTIPLY", "STABLEHLO_MINIMUM"])
+def test_a_scatter_of_windows_clips_those_that_do_not_fit(name):
+    g = Graph()
+    inputs = [g.input((4, 5)), g.input((3, 2), "int32"), g.input((3, 2))]
+    options = {
+        "updateWindowDims": [1],
+        "insertedWindowDims": [0],
+        "scatterDimsToOperandDims": [0, 1],
+        "indexVectorDim": 1,
+        "updateComputationSubgraphIndex": combiner(g, name),
+    }
+    g.op("STABLEHLO_SCATTER", inputs, g.output((4, 5)), "StablehloScatter", **options)
+    starts = [[[0, 1], [0, 2], [3, 3]], [[1, 4], [4, 0], [2, 0]]]
+    runs = [{"t0": normal(4, 5), "t1": np.int32(s), "t2": normal(3, 2, seed=1)} for s in starts]
+    check_model(g.save(), runs, run_kernels("source.tflite", runs))
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "spacing", "dilations", "shape"),
+    [
+        ("STABLEHLO_MAXIMUM", -np.inf, [1, 1, 1, 1], [1, 1, 1, 1], (1, 3, 4, 2)),
+        ("STABLEHLO_ADD", 0.5, [1, 2, 1, 1], [1, 1, 2, 1], (1, 5, 2, 2)),
+        ("MINIMUM", 0.5, [1, 1, 1, 1], [1, 2, 1, 1], (1, 2, 4, 2)),
+    ],
+)
+def test_a_reduction_of_windows(name, start, spacing, dilations, shape):
+    g = Graph()
+    inputs = [g.input((1, 5, 6, 2)), g.constant(np.float32(start))]
+    options = {
+        "windowDimensions": [1, 2, 3, 1],
+        "windowStrides": [1, 2, 1, 1],
+        "baseDilations": spacing,
+        "windowDilations": dilations,
+        "padding": [0, 0, 1, 0, 0, 0, 0, 0],
+        "bodySubgraphIndex": combiner(g, name),
+    }
+    g.op("STABLEHLO_REDUCE_WINDOW", inputs, g.output(shape), "StablehloReduceWindow", **options)
+    runs = g.samples()
+    check_model(g.save(), runs, run_kernels("source.tflite", runs))
+
+
 POOL = {"strideH": 1, "strideW": 2, "filterHeight": 2, "filterWidth": 2}
 PADDING = {"edgePaddingLow": [1, -1], "edgePaddingHigh": [0, 2], "interiorPadding": [2, 1]}
 SCALAR = np.float32(0.5)

@@ -8,6 +8,9 @@ namespace lathe::hlo {
 
 using Lowerings = llvm::StringMap<nn::Lowering>;
 
+/// A scatter with this flag skips only the elements of a window that do not fit, as LiteRT does.
+constexpr llvm::StringLiteral kClipsWindows = "nn.clips_windows";
+
 void addCustomCalls(Lowerings &rows);
 void addElementwiseOps(Lowerings &rows);
 void addIndexingOps(Lowerings &rows);

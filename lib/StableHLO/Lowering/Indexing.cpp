@@ -43,7 +43,7 @@ public:
 
   Windows(Builder &b, const Node &n, Value operand, Value indices, Numbers numbers)
       : b(b), operand(operand), numbers(std::move(numbers)),
-        vectorAxis(n.integer("index_vector_dim", 0)) {
+        vectorAxis(n.integer("index_vector_dim", 0)), clips(n.flag(kClipsWindows)) {
     const bool implicit = vectorAxis == rankOf(indices);
     vectors = implicit ? b.expandDims(indices, -1) : b.moveAxis(indices, vectorAxis, -1);
     batchRank = rankOf(vectors) - 1;
@@ -90,7 +90,7 @@ public:
     return b.transpose(windows, inversePermutation(placesInOuter()));
   }
 
-  /// A window that does not fit is skipped whole.
+  /// A window that does not fit is skipped whole, unless it is clipped.
   [[nodiscard]] Value scatter(Value updates, std::optional<Binary> combine) const {
     const Shape order = concatDims({indexed, whole});
     const Value updated = b.make<ScatterNdOp>(
@@ -129,7 +129,7 @@ private:
     const Expr last = Expr(b, b.dim(operand, axis)) - static_cast<double>(sizes[axis]);
     if (clamps)
       return clamp(start, 0.0, last);
-    return sizes[axis] == 1
+    return clips || sizes[axis] == 1
                ? start
                : ((start >= 0) & (start <= last)).choose(start, -static_cast<double>(sizes[axis]));
   }
@@ -157,6 +157,7 @@ private:
   Value operand;
   Numbers numbers;
   int64_t vectorAxis;
+  bool clips;
   /// The index vectors along the last axis.
   Value vectors;
   int64_t batchRank;
