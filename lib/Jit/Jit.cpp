@@ -91,8 +91,8 @@ Jit &instance() {
 kernels::ClusterRun compile(const kernels::Cluster &cluster) {
   if (!LATHE_JIT)
     return nullptr;
-  // Two registers a value, since one is a long chain of dependent steps.
-  return instance().get(sourceOf(cluster, 2 * kernels::vector::lanes()));
+  // Four registers a value, since one is a long chain of dependent steps.
+  return instance().get(sourceOf(cluster, 4 * kernels::vector::lanes()));
 }
 
 Counts counts() {
