@@ -20,7 +20,8 @@ LATHE = (
 )
 ROWS, WIDTH = 1 << 21, 32
 BATCH, BAG, HIDDEN = 256, 32, 256
-STEPS = {"scoring": 200, "training": 10}
+LOOPS = ("scoring", "training")
+STEPS = 1000
 RANDOM = np.random.default_rng(0)
 
 
@@ -48,7 +49,7 @@ def save_model(folder: Path) -> None:
 
     spec = tf.TensorSpec([None, BATCH, BAG], tf.int32, "ids")
     traced = tf.function(loop, autograph=False)
-    signatures = {key: traced.get_concrete_function(spec, key == "training") for key in STEPS}
+    signatures = {key: traced.get_concrete_function(spec, key == "training") for key in LOOPS}
     tf.saved_model.save(root, str(folder), signatures)
 
 
@@ -69,8 +70,8 @@ def main() -> None:
         save_model(model)
         print(f"A table of {ROWS * WIDTH * 4 / 1e6:.0f} MB; milliseconds a step.\n")
         print("| Loop | Threads | Plain | Pipelined | Gain |\n|---|--:|--:|--:|--:|")
-        for signature, steps in STEPS.items():
-            np.savez(data, ids=RANDOM.integers(0, ROWS, (steps, BATCH, BAG), np.int32))
+        np.savez(data, ids=RANDOM.integers(0, ROWS, (STEPS, BATCH, BAG), np.int32))
+        for signature in LOOPS:
             for threads in (1, 2):
                 pairs = [
                     [
@@ -80,7 +81,7 @@ def main() -> None:
                     for _ in range(rounds)
                 ]
                 plain, pipelined = (
-                    1000 * statistics.median(times) / steps for times in zip(*pairs, strict=True)
+                    1000 * statistics.median(times) / STEPS for times in zip(*pairs, strict=True)
                 )
                 cells = f"{plain:.3g} | {pipelined:.3g} | {plain / pipelined:.2f}x"
                 print(f"| {signature} | {threads} | {cells} |", flush=True)

@@ -99,13 +99,26 @@ void scatterInto(Tensor &target, const Tensor &indices, const Tensor &updates,
   const int64_t sliceSize = elementCount(Dims(target.shape()).drop_front(indices.dim(-1)));
   const size_t width = sliceSize * sizeOf(target.dtype());
   const Shape positions = flattenTuples(target, indices, outOfRange);
+  if (sliceSize == 0 || positions.empty())
+    return;
+  const View slice(target.dtype(), sliceSize);
+  const Task task = combine ? binaryTask(*combine, slice, slice, Activation::None) : Task();
+  Tensor combined(target.dtype(), sliceSize);
   for (auto [i, position] : llvm::enumerate(positions)) {
     if (position == kSkipped)
       continue;
-    Tensor update = updates.part(static_cast<int64_t>(i) * sliceSize, sliceSize);
-    if (combine)
-      update = binary(*combine, target.part(position * sliceSize, sliceSize), update);
-    std::memcpy(target.mutableData<char>() + position * width, update.data<char>(), width);
+    // The rows of a large table are not in the cache.
+    if (const size_t later = i + 8; later < positions.size() && positions[later] != kSkipped)
+      for (size_t line = 0; line < std::min<size_t>(width, 256); line += 64)
+        __builtin_prefetch(target.data<char>() + positions[later] * width + line, 1);
+    char *place = target.mutableData<char>() + position * width;
+    const char *update = updates.data<char>() + i * width;
+    if (task)
+      task({place, update, combined.mutableData<char>()});
+    else if (combine)
+      combined = binary(*combine, target.part(position * sliceSize, sliceSize),
+                        updates.part(static_cast<int64_t>(i) * sliceSize, sliceSize));
+    std::memcpy(place, combine ? combined.data<char>() : update, width);
   }
 }
 
