@@ -1,7 +1,9 @@
 #include "Support/Parallel.h"
 
+#include "llvm/Support/MathExtras.h"
 #include "llvm/Support/Threading.h"
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <mutex>
@@ -28,24 +30,47 @@ Stack &stack() {
 
 thread_local unsigned limit = 0;
 
-struct Job {
-  int64_t count;
-  int64_t grain;
-  function_ref<void(int64_t, int64_t)> work;
-  std::atomic<int64_t> next = 0;
-  std::atomic_flag failed;
-  std::exception_ptr failure;
-
-  void takeRanges() {
-    try {
-      for (int64_t first = 0; (first = next.fetch_add(grain)) < count;)
-        work(first, std::min(count, first + grain));
-    } catch (...) {
-      next = count;
-      if (!failed.test_and_set())
-        failure = std::current_exception();
+/// Each thread starts on a share of its own, and then helps with the others. So it tends to read
+/// the rows that it wrote in the kernel before, which are in its own cache.
+class Job {
+public:
+  Job(int64_t count, int64_t grain, unsigned threads, function_ref<void(int64_t, int64_t)> work)
+      : grain(grain), work(work), shareCount(std::min(threads, kMostShares)) {
+    const int64_t ranges = llvm::divideCeilSigned(count, grain);
+    auto start = [&](unsigned share) {
+      return std::min(count, llvm::divideCeilSigned(ranges * share, shareCount) * grain);
+    };
+    for (unsigned i = 0; i < shareCount; ++i) {
+      shares[i].next.store(start(i), std::memory_order_relaxed);
+      shares[i].end = start(i + 1);
     }
   }
+
+  void takeRanges(unsigned thread) try {
+    for (unsigned i = 0; i < shareCount; ++i) {
+      Share &share = shares[(thread + i) % shareCount];
+      for (int64_t first = 0; !failed.test() && (first = share.next.fetch_add(grain)) < share.end;)
+        work(first, std::min(share.end, first + grain));
+    }
+  } catch (...) {
+    if (!failed.test_and_set())
+      failure = std::current_exception();
+  }
+
+  std::exception_ptr failure;
+
+private:
+  static constexpr unsigned kMostShares = 16;
+  struct alignas(kAlignment) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  const int64_t grain;
+  const function_ref<void(int64_t, int64_t)> work;
+  const unsigned shareCount;
+  std::atomic_flag failed;
+  std::array<Share, kMostShares> shares;
 };
 
 /// Waits until `value` is no longer `old`. A model's kernels follow each other within
@@ -71,7 +96,7 @@ public:
     current = &job;
     ++generation;
     generation.notify_all();
-    job.takeRanges();
+    job.takeRanges(0);
     current = nullptr;
     for (uint32_t left = 0; (left = working) != 0;)
       awaitChange(working, left);
@@ -95,7 +120,7 @@ private:
       seen = generation;
       ++working;
       if (Job *job = current; job && index < helpers)
-        job->takeRanges();
+        job->takeRanges(index + 1);
       --working;
       working.notify_one();
     }
@@ -152,10 +177,10 @@ Scratch::~Scratch() {
 void parallelFor(int64_t count, int64_t grain, function_ref<void(int64_t, int64_t)> work) {
   if (count <= std::max<int64_t>(grain, 1))
     return count > 0 ? work(0, count) : void();
-  Job job{count, std::max<int64_t>(grain, 1), work};
   const unsigned threads = threadCount();
+  Job job(count, std::max<int64_t>(grain, 1), threads, work);
   if (threads == 1 || !pool().tryRun(job, threads))
-    job.takeRanges();
+    job.takeRanges(0);
   if (job.failure)
     std::rethrow_exception(job.failure);
 }
