@@ -161,6 +161,12 @@ mlir::OwningOpRef<ModuleOp> parse(MLIRContext *context, const Bytes &file) {
     edge = mlir::parseSourceString<ModuleOp>(text.str(), context);
     LATHE_REQUIRE(edge, "it is not valid StableHLO: ", problem);
   }
+  edge.get().walk([&](mlir::Block *block) {
+    LATHE_REQUIRE(isa<ModuleOp>(block->getParentOp()) ||
+                      (!block->empty() && block->back().getName().stripDialect() == "return"),
+                  "it is not valid StableHLO: a region of ", block->getParentOp()->getName(),
+                  " does not end in a return");
+  });
   edge.get().walk(normalize);
   edge.get()->setDiscardableAttrs(mlir::DictionaryAttr::get(context));
   return edge;

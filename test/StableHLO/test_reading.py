@@ -136,6 +136,22 @@ def test_a_syntax_error_names_its_line():
     assert "'model.mlir'" in message and "line " in message
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "%y = stablehlo.negate %x : tensor<2xf32>",
+        "stablehlo.return",
+        """%y = "stablehlo.sort"(%x) ({ ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+           }) {dimension = 0} : (tensor<2xf32>) -> tensor<2xf32>
+           return %y : tensor<2xf32>""",
+    ],
+)
+def test_a_block_must_return_its_results(body):
+    head = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32>"
+    Path("model.mlir").write_text(f"{head} {{\n{body}\n}}")
+    assert "does not end" in lathe("inspect", "model.mlir", status=1).stderr
+
+
 def test_a_broadcast_that_is_left_out_does_not_shrink_a_sum():
     def function(x, y):
         wide = -jnp.broadcast_to(x, (5, 1, 4))

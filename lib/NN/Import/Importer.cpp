@@ -128,6 +128,12 @@ Values Importer::call(Builder &b, StringRef function, ValueRange arguments) {
 Values Importer::inlineRegion(Builder &b, mlir::Region &region, ValueRange arguments) {
   LATHE_REQUIRE(region.hasOneBlock() && !region.front().empty(),
                 "a function must have exactly one block");
+  // MLIR lets any op that it does not know end a block.
+  Operation &last = region.front().back();
+  auto function = dyn_cast<FuncOp>(region.getParentOp());
+  LATHE_REQUIRE(last.getNumResults() == 0 &&
+                    (!function || last.getNumOperands() == function.getNumResults()),
+                "a function does not end by returning its results");
   LATHE_REQUIRE(arguments.size() == region.getNumArguments(), "a function of ",
                 counted(region.getNumArguments(), "argument"), " is given ", arguments.size());
   LATHE_REQUIRE(open.size() < kMaxNesting, "functions nest more than ", kMaxNesting, " deep");
@@ -152,7 +158,7 @@ Values Importer::inlineRegion(Builder &b, mlir::Region &region, ValueRange argum
       lowered[result] = value;
   }
   Values results;
-  for (const Value value : region.front().back().getOperands())
+  for (const Value value : last.getOperands())
     results.push_back(lowered.lookup(value));
   return results;
 }
