@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -36,9 +37,10 @@ def in_browser(script):
     # Chromium's sandbox does not start as root, or in most containers.
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
     flags += ["--user-data-dir=profile", "--window-size=1200,900", "--enable-logging=stderr"]
-    done = subprocess.run(
-        ["chromium", *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True
-    )
+    # It hangs on the sanitizer's runtime.
+    environment = {**os.environ, "LD_PRELOAD": ""}
+    command = ["chromium", *flags, "--dump-dom", page.as_uri()]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
     assert "CONSOLE" not in done.stderr, done.stderr
     return json.loads(html.unescape(re.search("<html[^>]*>(.*)</html>", done.stdout, re.S)[1]))
 
