@@ -14,6 +14,7 @@ from c_api import Session
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(os.environ.get("LATHE_BIN", ROOT / "build/bin")).resolve()
+IS_SANITIZED = BIN.parent.name == "sanitize"
 BUILTINS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
 

@@ -70,7 +70,7 @@ def test_bash_completes(typed, offered):
 @pytest.mark.parametrize("no_color, is_coloured", [("", True), ("1", False)])
 def test_a_terminal_gets_colour_unless_it_asks_for_none(no_color, is_coloured):
     ours, theirs = pty.openpty()
-    variables = {"TERM": "xterm", "NO_COLOR": no_color}
+    variables = {**os.environ, "TERM": "xterm", "NO_COLOR": no_color}
     subprocess.run([BIN / "lathe", "inspect", "missing"], stderr=theirs, env=variables)
     assert (b"\x1b[" in os.read(ours, 1000)) == is_coloured
     os.close(ours), os.close(theirs)

@@ -8,10 +8,10 @@ from large_graphs import FORMS, WIDTH, write_graph
 from large_model import MODES, save_model, sqnr_in_litert
 from large_process import convert_within
 
-from harness import BIN, assert_same, normal, run_lathe, run_litert
+from harness import IS_SANITIZED, assert_same, normal, run_lathe, run_litert
 
 pytestmark = pytest.mark.skipif(
-    BIN.parent.name == "sanitize", reason="ASan needs more heap and stack than these limits allow"
+    IS_SANITIZED, reason="ASan needs more heap and stack than these limits allow"
 )
 
 

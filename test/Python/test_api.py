@@ -15,6 +15,7 @@ import tensorflow as tf
 
 import tensorlathe
 from harness import (
+    IS_SANITIZED,
     ROOT,
     assert_same,
     lathe,
@@ -161,6 +162,7 @@ def test_a_run_lets_other_threads_go_on_and_ctrl_c_stops_it():
     assert os.listdir() == [] and session.run({"trips": 5})["count"] == 5
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="ASan holds on to freed memory")
 def test_conversions_do_not_grow_the_process():
     script = """
 import os, sys, numpy as np, tensorlathe
