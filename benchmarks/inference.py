@@ -22,7 +22,10 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 ROOT = Path(__file__).resolve().parents[1]
 LATHE = Path(os.environ.get("LATHE_BIN", ROOT / "build/bin")) / "lathe"
 SIGNATURE = "serving_default"
-ROUNDS = 15
+LEAST_ROUNDS = 15
+ROUND_SECONDS = 0.01
+WITH_XNNPACK = OpResolverType.AUTO
+WITHOUT_XNNPACK = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
 PEER = """
 import pathlib, sys, tensorflow as tf
 converter = tf.lite.TFLiteConverter.from_saved_model(sys.argv[1], signature_keys=[sys.argv[3]])
@@ -51,8 +54,8 @@ class Candidate:
     seconds: list[float] = field(default_factory=list)
 
     @staticmethod
-    def load(path: Path, inputs: Arrays) -> "Candidate":
-        interpreter = Interpreter(str(path), num_threads=1)
+    def load(path: Path, inputs: Arrays, kernels: OpResolverType = WITH_XNNPACK) -> "Candidate":
+        interpreter = Interpreter(str(path), num_threads=1, experimental_op_resolver_type=kernels)
         ports = interpreter.get_signature_runner(SIGNATURE).get_input_details()
         for name, port in ports.items():
             if tuple(port["shape"]) != inputs[name].shape:
@@ -64,9 +67,9 @@ class Candidate:
         partitions = operator_names(interpreter).count("DELEGATE")
         return Candidate(interpreter, count_operators(path), partitions)
 
-    def time_round(self, seconds: float) -> None:
+    def time_round(self) -> None:
         start, calls = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - start) < seconds or not calls:
+        while (elapsed := time.perf_counter() - start) < ROUND_SECONDS or not calls:
             self.interpreter.invoke()
             calls += 1
         self.seconds.append(elapsed / calls)
@@ -76,11 +79,32 @@ class Candidate:
         return f"{self.operators} | {self.partitions} | {milliseconds:.3g}"
 
 
+def race(candidates: list[Candidate], seconds: float) -> None:
+    """Short turns, in an order that flips, spread the machine's drift over all."""
+    end = time.perf_counter() + seconds * len(candidates)
+    while len(candidates[0].seconds) < LEAST_ROUNDS or time.perf_counter() < end:
+        candidates = candidates[::-1]
+        for candidate in candidates:
+            candidate.time_round()
+
+
+def speedup_of(ours: Candidate, theirs: Candidate) -> tuple[str, float]:
+    """The median over the rounds, as a cell with its quartiles and as a number."""
+    ratios = [b / a for a, b in zip(ours.seconds, theirs.seconds, strict=True)]
+    low, speedup, high = statistics.quantiles(ratios)
+    return f"{speedup:.3f} ({low:.2f} to {high:.2f})", speedup
+
+
+def convert(model: Path, output: Path, *flags: str) -> Path:
+    command = [str(LATHE), "convert", str(model), "-o", str(output), "--signature", SIGNATURE]
+    subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
+    return output
+
+
 def inputs_for(folder: Path, converted: Path, size: int) -> Arrays:
     if (recorded := folder.parent / "inputs_0.npz").exists():
         return dict(np.load(recorded))
-    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    interpreter = Interpreter(str(converted), experimental_op_resolver_type=plain)
+    interpreter = Interpreter(str(converted), experimental_op_resolver_type=WITHOUT_XNNPACK)
     rng = np.random.default_rng(0)
     inputs = {}
     for name, port in interpreter.get_signature_runner(SIGNATURE).get_input_details().items():
@@ -92,12 +116,7 @@ def inputs_for(folder: Path, converted: Path, size: int) -> Arrays:
 
 def compare(folder: Path, scratch: Path, size: int, seconds: float) -> tuple[str, float | None]:
     """A row of the table, and how many times as fast ours is if both convert."""
-    ours, theirs = scratch / "ours.tflite", scratch / "theirs.tflite"
-    subprocess.run(
-        [LATHE, "convert", folder, "-o", ours, "--signature", SIGNATURE],
-        check=True,
-        stdout=subprocess.DEVNULL,
-    )
+    ours, theirs = convert(folder, scratch / "ours.tflite"), scratch / "theirs.tflite"
     peer = subprocess.run(
         [sys.executable, "-c", PEER, folder, theirs, SIGNATURE], capture_output=True
     )
@@ -105,16 +124,11 @@ def compare(folder: Path, scratch: Path, size: int, seconds: float) -> tuple[str
     candidates = [
         Candidate.load(path, inputs) for path in [ours, theirs][: 1 if peer.returncode else 2]
     ]
-    # Taking turns spreads the machine's drift over both.
-    for _ in range(ROUNDS):
-        for candidate in candidates:
-            candidate.time_round(seconds / ROUNDS)
+    race(candidates, seconds)
     if peer.returncode:
         return f"{candidates[0].cells()} | fails | | | ", None
-    ratios = sorted(b / a for a, b in zip(*(c.seconds for c in candidates), strict=True))
-    low, speedup, high = statistics.quantiles(ratios)
-    cells = " | ".join(candidate.cells() for candidate in candidates)
-    return f"{cells} | {speedup:.2f} ({low:.2f} to {high:.2f})", speedup
+    cell, speedup = speedup_of(*candidates)
+    return " | ".join([*(candidate.cells() for candidate in candidates), cell]), speedup
 
 
 def main() -> None:

@@ -65,6 +65,12 @@ def operators(path="model.tflite"):
     return Counter(builtin_name(model.operatorCodes[op.opcodeIndex]) for op in ops)
 
 
+def xnnpack_partitions(path="model.tflite"):
+    interpreter = Interpreter(str(path))
+    interpreter.allocate_tensors()
+    return [op["op_name"] for op in interpreter._get_ops_details()].count("DELEGATE")
+
+
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, dtype=np.float32)
 

@@ -41,8 +41,8 @@ Format formatFor(const ConvertOptions &options) {
       options.format.value_or(stableHloFormOf(options.output) ? Format::StableHlo : Format::TFLite);
   if ((options.stableHlo.form || options.stableHlo.types) && format != Format::StableHlo)
     misuse("--stablehlo-form and --quantized-types are for --to stablehlo");
-  if (options.fuseRnn && format != Format::TFLite)
-    misuse("--fuse-rnn applies only to .tflite output");
+  if ((options.fuseRnn || !options.countsOnXnnpack) && format != Format::TFLite)
+    misuse(cat(options.fuseRnn ? "--fuse-rnn" : "--no-xnnpack", " applies only to .tflite output"));
   if (options.sparsify && (format != Format::TFLite || options.platform == tfl::Platform::Micro))
     misuse("--sparsify applies only to .tflite output, and not to --target micro");
   if (format == Format::StableHlo &&
@@ -79,6 +79,9 @@ Written write(mlir::OwningOpRef<ModuleOp> module, const ConvertOptions &options,
   }
   if (options.fuseRnn)
     tfl::fuseRnns(*module);
+  // The GPU delegate and the sparse kernels need the weights of a product in its second operand.
+  if (options.platform == tfl::Platform::LiteRt && options.countsOnXnnpack && !options.sparsify)
+    nn::putWeightsFirst(*module);
   tfl::restoreWholeOps(*module);
   tfl::keepUnknownOps(*module, options.fallback);
   nn::legalize(*module, tfl::targetFor(options.platform));

@@ -30,6 +30,8 @@ struct ConvertOptions {
   Derivation derivation;
   QuantizeOptions quantization;
   bool sparsify = false;
+  /// Whether forms may be written that only XNNPACK runs fast.
+  bool countsOnXnnpack = true;
   /// Asks for LiteRT's fused LSTM in the place of a loop.
   bool fuseRnn = false;
   tfl::Platform platform = tfl::Platform::LiteRt;

@@ -69,6 +69,8 @@ Flags writingFlags(ConvertOptions &options) {
       targetFlag(options.platform),
       switchFlag("--sparsify", "Store pruned weights as sparse blocks where that is smaller",
                  [&options] { options.sparsify = true; }),
+      switchFlag("--no-xnnpack", "Write no form that is slow where XNNPACK is turned off",
+                 [&options] { options.countsOnXnnpack = false; }),
       switchFlag("--fuse-rnn", "Write LSTMs as LiteRT's fused operator",
                  [&options] { options.fuseRnn = true; }),
       switchFlag("--strict", "Fail rather than give up precision or range",

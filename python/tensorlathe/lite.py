@@ -189,6 +189,8 @@ class TFLiteConverter:
             "allow_flex": allows_flex,
             "allow_custom_ops": bool(self.allow_custom_ops) and not allows_flex,
             "sparsify": "EXPERIMENTAL_SPARSITY" in _names(self.optimizations, Optimize),
+            # A script for tf.lite does not say which delegate will run its file.
+            "no_xnnpack": True,
         }
 
     def __quantization(self, operators: Iterable[str]) -> dict[str, object]:

@@ -9,7 +9,17 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from harness import as_runs, check, check_saved_model, convert, lathe, normal, operators, save
+from harness import (
+    as_runs,
+    check,
+    check_saved_model,
+    convert,
+    lathe,
+    normal,
+    operators,
+    save,
+    xnnpack_partitions,
+)
 from tflite_builder import Graph, check_graph
 
 X = normal(2, 6, 8)
@@ -321,9 +331,7 @@ def test_masked_encoder_stays_on_xnnpack():
         save(lambda *inputs: model(list(inputs)), runs, [w.value for w in model.weights]), runs
     )
     assert (found["FULLY_CONNECTED"], found["SELECT_V2"], found["NEG"]) == (12, 1, 0)
-    interpreter = Interpreter("model.tflite")
-    interpreter.allocate_tensors()
-    assert [op["op_name"] for op in interpreter._get_ops_details()].count("DELEGATE") <= 2
+    assert xnnpack_partitions() <= 2
     convert("model.tflite", output="again.tflite")
     assert operators("again.tflite").total() <= found.total()
 

@@ -8,11 +8,6 @@
 namespace lathe::nn {
 namespace {
 
-Value addEpilogue(Builder &b, const Layer &layer, Value product) {
-  return layer.bias() ? b.binary(Binary::Add, product, layer.bias(), layer.activation())
-                      : b.activate(layer.activation(), product);
-}
-
 Values multiplyIntegers(Builder &b, MatmulOp op) {
   if (!isInteger(dtypeOf(op)) && dtypeOf(op) != DType::Bool)
     return {};

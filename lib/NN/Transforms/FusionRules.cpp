@@ -173,26 +173,6 @@ Values multiplyUnflattened(Builder &b, ReshapeOp op) {
   return b.reshape(b.remake(matmul, operands)[0], op.getShape());
 }
 
-/// matmul(transpose(x), y) -> a matmul that transposes, where only the last two axes are swapped.
-Values fuseTranspose(Builder &b, MatmulOp op) {
-  for (const unsigned side : {0, 1}) {
-    auto transpose = matchSole<TransposeOp>(op->getOperand(side));
-    if (!transpose || isConstant(transpose.getOperation()))
-      continue;
-    Shape swap = iota(0, rankOf(transpose));
-    std::swap(swap.end()[-1], swap.end()[-2]);
-    if (constantInts(transpose.getOrder()) != swap)
-      continue;
-    Values operands(op->getOperands());
-    operands[side] = transpose.getInput();
-    const bool flipped = side == 0 ? op.getTransposeInput() : op.getTransposeWeights();
-    return b.remake(op, operands,
-                    b.ops.getNamedAttr(side == 0 ? "transpose_input" : "transpose_weights",
-                                       b.ops.getBoolAttr(!flipped)));
-  }
-  return {};
-}
-
 /// reshape(reduce(x)) -> reduce(x), where keeping or dropping the reduced axes gives that shape.
 Values fuseKeepDims(Builder &b, ReshapeOp op) {
   auto reduce = matchSole<ReduceOp>(op.getInput());
@@ -220,7 +200,6 @@ void addFusionRules(Rules &rules) {
   rules.add(fusePadding<DepthwiseConvOp>);
   rules.add(fuseDilation);
   rules.add(multiplyUnflattened);
-  rules.add(fuseTranspose);
   rules.add(fuseKeepDims);
 }
 

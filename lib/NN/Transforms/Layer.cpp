@@ -46,6 +46,11 @@ void Layer::setParameters(mlir::RewriterBase &rewriter, Value weights, Value bia
   rewriter.modifyOpInPlace(op, [&] { op->setOperands(operandsWith(weights, bias)); });
 }
 
+Value addEpilogue(Builder &b, const Layer &layer, Value product) {
+  return layer.bias() ? b.binary(Binary::Add, product, layer.bias(), layer.activation())
+                      : b.activate(layer.activation(), product);
+}
+
 Value hoistConstant(Builder &b, Value constant) {
   Operation *here = &*b.ops.getInsertionPoint();
   for (Operation *op : llvm::filter_to_vector(expressionOf(constant), [&](Operation *part) {

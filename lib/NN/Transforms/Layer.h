@@ -38,6 +38,9 @@ private:
   Operation *op;
 };
 
+/// The bias and the activation of `layer`, as ops of their own after `product`.
+Value addEpilogue(Builder &b, const Layer &layer, Value product);
+
 /// Moves the ops behind a constant up to the builder, if they come later. Returns `constant`.
 Value hoistConstant(Builder &b, Value constant);
 

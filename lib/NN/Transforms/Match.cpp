@@ -87,6 +87,11 @@ Value reshapeLike(Builder &b, Value x, Value like) {
   return canReshapeLike(like) ? b.reshape(x, shapeOf(like)) : Value();
 }
 
+bool keepsMovableDType(Operation *op) {
+  const DType dtype = dtypeOf(op->getResult(0));
+  return dtype == dtypeOf(op->getOperand(0)) || dtype == DType::F32 || dtype == DType::Bool;
+}
+
 Value splitInstead(Builder &b, Operation *op, ArrayRef<Operation *> users, Value whole,
                    int64_t axis) {
   const Values parts = b.makeSeveral<SplitOp>(users.size(), whole, Value(), axis);

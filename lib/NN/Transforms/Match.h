@@ -25,6 +25,8 @@ bool nearly(double a, double b);
 bool mayRegroup(double constant, bool isFactor);
 /// Whether broadcasting `other` against `x` is sure to leave the shape of `x`.
 bool broadcastsInto(Value other, Value x);
+/// Whether moving the elements of the result is as easy for a target as moving the operands'.
+bool keepsMovableDType(Operation *op);
 /// Whether the two are known to have the same sizes, given that they have as many elements.
 bool sameShapeIfSameSize(Value a, Value b);
 /// `x` with the shape of `like`, or null if that has too many dynamic sizes.

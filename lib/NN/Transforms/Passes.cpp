@@ -57,8 +57,8 @@ void simplify(ModuleOp module) { rewriteWith(module, {addLayoutRules, addAlgebra
 void recognize(ModuleOp module) { rewriteWith(module, {addRecognitionRules}); }
 
 void optimizeForIntegers(ModuleOp module) {
-  rewriteWith(module, {addLayoutRules, addAlgebraRules, addFusionRules, addScaleRules, addSinkRules,
-                       addSliceRules});
+  rewriteWith(module, {addLayoutRules, addAlgebraRules, addFusionRules, addScaleRules,
+                       addTransposeRules, addSinkRules, addSliceRules});
   rewriteWith(module, {addLayoutRules, addMaskRules});
 }
 
@@ -70,6 +70,7 @@ void optimize(ModuleOp module) {
 void runOptimizer(ModuleOp module, bool forIntegers) {
   simplifySizes(module);
   simplify(module);
+  putWeightsLast(module);
   optimizeLoops(module);
   recognize(module);
   (forIntegers ? optimizeForIntegers : optimize)(module);
@@ -93,6 +94,8 @@ void registerSteps() {
   registerStep("nn-recognize", "Find activations and norms that are spelled as arithmetic",
                recognize);
   registerStep("nn-optimize", "Fuse and reorder ops", optimize);
+  registerStep("nn-put-weights-first", "Turn the products of wide transformers around",
+               putWeightsFirst);
   registerStep("nn-schedule", "Order ops for a low peak of memory", schedule);
 }
 

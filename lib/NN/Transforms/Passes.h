@@ -19,6 +19,11 @@ void optimizeForIntegers(ModuleOp module);
 /// All of the optimizer in its order, for a module whose lists and tables are lowered.
 void runOptimizer(ModuleOp module, bool forIntegers = false);
 
+/// x * w -> transpose(w * x) in the transformers where XNNPACK runs that faster.
+void putWeightsFirst(ModuleOp module);
+/// Undoes that: every other step looks for a layer's weights in its second operand.
+void putWeightsLast(ModuleOp module);
+
 /// Rules that only tidy reshapes, transposes, slices and casts. They never make an op less legal.
 void addLayoutRules(Rules &rules);
 void addAlgebraRules(Rules &rules);

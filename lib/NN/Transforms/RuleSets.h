@@ -7,7 +7,11 @@ namespace lathe::nn {
 
 /// Constant factors and offsets move into the weights and biases of layers.
 void addScaleRules(Rules &rules);
-/// Transposes, broadcasts and dequantization move later, where they cancel or cost less.
+/// Transposes move later, until they cancel or a product takes them in.
+void addTransposeRules(Rules &rules);
+/// They also cross the cut of a projection into heads. This undoes the projection rules.
+void addHeadTransposeRules(Rules &rules);
+/// Reshapes, broadcasts and dequantization move later, where they cancel or cost less.
 void addSinkRules(Rules &rules);
 void addSliceRules(Rules &rules);
 /// These want each projection whole, so they run after its bias and scale are folded in.

@@ -1,4 +1,3 @@
-#include "NN/IR/Idioms.h"
 #include "NN/IR/Quantization.h"
 #include "NN/IR/QuantizedOps.h"
 #include "NN/Transforms/Layer.h"
@@ -7,129 +6,6 @@
 
 namespace lathe::nn {
 namespace {
-
-std::optional<Shape> orderOf(Value value) {
-  auto op = value.getDefiningOp<TransposeOp>();
-  return op && !isConstant(value) ? constantInts(op.getOrder()) : std::nullopt;
-}
-
-bool isUsedOnlyBy(Value value, Operation *op) {
-  return llvm::all_of(value.getUsers(), [&](Operation *user) { return user == op; });
-}
-
-/// Whether moving the elements of the result is as easy for a target as moving the operands'.
-bool keepsMovableDType(Operation *op) {
-  const DType dtype = dtypeOf(op->getResult(0));
-  return dtype == dtypeOf(op->getOperand(0)) || dtype == DType::F32 || dtype == DType::Bool;
-}
-
-/// The operands as they were before a transpose by `order`; nothing unless each is such a
-/// transpose or a constant.
-Values untransposed(Builder &b, ValueRange operands, const Shape &order) {
-  const auto rank = static_cast<int64_t>(order.size());
-  if (!llvm::all_of(operands, [&](Value operand) {
-        return isConstant(operand) ? rankOf(operand) <= rank : orderOf(operand) == order;
-      }))
-    return {};
-  Values sources;
-  for (const Value operand : operands) {
-    if (!isConstant(operand))
-      sources.push_back(operand.getDefiningOp()->getOperand(0));
-    else if (rankOf(operand) == 0)
-      sources.push_back(operand);
-    else
-      sources.push_back(b.transpose(withRank(b, operand, rank), inversePermutation(order)));
-  }
-  return sources;
-}
-
-/// f(transpose(x), transpose(y)) -> transpose(f(x, y)), for an elementwise f or a concat. So
-/// transposes drift down until they meet their inverses.
-Values sinkTranspose(Builder &b, Operation *op) {
-  if (!keepsMovableDType(op))
-    return {};
-  auto concat = dyn_cast<ConcatOp>(op);
-  for (const Value operand : op->getOperands()) {
-    const std::optional<Shape> order = orderOf(operand);
-    // The transpose must not grow, nor be needed twice.
-    if (!order || !isUsedOnlyBy(operand, op) || !llvm::all_of(op->getOperands(), [&](Value other) {
-          if (concat)
-            return orderOf(other) == order && isUsedOnlyBy(other, op);
-          return specOf(other).shape == specOf(operand).shape || broadcastsInto(other, operand);
-        }))
-      continue;
-    const Values sources = untransposed(b, op->getOperands(), *order);
-    if (sources.empty())
-      return {};
-    return b.transpose(
-        concat ? b.concat(sources, (*order)[resolveAxis(concat.getAxis(), rankOf(operand))])
-               : b.remake(op, sources)[0],
-        *order);
-  }
-  return {};
-}
-
-/// pad(transpose(x)) -> transpose(pad(x)), if another transpose follows.
-Values padBeforeTranspose(Builder &b, PadOp op) {
-  const std::optional<Shape> order = orderOf(op.getInput());
-  const std::optional<Shape> amounts = constantInts(op.getAmounts());
-  if (!order || !amounts || !op.getInput().hasOneUse() || !op->hasOneUse() ||
-      !isa<TransposeOp>(*op->user_begin()))
-    return {};
-  Shape moved;
-  for (const int64_t axis : inversePermutation(*order))
-    llvm::append_range(moved, Dims(*amounts).slice(2 * axis, 2));
-  return b.transpose(b.pad(op.getInput().getDefiningOp()->getOperand(0), moved, op.getValue()),
-                     *order);
-}
-
-/// reduce(transpose(x)) -> transpose(reduce(x)), which is smaller and often does nothing.
-Values reduceBeforeTranspose(Builder &b, ReduceOp op) {
-  const std::optional<Shape> order = orderOf(op.getInput());
-  const std::optional<Shape> axes = constantInts(op.getAxes());
-  if (!order || !axes || !op.getInput().hasOneUse())
-    return {};
-  const Shape reduced = permute(*order, resolveAxes(*axes, rankOf(op.getInput())));
-  Shape rest = *order;
-  if (!op.getKeepDims()) {
-    llvm::erase_if(rest, [&](int64_t axis) { return llvm::is_contained(reduced, axis); });
-    for (int64_t &axis : rest)
-      axis -= llvm::count_if(reduced, [&](int64_t gone) { return gone < axis; });
-  }
-  const Value source = op.getInput().getDefiningOp()->getOperand(0);
-  return b.transpose(
-      b.reduce(op.getKind(), source, resolveAxes(reduced, rankOf(source)), op.getKeepDims()), rest);
-}
-
-/// matmul(flatten(transpose(x)), w) -> matmul(flatten(x), w with its rows reordered)
-Values transposeWeightsInstead(Builder &b, MatmulOp op) {
-  auto flatten = matchSole<ReshapeOp>(op.getInput());
-  const std::optional<Shape> order =
-      flatten && flatten.getInput().hasOneUse() ? orderOf(flatten.getInput()) : std::nullopt;
-  const Value weights = op.getWeights();
-  if (!order || op.getTransposeInput() || !isConstant(weights) || !weights.hasOneUse() ||
-      rankOf(weights) != 2 || elementCount(shapeOf(weights)) == 0)
-    return {};
-  const int64_t axis = op.getTransposeWeights() ? 1 : 0;
-  const Shape shape = shapeOf(flatten.getInput());
-  for (size_t kept = 0; kept < shape.size(); ++kept) {
-    const Dims row = Dims(shape).drop_front(kept);
-    if (elementCount(row) == dimOf(weights, axis)) {
-      const auto within = llvm::map_to_vector<6>(
-          Dims(*order).drop_front(kept), [&](int64_t a) { return a - static_cast<int64_t>(kept); });
-      const Value places = b.constant(Tensor::ofInts(DType::I32, row, iota(0, elementCount(row))));
-      const Value rows = b.reshape(b.transpose(places, inversePermutation(within)), -1);
-      Values operands(op->getOperands());
-      operands[0] =
-          b.reshape(flatten.getInput().getDefiningOp()->getOperand(0), flatten.getShape());
-      operands[1] = b.gather(weights, rows, axis);
-      return b.remake(op, operands);
-    }
-    if ((*order)[kept] != kept)
-      break;
-  }
-  return {};
-}
 
 /// Whether each element of the result depends only on that element of the first operand.
 bool mapsElements(Operation *op) {
@@ -302,10 +178,6 @@ Values dropRequantization(Builder &, QuantizeOp op) {
 } // namespace
 
 void addSinkRules(Rules &rules) {
-  rules.addFor<UnaryOp, BinaryOp, CastOp, ConcatOp>(sinkTranspose);
-  rules.add(padBeforeTranspose);
-  rules.add(reduceBeforeTranspose);
-  rules.add(transposeWeightsInstead);
   rules.add(cancelReshapesAround);
   rules.add(broadcastForReshape);
   rules.add(reshapeTheParts);
