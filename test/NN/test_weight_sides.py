@@ -82,11 +82,11 @@ def gated(x):
 @pytest.mark.parametrize(
     ("model", "x", "transposes"),
     [
-        (encoder, X, 3),
-        (encoder, normal(64, WIDTH), 3),
-        (lambda x: encoder(x, tf.nn.relu), X, 3),
-        (gated, X, 3),
-        (one_projection, X, 2),
+        (encoder, X, 2),
+        (encoder, normal(64, WIDTH), 2),
+        (lambda x: encoder(x, tf.nn.relu), X, 2),
+        (gated, X, 2),
+        (one_projection, X, 1),
         (stacked_projection, X, 3),
         (rotary, X, 6),
     ],

@@ -4,6 +4,7 @@
 // place.
 #include "NN/IR/Quantization.h"
 #include "NN/Transforms/Layer.h"
+#include "NN/Transforms/Match.h"
 #include "NN/Transforms/Passes.h"
 #include "NN/Transforms/RuleSets.h"
 
@@ -43,15 +44,70 @@ bool gains(MatmulOp op, unsigned side) {
          results == dimOf(op, -1) * dimOf(op, -2) && results <= kMostResults;
 }
 
+/// The transpose of the bare product of `op`, as a product.
+Value reversed(Builder &b, MatmulOp op) {
+  return b.matmul(op.getWeights(), op.getInput(), !op.getTransposeWeights(),
+                  !op.getTransposeInput());
+}
+
 /// a * b -> transpose(transpose(b) * transpose(a)), with weights [outputs, inputs] on either side.
 Value turnAround(Builder &b, MatmulOp op, unsigned side) {
-  const bool hasOutputsFirst = side == 0 ? !op.getTransposeInput() : op.getTransposeWeights();
-  const Value stored = op->getOperand(side);
-  const Value weights = hasOutputsFirst ? stored : b.transpose(stored, {1, 0});
-  const Value turned = side == 0
-                           ? b.matmul(op.getWeights(), weights, !op.getTransposeWeights(), true)
-                           : b.matmul(weights, op.getInput(), false, !op.getTransposeInput());
-  return addEpilogue(b, Layer(op), b.moveAxis(turned, -1, -2));
+  if (side == 0 ? op.getTransposeInput() : !op.getTransposeWeights()) {
+    op->setOperand(side, b.transpose(op->getOperand(side), {1, 0}));
+    side == 0 ? op.setTransposeInput(false) : op.setTransposeWeights(true);
+  }
+  return addEpilogue(b, Layer(op), b.moveAxis(reversed(b, op), -1, -2));
+}
+
+/// The bare product that alone makes `value`, if that is [1..., heads, rows, columns].
+MatmulOp productOfHeads(Value value) {
+  auto op = matchSole<MatmulOp>(value);
+  if (!op || op.getBias() || op.getActivation() != Activation::None || !specOf(op).isStatic() ||
+      rankOf(op) < 3)
+    return nullptr;
+  return elementCount(Dims(shapeOf(op)).drop_back(3)) == 1 ? op : nullptr;
+}
+
+Shape headsAfterTokens(int64_t rank) {
+  return concatDims({iota(0, rank - 3), {rank - 2, rank - 3, rank - 1}});
+}
+
+/// `op` on tokens that are the elements of `elements`, in the other layout than before.
+Value withTransposedTokens(Builder &b, MatmulOp op, Value elements) {
+  Shape shape = shapeOf(op.getWeights());
+  std::swap(shape.end()[-1], shape.end()[-2]);
+  Values operands(op->getOperands());
+  operands[1] = b.reshape(elements, shape);
+  return b.remake(
+      op, operands,
+      b.ops.getNamedAttr("transpose_weights", b.ops.getBoolAttr(!op.getTransposeWeights())))[0];
+}
+
+/// Heads that are computed as [features, tokens] are joined without a transpose.
+Values joinHeadsAsColumns(Builder &b, MatmulOp op) {
+  auto join = matchSole<ReshapeOp>(op.getWeights());
+  auto swap = join ? matchSole<TransposeOp>(join.getInput()) : nullptr;
+  MatmulOp heads = swap ? productOfHeads(swap.getInput()) : nullptr;
+  if (!heads || !gains(op, 0) || !op.getTransposeWeights() || !heads.getTransposeWeights() ||
+      constantInts(swap.getOrder()) != headsAfterTokens(rankOf(heads)) ||
+      dimOf(heads, -2) != dimOf(op, -1))
+    return {};
+  return withTransposedTokens(b, op, reversed(b, heads));
+}
+
+/// Undoes that, since a layer wants its tokens as rows.
+MatmulOp joinHeadsAsRows(MatmulOp op) {
+  auto join = matchSole<ReshapeOp>(op.getWeights());
+  MatmulOp heads = join ? productOfHeads(join.getInput()) : nullptr;
+  if (!heads || op.getTransposeWeights() || dimOf(heads, -1) != dimOf(op, -1))
+    return op;
+  mlir::IRRewriter rewriter(op);
+  Builder b(rewriter, heads.getLoc());
+  const Value rows = b.transpose(reversed(b, heads), headsAfterTokens(rankOf(heads)));
+  b.location = op.getLoc();
+  const Value product = withTransposedTokens(b, op, rows);
+  rewriter.replaceOp(op, product);
+  return product.getDefiningOp<MatmulOp>();
 }
 
 void moveWeightsFrom(unsigned side, ModuleOp module) {
@@ -65,6 +121,8 @@ void moveWeightsFrom(unsigned side, ModuleOp module) {
   if (products.empty())
     return;
   for (MatmulOp op : products) {
+    if (side == 0)
+      op = joinHeadsAsRows(op);
     mlir::IRRewriter rewriter(op);
     Builder b(rewriter, op.getLoc());
     rewriter.replaceOp(op, turnAround(b, op, side));
@@ -73,6 +131,7 @@ void moveWeightsFrom(unsigned side, ModuleOp module) {
   addLayoutRules(rules);
   addTransposeRules(rules);
   addHeadTransposeRules(rules);
+  rules.add(joinHeadsAsColumns);
   rewrite(module, rules);
 }
 
