@@ -92,5 +92,7 @@ Tensor borrowed(const Spec &spec, const char *data);
 bool isBorrowed(const Tensor &tensor);
 /// A copy that shares nothing with `tensor`.
 Tensor detached(const Tensor &tensor);
+/// `tensor`, or a copy if it is borrowed.
+inline Tensor owned(const Tensor &tensor) { return isBorrowed(tensor) ? detached(tensor) : tensor; }
 
 } // namespace lathe::nn

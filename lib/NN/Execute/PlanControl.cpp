@@ -44,40 +44,33 @@ struct Source {
 
 } // namespace
 
-Slots Planner::planWithExecutor(Operation *op, ArrayRef<Slot> in, ArrayRef<Spec> inferred) {
+SmallVector<Value> capturedBy(Operation *op) {
   llvm::SetVector<Value> outer;
   mlir::getUsedValuesDefinedAbove(op->getRegions(), outer);
-  outer.remove_if([](Value value) { return isConstant(value); });
+  return llvm::to_vector(llvm::make_filter_range(outer, [](Value v) { return !isConstant(v); }));
+}
+
+void Planner::emitOnTensors(ArrayRef<Slot> in, ArrayRef<Value> outer, ArrayRef<Slot> results,
+                            bool keeps, std::function<Tensors(Inputs)> run) {
   Slots operands(in);
   for (const Value value : outer)
     operands.push_back(slotOf(value));
-
   std::vector<Source> sources;
   SmallVector<Place> places;
   for (const Slot &operand : operands) {
     sources.push_back({tensorOf(operand), operand.box, operand.spec()});
     places.push_back(dense(operand).place);
   }
-  Slots results;
-  for (auto [i, result] : llvm::enumerate(op->getResults())) {
-    Spec spec = findDType(result.getType()) ? specOf(result) : Spec{DType::Variant};
-    if (!inferred.empty() && inferred[i].isStatic())
-      spec = inferred[i];
-    results.push_back(spec.isStatic() && isNumeric(spec.dtype) ? allocate(spec) : allocateBox());
-    places.push_back(results.back().place);
-  }
-  // A quantized op makes its float twin, among the uses of values that other threads may look at.
-  std::mutex *lock = isQuantizedFamily(op) || op->getNumRegions() > 0 ? &program.lock : nullptr;
-  auto run = [op, sources, results, lock, executor = &executor, outer = outer.takeVector(),
-              keeps = !isa<Computation>(op)](Addresses at) {
+  for (const Slot &result : results)
+    places.push_back(result.place);
+  auto step = [sources, results = Slots(results), keeps, run = std::move(run)](Addresses at) {
     SmallVector<Tensor, 4> tensors;
     for (auto [i, source] : llvm::enumerate(sources))
       tensors.push_back(source.get(at.get(i), keeps));
-    const auto guard = lock ? std::unique_lock(*lock) : std::unique_lock<std::mutex>();
-    const Tensors made = executor->runOp(op, tensors, outer);
+    const Tensors made = run(tensors);
     for (auto [i, tensor, result] : llvm::enumerate(made, results)) {
       if (result.box) {
-        *result.box = isBorrowed(tensor) ? detached(tensor) : tensor;
+        *result.box = owned(tensor);
         continue;
       }
       LATHE_REQUIRE(tensor.spec() == result.spec(), "it gives ", tensor.spec(), ", not ",
@@ -85,7 +78,23 @@ Slots Planner::planWithExecutor(Operation *op, ArrayRef<Slot> in, ArrayRef<Spec>
       llvm::copy(tensor.raw(), at.get(sources.size() + i));
     }
   };
-  emit({run}, places);
+  emit({step}, places);
+}
+
+Slots Planner::planWithExecutor(Operation *op, ArrayRef<Slot> in, ArrayRef<Spec> inferred) {
+  Slots results;
+  for (auto [i, result] : llvm::enumerate(op->getResults()))
+    results.push_back(!inferred.empty() && fitsArena(inferred[i]) ? allocate(inferred[i])
+                                                                  : allocateFor(result));
+  // A quantized op makes its float twin, among the uses of values that other threads may look at.
+  std::mutex *lock = isQuantizedFamily(op) || op->getNumRegions() > 0 ? &program.lock : nullptr;
+  const SmallVector<Value> outer = capturedBy(op);
+  emitOnTensors(in, outer, results, !isa<Computation>(op),
+                [op, lock, outer, executor = &executor](Inputs tensors) {
+                  const auto guard =
+                      lock ? std::unique_lock(*lock) : std::unique_lock<std::mutex>();
+                  return executor->runOp(op, tensors, outer);
+                });
   return results;
 }
 

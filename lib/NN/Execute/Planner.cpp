@@ -4,6 +4,7 @@
 #include "NN/IR/CompositeOps.h"
 #include "NN/IR/Constants.h"
 #include "NN/IR/CoreOps.h"
+#include "NN/IR/PipelineOps.h"
 #include "NN/IR/ProductTask.h"
 #include "NN/IR/Quantization.h"
 #include "NN/IR/ShapeOps.h"
@@ -22,18 +23,18 @@ int64_t totalSize(ArrayRef<Spec> specs) {
   return total;
 }
 
-bool fitsArena(const Spec &spec) { return spec.isStatic() && isNumeric(spec.dtype); }
-
 } // namespace
 
-void Planner::planFunction(FuncOp function, ArrayRef<Spec> arguments) {
+void Planner::planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments) {
   Slots given;
   for (auto [i, spec] : llvm::enumerate(arguments)) {
     given.push_back(fitsArena(spec) ? Slot{{spec.dtype, spec.dims()}, {Place::Kind::Input, i}}
                                     : allocateBox());
     plan.argumentBoxes.push_back(given.back().box);
   }
-  for (const Slot &result : planBlock(function.front(), given)) {
+  for (auto [value, slot] : llvm::zip(outer, ArrayRef(given).take_back(outer.size())))
+    bind(value, slot);
+  for (const Slot &result : planBlock(block, given)) {
     if (result.box || !isNumeric(result.view.dtype)) {
       plan.outputs.push_back(
           {.box = result.box ? result.box : &plan.boxes.emplace_back(tensorOf(result))});
@@ -90,6 +91,8 @@ void Planner::planOp(Operation *op, bool fuses) {
     results = planIf(op, site.in[0]);
   else if (isa<WhileOp>(op))
     results = planWhile(op, site.in);
+  else if (isa<PipelineOp>(op))
+    results = planPipeline(op, site.in);
   else
     results = planWithExecutor(op, site.in, {});
   for (auto [value, slot] : llvm::zip(site.results, results))
@@ -179,6 +182,11 @@ Slot Planner::allocateBox() {
   Slot slot = allocate({DType::U8, Shape{0}});
   slot.box = &plan.boxes.emplace_back();
   return slot;
+}
+
+Slot Planner::allocateFor(Value value) {
+  return findDType(value.getType()) && fitsArena(specOf(value)) ? allocate(specOf(value))
+                                                                : allocateBox();
 }
 
 Slot Planner::viewOf(const Slot &slot, const View &view, int64_t offset) {

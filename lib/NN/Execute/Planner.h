@@ -27,6 +27,8 @@ struct Slot {
 };
 using Slots = SmallVector<Slot, 1>;
 
+inline bool fitsArena(const Spec &spec) { return spec.isStatic() && isNumeric(spec.dtype); }
+
 /// An op to be planned. No operand is in a box, and no result is empty.
 struct Site {
   /// What is computed; it need not be in the function.
@@ -44,7 +46,8 @@ public:
   Planner(Program &program, Executor &executor, ClusterCompiler compiler, Plan &plan)
       : program(program), compiler(compiler), executor(executor), plan(plan) {}
 
-  void planFunction(FuncOp function, ArrayRef<Spec> arguments);
+  /// `arguments` goes on with the specs of `outer`, the values that the block takes from outside.
+  void planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments);
 
   /// The results, or none if the op has no task.
   Slots planTasks(Site &site);
@@ -90,6 +93,11 @@ private:
   Slots planComputation(Site &site);
   /// `inferred` is empty if the results' shapes are not known.
   Slots planWithExecutor(Operation *op, ArrayRef<Slot> in, ArrayRef<Spec> inferred);
+  /// A step that calls `run` on the tensors of `in`, and then those of `outer`. If it `keeps` them,
+  /// they may outlive the step.
+  void emitOnTensors(ArrayRef<Slot> in, ArrayRef<Value> outer, ArrayRef<Slot> results, bool keeps,
+                     std::function<Tensors(Inputs)> run);
+  Slots planPipeline(Operation *op, ArrayRef<Slot> in);
   Slots planIf(Operation *op, const Slot &condition);
   Slots planWhile(Operation *op, ArrayRef<Slot> initial);
   /// Copies `from` to `to`, all at once.
@@ -102,6 +110,8 @@ private:
   Slot slotOf(Value value);
   Slot fixedSlot(Value value);
   Slot allocateBox();
+  /// In the arena if the type of `value` allows.
+  Slot allocateFor(Value value);
   Tensor tensorOf(const Slot &slot);
   void bind(Value value, Slot slot);
   void consume(Operation *op);
@@ -121,6 +131,9 @@ private:
   std::string layer;
   std::string opName;
 };
+
+/// What the regions of `op` take from outside, but for constants.
+SmallVector<Value> capturedBy(Operation *op);
 
 /// By family; each gives no slots for an op that is not its own or that it has no task for.
 Slots planMovement(Planner &p, Site &site);

@@ -1,10 +1,6 @@
 #pragma once
 
-#include "NN/Execute/Executor.h"
-#include "NN/Execute/Plan.h"
-#include "NN/Execute/Program.h"
-
-#include <list>
+#include "NN/Execute/PlanCache.h"
 
 namespace lathe::nn {
 
@@ -19,21 +15,12 @@ public:
              const RunControl &control);
 
 private:
-  struct Cached {
-    FuncOp function;
-    std::vector<Spec> arguments;
-    Plan plan;
-  };
-
   Plan &planFor(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments);
 
-  ClusterCompiler compiler;
   /// Holds the variables, and runs the ops that have no task.
   Executor executor;
   llvm::SmallPtrSet<Program *, 2> initialized;
-  /// The latest first.
-  std::list<Cached> plans;
-  Tensor arena;
+  PlanCache plans;
 };
 
 } // namespace lathe::nn

@@ -33,8 +33,8 @@ struct Trip {
 
 class Pipeline {
 public:
-  Pipeline(PipelineOp op, Inputs in, Runtime &runtime)
-      : op(op), runtime(runtime), control(in.take_front(op.getControl().size())),
+  Pipeline(PipelineOp op, Inputs in, StageRunner runStage)
+      : op(op), runStage(runStage), control(in.take_front(op.getControl().size())),
         state(in.slice(control.size(), op.getState().size())),
         tables(in.take_back(op.getTables().size())) {
     // One copy for the whole loop, which then updates it in place.
@@ -46,7 +46,7 @@ public:
 
   Tensors run() {
     for (lookingUp = nextTrip(); lookingUp || computing || updating;) {
-      // Only the first task touches the runtime, and each of the others has a table to itself.
+      // Only the first task runs a stage, and each of the others has a table to itself.
       parallelFor(1 + std::ssize(tables), 1, [&](int64_t task, int64_t) {
         if (task == 0)
           compute();
@@ -64,11 +64,11 @@ public:
 
 private:
   std::optional<Trip> nextTrip() {
-    const Tensor holds = runtime.runRegion(op.getCondition(), control)[0];
+    const Tensor holds = runStage(op.getCondition(), control)[0];
     LATHE_REQUIRE(holds.size() == 1, "a condition must be one bool, not ", holds.spec());
     if (!*holds.data<bool>())
       return std::nullopt;
-    const Tensors addressed = runtime.runRegion(op.getAddress(), control);
+    const Tensors addressed = runStage(op.getAddress(), control);
     const size_t count = control.size();
     return Trip{std::exchange(control, Tensors(Inputs(addressed).take_front(count))),
                 Tensors(Inputs(addressed).drop_front(count)), Tensors(op.getSources().size())};
@@ -80,7 +80,7 @@ private:
     Tensors arguments = computing->control;
     arguments.append(state);
     arguments.append(std::exchange(computing->rows, {}));
-    const Tensors results = runtime.runRegion(op.getDense(), arguments);
+    const Tensors results = runStage(op.getDense(), arguments);
     computing->updates = Tensors(Inputs(results).drop_front(state.size()));
     state = Tensors(Inputs(results).take_front(state.size()));
   }
@@ -111,7 +111,7 @@ private:
   }
 
   PipelineOp op;
-  Runtime &runtime;
+  StageRunner runStage;
   Tensors control;
   Tensors state;
   Tensors tables;
@@ -152,8 +152,14 @@ mlir::LogicalResult PipelineOp::verifyRegions() {
   return emitOpError("needs its regions and results to agree with its operands");
 }
 
+Tensors runPipeline(PipelineOp op, Inputs operands, StageRunner runStage) {
+  return Pipeline(op, operands, runStage).run();
+}
+
 Tensors PipelineOp::execute(Inputs in, Runtime &runtime) {
-  return Pipeline(*this, in, runtime).run();
+  return runPipeline(*this, in, [&](mlir::Region &region, Inputs arguments) {
+    return runtime.runRegion(region, arguments);
+  });
 }
 
 } // namespace lathe::nn

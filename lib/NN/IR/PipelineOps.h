@@ -10,4 +10,8 @@ namespace lathe::nn {
 /// How many later trips do not yet see a trip's update of a table.
 constexpr int64_t kUpdateDelay = 2;
 
+/// Runs a region of a pipeline. It is never called twice at once.
+using StageRunner = function_ref<Tensors(mlir::Region &, Inputs)>;
+Tensors runPipeline(PipelineOp op, Inputs operands, StageRunner runStage);
+
 } // namespace lathe::nn
