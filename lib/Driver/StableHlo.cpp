@@ -57,6 +57,8 @@ std::optional<nn::Values> EmbeddedStableHlo::expand(nn::Builder &b, nn::Node &no
   if (std::optional<nn::Values> defined = first.expand(b, node))
     return defined;
   const StringRef name = node.op->getName().getStringRef();
+  if (name == "tfl.stablehlo_gather")
+    return hlo::lowerForeign(b, node, "gather", "");
   if (name == "tfl.stablehlo_reduce_window")
     return hlo::lowerForeign(b, node, "reduce_window", combinerOf(node, "body_subgraph_index"));
   if (name == "tfl.stablehlo_scatter")

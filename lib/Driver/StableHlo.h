@@ -20,8 +20,8 @@ std::optional<hlo::FileForm> stableHloFormOf(StringRef path);
 std::map<std::string, int64_t> writeStableHlo(ModuleOp module, const StableHloOptions &options,
                                               StringRef path, const AtomicFile &file);
 
-/// Defines the ops in which jax2tf wraps a module, and LiteRT's StableHLO builtins that have a
-/// region, after those of `first`.
+/// Defines the ops in which jax2tf wraps a module, and LiteRT's StableHLO gather, scatter and
+/// reduce_window, after those of `first`.
 class EmbeddedStableHlo : public nn::Definitions {
 public:
   explicit EmbeddedStableHlo(nn::Definitions &first) : first(first) {}

@@ -19,9 +19,9 @@ mlir::OwningOpRef<ModuleOp> importFile(MLIRContext *context, const Bytes &file,
 /// for.
 nn::Values inlineModule(nn::Builder &b, const Bytes &file, ArrayRef<std::string> platforms,
                         ValueRange arguments, nn::Definitions *definitions);
-/// Lowers another format's op as the StableHLO op `name`, whose attributes it has. Its region
-/// applies the op `combiner` to two scalars, or gives the second if that is empty. A scatter's
-/// window that does not fit is clipped.
+/// Lowers another format's op as the StableHLO op `name`, whose attributes it has. Its region,
+/// if it needs one, applies the op `combiner` to two scalars, or gives the second if that is empty.
+/// A scatter's window that does not fit is clipped.
 nn::Values lowerForeign(nn::Builder &b, const nn::Node &node, StringRef name, StringRef combiner);
 
 enum class FileForm : uint8_t { Text, Artifact, Exported };

@@ -7,7 +7,9 @@
 #include "NN/IR/Constants.h"
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
+#include "Support/Suggest.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace lathe::python {
 namespace {
@@ -84,11 +86,31 @@ Values lowerNumber(Builder &b, Node &node) {
   return made;
 }
 
+/// An op has attributes that do not matter here, so only one that is close to a known one is a
+/// slip.
+Values lowerAndCheckSpelling(Builder &b, Node &node) {
+  std::vector<std::string> asked;
+  const llvm::SaveAndRestore asking(node.optionalAttributes, &asked);
+  const Values results = findLibraryLowering(node.op)(b, node);
+  std::vector<std::string> absent;
+  llvm::copy_if(asked, std::back_inserter(absent),
+                [&](StringRef name) { return !node.op->hasAttr(name); });
+  for (const mlir::NamedAttribute given : node.op->getAttrs())
+    if (const std::string advice = suggestion(given.getName(), absent);
+        !advice.empty() && !llvm::is_contained(asked, given.getName().getValue()))
+      mlir::emitWarning(b.location,
+                        cat(node.op->getName().stripDialect(), " ignores the attribute ",
+                            quote(given.getName()), " (", advice.substr(2), ")"));
+  return results;
+}
+
 Lowering findGraphLowering(Operation *op) {
   const StringRef name = op->getName().getStringRef();
   if (name == "tf._Gradients")
     return lowerGradients;
-  return name == "lathe.constant" ? lowerNumber : findLibraryLowering(op);
+  if (name == "lathe.constant")
+    return lowerNumber;
+  return findLibraryLowering(op) ? lowerAndCheckSpelling : nullptr;
 }
 
 mlir::OwningOpRef<ModuleOp> lower(Workspace &workspace, StringRef text) {

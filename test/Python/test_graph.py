@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -126,3 +128,16 @@ def test_a_mistake_is_named(build, cause):
     with pytest.raises(tensorlathe.Error, match=cause):
         graph.output("y", build(graph, graph.input("x", "int32", [2, 3])))
         str(graph)
+
+
+def test_a_misspelled_attribute_warns():
+    def save(**attributes):
+        graph = tensorlathe.Graph()
+        x = graph.input("x", "float32", [2, 2])
+        graph.output("y", graph.op("MatMul", x, x, **attributes))
+        graph.save("model.mlir")
+
+    with pytest.warns(tensorlathe.ConversionWarning, match="'tranpose_a'.*mean 'transpose_a'"):
+        save(tranpose_a=True)
+    with warnings.catch_warnings(action="error"):
+        save(transpose_a=True, grad_a=False)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from harness import check_model, convert, lathe, normal, operators, read_tflite
+from harness import check_model, convert, lathe, normal, operators, read_tflite, run_lathe
 from tflite_builder import Graph, check_graph, filled, run_kernels
 
 TANH = 4
@@ -215,6 +215,66 @@ def test_a_reduction_of_windows(name, start, spacing, dilations, shape):
     g.op("STABLEHLO_REDUCE_WINDOW", inputs, g.output(shape), "StablehloReduceWindow", **options)
     runs = g.samples()
     check_model(g.save(), runs, run_kernels("source.tflite", runs))
+
+
+@pytest.mark.parametrize("starts", [[[0, 1], [3, 3], [2, 0]], [[9, 4], [1, 7], [4, 2]]])
+def test_a_gather_of_windows_moves_those_that_do_not_fit(starts):
+    g = Graph()
+    options = {
+        "offsetDims": [1],
+        "collapsedSliceDims": [0],
+        "startIndexMap": [0, 1],
+        "indexVectorDim": 1,
+        "sliceSizes": [1, 2],
+    }
+    inputs = [g.input((4, 5)), g.input((3, 2), "int32")]
+    g.op("STABLEHLO_GATHER", inputs, g.output((3, 2)), "StablehloGather", **options)
+    runs = [{"t0": normal(4, 5), "t1": np.int32(starts)}]
+    check_model(g.save(), runs, run_kernels("source.tflite", runs))
+
+
+@pytest.mark.parametrize("function", range(1, 7))
+def test_the_older_reduction_of_windows(function):
+    g = Graph()
+    x = normal(7, 2, 9) if function < 5 else normal(7, 2, 9) > (-1 if function == 5 else 1)
+    start = np.float32(0.5) if function < 5 else np.bool_(function == 5)
+    lists = [g.constant(sizes, "int64") for sizes in ([2, 1, 3], [2, 1, 1], [1, 1, 3])]
+    inputs = [g.input(x.shape, str(x.dtype)), g.constant(start), *lists]
+    y = g.output((3, 2, 3), str(x.dtype))
+    g.op("REDUCE_WINDOW", inputs, y, "ReduceWindow", reduceFunction=function)
+    assert check_graph(g, [dict.fromkeys(g.inputs, x)]) == {"REDUCE_WINDOW": 1}
+
+
+def test_a_computed_window_survives_unverified():
+    g = Graph()
+    inputs = [g.input((5,)), g.constant(SCALAR), *(g.input((1,), "int64") for _ in range(3))]
+    y = g.output((1,), shapeSignature=[-1])
+    g.op("REDUCE_WINDOW", inputs, y, "ReduceWindow", reduceFunction=1)
+    assert not convert(g.save())["verified"]
+    assert operators() == {"REDUCE_WINDOW": 1}
+
+
+@pytest.mark.parametrize("combiner", range(3))
+def test_sparse_lookup_leaves_empty_bags_at_zero(combiner):
+    g = Graph()
+    positions = g.ints([[0, 0, 0], [0, 0, 2], [0, 2, 1], [1, 1, 0], [1, 1, 1]])
+    inputs = [g.input((5,), "int32"), positions, g.ints([2, 3, 3]), g.input((5,))]
+    y, table = g.output((2, 3, 2, 3)), "EmbeddingLookupSparse"
+    g.op("EMBEDDING_LOOKUP_SPARSE", [*inputs, weights(g, 4, 2, 3)], y, table, combiner=combiner)
+    runs = [dict(zip(g.inputs, [np.int32([3, 0, 1, 1, 2]), normal(5)], strict=True))]
+    assert check_graph(g, runs) == {"EMBEDDING_LOOKUP_SPARSE": 1}
+
+
+def test_multinomial_draws_each_class_as_often_as_it_should():
+    g = Graph()
+    g.op("MULTINOMIAL", [g.input((2, 3)), g.ints(4000)], g.output((2, 4000), "int64"), "Random")
+    shares = np.float32([[0.1, 0.6, 0.3], [0.5, 0.25, 0.25]])
+    runs = [{"t0": np.log(shares)}]
+    assert convert(g.save())["verified"]
+    assert operators() == {"MULTINOMIAL": 1}
+    for (results,) in (run_lathe("source.tflite", runs), run_kernels("model.tflite", runs)):
+        counted = [np.bincount(row, minlength=3) / 4000 for row in results["t2"]]
+        np.testing.assert_allclose(counted, shares, atol=0.05)
 
 
 POOL = {"strideH": 1, "strideW": 2, "filterHeight": 2, "filterWidth": 2}

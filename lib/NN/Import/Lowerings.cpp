@@ -1,5 +1,7 @@
 #include "NN/Import/Lowerings.h"
 
+#include "NN/IR/Idioms.h"
+
 #include "NN/Import/Slicing.h"
 
 namespace lathe::nn {
@@ -78,10 +80,21 @@ Value lowerResize(Builder &b, Node &n, Interpolation kind, Value x) {
                           n.flag("half_pixel_centers"));
 }
 
-Value lowerRandom(Builder &b, Node &n, Distribution kind, DType dtype) {
-  const Value shape = b.asInts(n[0]);
+Value draw(Builder &b, const Node &n, Value shape, Distribution kind, DType dtype) {
+  shape = b.asInts(shape);
   return RandomOp::create(b.ops, b.location, b.type({dtype, Fact(shape).ints()}), shape, kind,
                           n.integer("seed", 0), n.integer("seed2", 0));
+}
+
+/// Each sample is the class at which the running total passes a uniform number.
+Value lowerMultinomial(Builder &b, Node &n, DType dtype) {
+  const Value totals = b.make<CumulativeSumOp>(b.make<SoftmaxOp>(b.cast(n[0], DType::F32), false),
+                                               b.index(1), false, false);
+  const Value rows = b.expandDims(totals, 1);
+  const Value marks =
+      b.mul(draw(b, n, sizes(b, {b.dim(totals, 0), n[1], 1}), Distribution::Uniform),
+            b.reduce(Reduction::Max, rows, 2, true));
+  return b.make<ArgReduceOp>(b.less(marks, rows), b.index(2), Reduction::Max, dtype);
 }
 
 Value asCondition(Builder &b, Value condition) {

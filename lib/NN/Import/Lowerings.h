@@ -56,8 +56,10 @@ Values lowerCumulativeSum(Builder &b, Node &n);
 Value lowerGather(Builder &b, Node &n, int64_t axis);
 /// (x, size), with the flags align_corners and half_pixel_centers.
 Value lowerResize(Builder &b, Node &n, Interpolation kind, Value x);
-/// (shape), with seed and seed2.
-Value lowerRandom(Builder &b, Node &n, Distribution kind, DType dtype);
+/// Random numbers, by the node's seed and seed2.
+Value draw(Builder &b, const Node &n, Value shape, Distribution kind, DType dtype = DType::F32);
+/// (logits, count)
+Value lowerMultinomial(Builder &b, Node &n, DType dtype);
 
 /// One bool from a condition of one element.
 Value asCondition(Builder &b, Value condition);

@@ -33,8 +33,14 @@ int64_t Node::constantInt(size_t index, StringRef what) const {
   return elements[0];
 }
 
+bool Node::lacksOptional(StringRef name) const {
+  if (optionalAttributes)
+    optionalAttributes->push_back(name.str());
+  return !op->hasAttr(name);
+}
+
 int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) const {
-  if (fallback && !op->hasAttr(name))
+  if (fallback && lacksOptional(name))
     return *fallback;
   const llvm::APInt value = attribute<mlir::IntegerAttr>(name).getValue();
   return value.getBitWidth() == 1 ? value.getBoolValue() : value.getSExtValue();
@@ -43,24 +49,24 @@ int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) const {
 double Node::real(StringRef name, std::optional<double> fallback) const {
   // In an op library, people write 1 for 1.0.
   if (op->hasAttrOfType<mlir::IntegerAttr>(name))
-    return static_cast<double>(integer(name));
-  return fallback && !op->hasAttr(name) ? *fallback
-                                        : attribute<mlir::FloatAttr>(name).getValueAsDouble();
+    return static_cast<double>(integer(name, 0));
+  return fallback && lacksOptional(name) ? *fallback
+                                         : attribute<mlir::FloatAttr>(name).getValueAsDouble();
 }
 
 bool Node::flag(StringRef name, bool fallback) const { return integer(name, fallback) != 0; }
 
 StringRef Node::text(StringRef name, std::optional<StringRef> fallback) const {
-  return fallback && !op->hasAttr(name) ? *fallback : attribute<mlir::StringAttr>(name).getValue();
+  return fallback && lacksOptional(name) ? *fallback : attribute<mlir::StringAttr>(name).getValue();
 }
 
 DType Node::dtype(StringRef name, std::optional<DType> fallback) const {
-  return fallback && !op->hasAttr(name) ? *fallback
-                                        : dtypeOf(attribute<mlir::TypeAttr>(name).getValue());
+  return fallback && lacksOptional(name) ? *fallback
+                                         : dtypeOf(attribute<mlir::TypeAttr>(name).getValue());
 }
 
 Shape Node::ints(StringRef name, std::optional<Shape> fallback) const {
-  if (fallback && !op->hasAttr(name))
+  if (fallback && lacksOptional(name))
     return *fallback;
   if (auto dense = op->getAttrOfType<mlir::DenseI64ArrayAttr>(name))
     return Shape(dense.asArrayRef());

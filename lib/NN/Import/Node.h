@@ -17,6 +17,8 @@ public:
   /// Null where the format leaves an optional operand out.
   Values operands;
   Importer &importer;
+  /// If set, it gets the name of each attribute that has a fallback and is asked for.
+  std::vector<std::string> *optionalAttributes = nullptr;
 
   /// Throws if there is no such operand.
   Value operator[](size_t index) const;
@@ -41,6 +43,9 @@ public:
     LATHE_REQUIRE(found, "its attribute ", quote(name), " is missing or of the wrong kind");
     return found;
   }
+
+private:
+  [[nodiscard]] bool lacksOptional(StringRef name) const;
 };
 
 /// Builds the nn ops that mean the same as the node. Throws if it cannot.

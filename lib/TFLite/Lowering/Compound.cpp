@@ -111,18 +111,79 @@ Values lowerInteriorPad(Builder &b, Node &n) {
   return x;
 }
 
+/// (x, start, window, strides, dilations). One axis at a time, so the taps add up and do not
+/// multiply.
+Values lowerReduceWindow(Builder &b, Node &n) {
+  constexpr auto kCombiners =
+      std::to_array({Binary::Add, Binary::Mul, Binary::Min, Binary::Max, Binary::And, Binary::Or});
+  const int64_t function = n.integer("reduce_function");
+  LATHE_REQUIRE(function >= 1 && function <= std::ssize(kCombiners), "its reduce_function ",
+                function, " is not supported");
+  const Binary combine = kCombiners[function - 1];
+  const Shape window = n.constantInts(2, "the window");
+  const Shape strides = n.constantInts(3, "the strides");
+  const Shape dilations = n.constantInts(4, "the dilations");
+  Value x = n[0];
+  const int64_t rank = rankOf(x);
+  for (const Shape &list : {window, strides, dilations})
+    LATHE_REQUIRE(std::ssize(list) == rank &&
+                      llvm::all_of(list, [](int64_t size) { return size > 0 && size <= 1 << 15; }),
+                  "it needs a window, a stride and a dilation from 1 to 32768 for each axis");
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    Shape starts(rank, 0);
+    Shape stops(rank, INT32_MAX);
+    Shape steps(rank, 1);
+    steps[axis] = strides[axis];
+    Value total;
+    for (int64_t tap = 0, later = window[axis] - 1; later >= 0; ++tap, --later) {
+      starts[axis] = tap * dilations[axis];
+      stops[axis] = later == 0 ? INT32_MAX : -later * dilations[axis];
+      const Value under = b.make<StridedSliceOp>(x, b.ints(starts), b.ints(stops), b.ints(steps));
+      total = total ? b.binary(combine, total, under) : under;
+    }
+    x = total;
+  }
+  return b.binary(combine, x, b.reshape(n[1], Dims()));
+}
+
+/// (ids, positions, extents, weights, table). The rows whose positions differ only in the last
+/// coordinate make one bag: their weighted sum, over 1, the weights' sum or their norm.
+Values lowerSparseLookup(Builder &b, Node &n) {
+  enum Combiner : uint8_t { kSum, kMean, kNorm };
+  const int64_t combiner = n.integer("combiner", kSum);
+  LATHE_REQUIRE(combiner >= kSum && combiner <= kNorm, "its combiner ", combiner,
+                " is not supported");
+  const int64_t axes = dimOf(n[2], 0);
+  LATHE_REQUIRE(axes > 0, "the number of its extents must be known");
+  const Value extents = b.slice(n[2], 0, 0, axes - 1);
+  const Value bags = flatPositions(b, b.slice(n[1], 1, 0, axes - 1), extents);
+  auto sum = [&](Value x) {
+    return reduceSegments(b, Reduction::Sum, x, bags, b.reduce(Reduction::Prod, extents, 0));
+  };
+  const Value weights = withTrailingAxes(b, n[3], rankOf(n[4]));
+  Value totals = sum(b.mul(b.gather(n[4], n[0]), weights));
+  if (combiner != kSum) {
+    const Value divisor =
+        combiner == kMean ? sum(weights) : b.unary(Unary::Sqrt, sum(b.mul(weights, weights)));
+    totals = b.div(totals, b.select(b.equal(sum(b.fillLike(weights, 1)), 0.0), 1.0, divisor));
+  }
+  return b.reshape(totals, sizes(b, {extents, sizesOf(b, n[4], 1)}));
+}
+
 } // namespace
 
 void addCompoundMeanings(Lowerings &rows) {
   rows["add_n"] = lowerAddN;
   rows["bucketize"] = lowerBucketize;
   rows["dilate"] = lowerDilate;
+  rows["embedding_lookup_sparse"] = lowerSparseLookup;
   rows["fake_quant"] = lowerFakeQuant;
   rows["l2_normalization"] = lowerL2Normalization;
   rows["l2_pool_2d"] = lowerL2Pool;
   rows["matrix_diag"] = lowerMatrixDiag;
   rows["matrix_set_diag"] = lowerMatrixSetDiag;
   rows["one_hot"] = lowerOneHot;
+  rows["reduce_window"] = lowerReduceWindow;
   rows["reverse_sequence"] = lowerReverseSequence;
   rows["select"] = lowerSelectRows;
   rows["sparse_to_dense"] = lowerSparseToDense;
@@ -137,6 +198,9 @@ void addCompoundMeanings(Lowerings &rows) {
     return broadcastSizes(b, {n[0], n[1]});
   };
   rows["embedding_lookup"] = [](Builder &b, Node &n) -> Values { return b.gather(n[1], n[0]); };
+  rows["multinomial"] = [](Builder &b, Node &n) -> Values {
+    return lowerMultinomial(b, n, dtypeOf(n.op->getResult(0)));
+  };
   rows["rank"] = [](Builder &b, Node &n) -> Values { return b.index(rankOf(n[0])); };
   rows["zeros_like"] = [](Builder &b, Node &n) -> Values { return b.fillLike(n[0], 0); };
 }

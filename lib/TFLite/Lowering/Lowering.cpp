@@ -219,10 +219,10 @@ llvm::StringMap<Lowering> makeLowerings() {
     return b.stack(n.range(0), n.integer("axis"));
   };
   rows["random_standard_normal"] = [](Builder &b, Node &n) -> Values {
-    return lowerRandom(b, n, Distribution::Normal, resultDType(n));
+    return draw(b, n, n[0], Distribution::Normal, resultDType(n));
   };
   rows["random_uniform"] = [](Builder &b, Node &n) -> Values {
-    return lowerRandom(b, n, Distribution::Uniform, resultDType(n));
+    return draw(b, n, n[0], Distribution::Uniform, resultDType(n));
   };
   rows["resize_bilinear"] = [](Builder &b, Node &n) -> Values {
     return lowerResize(b, n, Interpolation::Bilinear, n[0]);

@@ -14,8 +14,7 @@ using namespace nn;
 
 /// Builtins that are carried through, but have no kernel here.
 constexpr auto kUnknownMeanings = std::to_array<llvm::StringLiteral>(
-    {"embedding_lookup_sparse", "lsh_projection", "multinomial", "reduce_window", "skip_gram",
-     "stablehlo_gather", "stablehlo_rng_bit_generator"});
+    {"lsh_projection", "skip_gram", "stablehlo_rng_bit_generator"});
 
 /// Ops whose own lowering takes quantized types.
 constexpr auto kTakesAnyType = std::to_array<llvm::StringLiteral>(
@@ -41,6 +40,11 @@ Values lowerUnknown(Builder &b, Node &n) {
                         .getResults());
 }
 
+bool hasComputedWindow(Operation *op) {
+  return builtinName(op) == "reduce_window" && op->getNumOperands() > 2 &&
+         !llvm::all_of(op->getOperands().drop_front(2), [](Value v) { return isConstant(v); });
+}
+
 /// The meaning of an op that always stays whole, and takes quantized operands as they are.
 Lowering findFusedMeaning(Operation *op) {
   static const Lowerings meanings = [] {
@@ -54,6 +58,8 @@ Lowering findFusedMeaning(Operation *op) {
     rows["densify"] = [](Builder &, Node &n) -> Values { return n[0]; };
     return rows;
   }();
+  if (hasComputedWindow(op))
+    return lowerUnknown;
   if (op->getName().getStringRef() == kSparse)
     return findPlainLowering(op);
   return op->getName().getStringRef().starts_with(kCustom) ? lowerUnknown

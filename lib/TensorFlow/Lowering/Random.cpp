@@ -7,11 +7,6 @@ namespace {
 
 using namespace nn;
 
-Value draw(Builder &b, const Node &n, Value shape, Distribution kind, DType dtype = DType::F32) {
-  Node sized(n.op, shape, n.importer);
-  return lowerRandom(b, sized, kind, dtype);
-}
-
 /// Draws again wherever a number is more than two deviations out.
 Values lowerTruncatedNormal(Builder &b, Node &n) {
   auto fresh = [&] { return draw(b, n, n[0], Distribution::Normal, n.dtype("dtype")); };
@@ -34,18 +29,6 @@ Values lowerUniformInt(Builder &b, Node &n) {
                 dtypeOf(n[1]));
 }
 
-/// (logits, count). Each sample is the class at which the running total passes a uniform number.
-Values lowerMultinomial(Builder &b, Node &n) {
-  const Value totals = b.make<CumulativeSumOp>(b.make<SoftmaxOp>(b.cast(n[0], DType::F32), false),
-                                               b.index(1), false, false);
-  const Value rows = b.expandDims(totals, 1);
-  const Value marks =
-      b.mul(draw(b, n, sizes(b, {b.dim(totals, 0), n[1], 1}), Distribution::Uniform),
-            b.reduce(Reduction::Max, rows, 2, true));
-  return b.make<ArgReduceOp>(b.less(marks, rows), b.index(2), Reduction::Max,
-                             n.dtype("output_dtype", DType::I64));
-}
-
 Values lowerShuffle(Builder &b, Node &n) {
   if (rankOf(n[0]) == 0)
     return n[0];
@@ -57,14 +40,16 @@ Values lowerShuffle(Builder &b, Node &n) {
 
 void addRandomOps(Operators &rows) {
   rows.add("RandomUniform", [](Builder &b, Node &n) -> Values {
-    return lowerRandom(b, n, Distribution::Uniform, n.dtype("dtype"));
+    return draw(b, n, n[0], Distribution::Uniform, n.dtype("dtype"));
   });
   rows.add("RandomStandardNormal", [](Builder &b, Node &n) -> Values {
-    return lowerRandom(b, n, Distribution::Normal, n.dtype("dtype"));
+    return draw(b, n, n[0], Distribution::Normal, n.dtype("dtype"));
   });
   rows.add("TruncatedNormal", lowerTruncatedNormal);
   rows.add("RandomUniformInt", lowerUniformInt);
-  rows.add("Multinomial", lowerMultinomial);
+  rows.add("Multinomial", [](Builder &b, Node &n) -> Values {
+    return lowerMultinomial(b, n, n.dtype("output_dtype", DType::I64));
+  });
   rows.add("RandomShuffle", lowerShuffle);
 }
 
