@@ -36,9 +36,8 @@ constexpr auto kMicro = std::to_array<Group>({
   {"logical_and logical_not logical_or reduce_all", {Bool}, 4},
   {"cast", {F32, I8, I16, I32, Bool}, 6},
   {"broadcast_to", {F32, I8, I16, I32, Bool}, 5},
-  {"reshape", {F32, I8, I16, I32, I64, U8, Bool}, 6},
   {"assign_variable broadcast_args call_once dequantize embedding_lookup if quantize read_variable "
-   "shape svdf unidirectional_sequence_lstm var_handle while zeros_like", kAll, 6},
+   "reshape shape svdf unidirectional_sequence_lstm var_handle while zeros_like", kAll, 6},
 });
 
 constexpr auto kGpu = std::to_array<Group>({

@@ -178,8 +178,11 @@ def diagonals(d):
         )
 
     # TensorFlow cannot infer the shapes of a band in matrices of unknown size.
-    sides = [d.size(3, 5), d.size(3, 5)] if k[0] == k[1] else d.ints(2, 3, 5)
-    return take_apart, d.array([*d.shape(0, 2), *sides], d.pick(["float32", *INDICES]))
+    if k[0] != k[1]:
+        d.growth = 0
+    return take_apart, d.array(
+        [*d.shape(0, 2), d.size(3, 5), d.size(3, 5)], d.pick(["float32", *INDICES])
+    )
 
 
 @case

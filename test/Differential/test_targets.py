@@ -110,3 +110,11 @@ def test_gpu_lists_what_falls_back():
     )
     (warning,) = convert("graph.pb", *flags, "--target", "gpu", "--strict")["warnings"]
     assert "TOPK_V2" in warning and "CPU" in warning and "'best'" in warning
+
+
+@pytest.mark.parametrize("dtype", ["float16", "uint32"])
+def test_micro_reshapes_any_dtype(dtype):
+    flags, _ = freeze(lambda x: tf.reshape(x, [3, 2]), as_runs([np.ones((2, 3), dtype)]))
+    assert convert("graph.pb", *flags, "--target", "micro")["verified"]
+    assert operators() == {"RESHAPE": 1}
+    runtime.Interpreter.from_file("model.tflite", arena_size=1 << 16).invoke()

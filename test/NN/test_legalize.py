@@ -64,3 +64,21 @@ def test_an_untouched_infinity_survives_a_scatter():
 
 def test_negative_axes_in_a_permutation():
     check(lambda x: tf.transpose(x, [-2, -1]), normal(2, 3))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        tf.tanh,
+        tf.nn.softmax,
+        lambda x: tf.reduce_max(x, [1, 6]),
+        lambda x: tf.reduce_mean(x, 3, keepdims=True),
+        lambda x: tf.concat([x, x * x], -2),
+        lambda x: tf.split(x, 2, 1) + tf.split(x, [1, 2], -1),
+        lambda x: tf.tensordot(x, normal(3, 4), 1),
+    ],
+)
+def test_seven_axes_stay_away_from_xnnpack(function):
+    """It would take the operator, and then fail to load the model. The older one does for more."""
+    check(function, normal(2, 2, 1, 2, 1, 2, 3), also=[normal(3, 2, 2, 2, 1, 2, 3)])
+    tf.lite.Interpreter("model.tflite").allocate_tensors()

@@ -54,11 +54,42 @@ Values collapseElementwise(Builder &b, Operation *op, int64_t maxRank) {
   return b.reshape(b.remake(op, operands)[0], full);
 }
 
-/// Lets `change` work on axis 1 of `x` seen as [outer, the given axis, inner].
+/// `x` as [outer, the given axis, inner].
+Value around(Builder &b, Value x, int64_t axis) {
+  return b.mergeAxes(x, {axis, 1, rankOf(x) - axis - 1});
+}
+
+/// Undoes that for a tensor that differs from `x` only along the axis.
+Value unfolded(Builder &b, Value view, Value x, int64_t axis) {
+  return b.reshape(view,
+                   sizes(b, {sizesOf(b, x, 0, axis), b.dims(view, 1), sizesOf(b, x, axis + 1)}));
+}
+
 Value alongAxis(Builder &b, Value x, int64_t axis, function_ref<Value(Value)> change) {
-  const Value changed = change(b.mergeAxes(x, {axis, 1, rankOf(x) - axis - 1}));
-  return b.reshape(changed,
-                   sizes(b, {sizesOf(b, x, 0, axis), b.dims(changed, 1), sizesOf(b, x, axis + 1)}));
+  return unfolded(b, change(around(b, x, axis)), x, axis);
+}
+
+Values collapseConcat(Builder &b, ConcatOp op) {
+  if (!llvm::all_of(op.getParts(), hasRank))
+    return {};
+  const int64_t axis = resolveAxis(op.getAxis(), rankOf(op));
+  const auto views =
+      llvm::map_to_vector(op.getParts(), [&](Value x) { return around(b, x, axis); });
+  return unfolded(b, b.concat(views, 1), op.getParts()[0], axis);
+}
+
+Values collapseSplit(Builder &b, SplitOp op) {
+  const Value x = op.getInput();
+  const int64_t axis = resolveAxis(op.getAxis(), rankOf(x));
+  Values parts = b.makeSeveral<SplitOp>(op->getNumResults(), around(b, x, axis), op.getSizes(), 1);
+  for (Value &part : parts)
+    part = unfolded(b, part, x, axis);
+  return parts;
+}
+
+Values collapseSoftmax(Builder &b, SoftmaxOp op) {
+  const Value x = op.getInput();
+  return b.reshape(b.remake(op, b.mergeAxes(x, {rankOf(x) - 1, 1}))[0], b.shape(x));
 }
 
 /// What each integer operand of an op that treats its axes apart holds for an axis left alone.
@@ -193,6 +224,12 @@ Values collapseRank(Builder &b, Operation *op, int64_t maxRank) {
     return collapseTranspose(b, transpose, maxRank);
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return collapseReduce(b, reduce);
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return collapseConcat(b, concat);
+  if (auto split = dyn_cast<SplitOp>(op))
+    return collapseSplit(b, split);
+  if (auto softmax = dyn_cast<SoftmaxOp>(op))
+    return collapseSoftmax(b, softmax);
   if (auto matmul = dyn_cast<MatmulOp>(op))
     return collapseMatmul(b, matmul);
   return {};

@@ -184,9 +184,9 @@ Spelling spellOp(MatmulOp op) {
     return {};
   // The builtin flattens its input to rows by itself.
   Value input = op.getInput();
-  if (auto flatten = input.getDefiningOp<ReshapeOp>(); flatten && rankOf(input) == 2 &&
-                                                       hasRank(flatten.getInput()) &&
-                                                       rankOf(flatten.getInput()) >= 2)
+  if (auto flatten = input.getDefiningOp<ReshapeOp>();
+      flatten && rankOf(input) == 2 && hasRank(flatten.getInput()) &&
+      rankOf(flatten.getInput()) >= 2 && rankOf(flatten.getInput()) <= kXnnpackRank)
     input = flatten.getInput();
   return Spelling("fully_connected", {input, op.getWeights(), op.getBias()})
       .with(kActivation, op.getActivation())

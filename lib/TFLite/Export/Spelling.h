@@ -6,6 +6,9 @@
 
 namespace lathe::tfl {
 
+/// The most axes that XNNPACK and TensorFlow Lite Micro take.
+constexpr int64_t kXnnpackRank = 6;
+
 /// How one nn op is written as one builtin. It builds no IR, so the legalizer can ask for it too,
 /// and what is legal never drifts from what can be written.
 struct Spelling {

@@ -16,6 +16,14 @@ using Kind = Verdict::Kind;
 
 constexpr size_t kMostMicroParts = 10;
 
+/// XNNPACK takes these ops at any rank, and past its own limit the model then fails to load.
+bool isUncheckedByXnnpack(Operation *op, Value data) {
+  auto reduce = dyn_cast<ReduceOp>(op);
+  return dtypeOf(data) == DType::F32 &&
+         (reduce ? isConstant(reduce.getAxes())
+                 : isa<UnaryOp, SoftmaxOp, ConcatOp, SplitOp, MatmulOp>(op));
+}
+
 Verdict judge(Operation *op, Platform platform) {
   if (isQuantizedFamily(op))
     return judgeQuantized(op);
@@ -34,12 +42,14 @@ Verdict judge(Operation *op, Platform platform) {
                   cat(nameOf(platform), "'s ", row.name.upper(), " does not take ", dtypeOf(value)),
               .dtype = dtypeOf(value),
               .dtypes = limits->dtypes};
+  const int64_t maxRank =
+      std::min(limits->maxRank, isUncheckedByXnnpack(op, data) ? kXnnpackRank : kMaxRank);
   for (const Value value : {data, Value(op->getResult(0))})
-    if (hasRank(value) && rankOf(value) > limits->maxRank)
+    if (hasRank(value) && rankOf(value) > maxRank)
       return {Kind::RankTooHigh,
-              cat(nameOf(platform), "'s ", row.name.upper(), " takes rank ", limits->maxRank,
+              cat(nameOf(platform), "'s ", row.name.upper(), " takes rank ", maxRank,
                   " at most, not ", rankOf(value)),
-              limits->maxRank};
+              maxRank};
   return {};
 }
 
