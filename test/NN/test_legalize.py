@@ -82,3 +82,8 @@ def test_seven_axes_stay_away_from_xnnpack(function):
     """It would take the operator, and then fail to load the model. The older one does for more."""
     check(function, normal(2, 2, 1, 2, 1, 2, 3), also=[normal(3, 2, 2, 2, 1, 2, 3)])
     tf.lite.Interpreter("model.tflite").allocate_tensors()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "uint16", "uint64", "complex128"])
+def test_an_empty_result_of_any_dtype_can_be_fetched(dtype):
+    check(lambda x: x[:, 3:], np.ones((2, 3), dtype))

@@ -104,6 +104,12 @@ public:
   }
 
 private:
+  static Value emptyBytesLike(Builder &b, Value x) {
+    const Shape shape = concatDims({shapeOf(x), static_cast<int64_t>(sizeOf(dtypeOf(x)))});
+    return create(b, "fill", {b.ints(shape), b.scalar(DType::I8, 0)}, b.type({DType::I8, shape}))
+        ->getResult(0);
+  }
+
   /// LiteRT gives an empty constant no address, and then cannot return it.
   static void computeEmptyOutputs(FuncOp function) {
     mlir::OpBuilder ops(function.front().getTerminator());
@@ -118,6 +124,8 @@ private:
         output.set(create(b, "fill", {shape, zero}, x.getType())->getResult(0));
       else if (findOperator("broadcast_to")->dtypes.has(dtypeOf(x)))
         output.set(create(b, "broadcast_to", {zero, shape}, x.getType())->getResult(0));
+      else
+        output.set(create(b, "bitcast", emptyBytesLike(b, x), x.getType())->getResult(0));
     }
   }
 
