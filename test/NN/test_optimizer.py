@@ -83,6 +83,11 @@ def halves(x):
     return tf.split(x, 2, axis=1)
 
 
+def rotated(x):
+    first, second = halves(x)
+    return tf.concat([-second, first], 1)
+
+
 def columns(x, finish=lambda y: y):
     """The offsets and the logits of a detector with two heads."""
     rows = [tf.reshape(finish(conv(x, taps) + normal(4)), (-1, 4)) for taps in (1, 3)]
@@ -244,6 +249,26 @@ REWRITES = {
         (lambda x: tf.reshape(joined(x), (-1,)), {"RESHAPE": 2}),
         (lambda x: tf.reshape(joined(x), (2, -1)), {"RESHAPE": 3}),
     ),
+    "stack that is merged": (
+        X,
+        (lambda x: tf.reshape(tf.stack([x, x * x], 2), (2, 6, 16)), {"PACK": 0, "RESHAPE": 0}),
+        (lambda x: tf.reshape(tf.stack([x, x * x], 3), (2, 6, 16)), {"PACK": 1}),
+    ),
+    "sign of a rotation": (
+        X,
+        (lambda x: rotated(x) * normal(6, 1), {"NEG": 0}),
+        (lambda x: rotated(x) * normal(8), {"NEG": 1}),
+    ),
+    "transposed product": (
+        X,
+        (lambda x: tf.transpose(scores(x), (0, 1, 3, 2)), {"TRANSPOSE": 1}),
+        (lambda x: tf.transpose(scores(x), (0, 2, 1, 3)), {"TRANSPOSE": 2}),
+    ),
+    "inverse of a root": (
+        np.arange(40, dtype=np.float32),
+        (lambda x: tf.minimum(1 / tf.sqrt(x + 1e-6), 5), {"RSQRT": 1, "DIV": 0}),
+        (lambda x: tf.minimum(1 / tf.sqrt(x), 5), {"RSQRT": 0}),
+    ),
     "two pads": (
         X[0],
         (lambda x: tf.pad(tf.pad(x, [[1, 0], [0, 2]]), [[1, 1], [0, 0]]), {"PAD": 1}),
@@ -310,6 +335,20 @@ def test_mask_is_added(length, filler, added):
         lambda x, m: tf.nn.softmax(tf.where(m, scores(x), filler)), normal(2, length, 8), mask
     )
     assert {kind: found[kind] for kind in ("ADD", "MUL") if found[kind]} == added
+
+
+@pytest.mark.parametrize(
+    ("filler", "masked_share", "selects"), [(-1e9, 0, 2), (-np.inf, 0, 2), (-9, 0, 3), (-1e9, 1, 3)]
+)
+def test_shares_are_zeroed_by_a_product(filler, masked_share, selects):
+    def attend(x, mask):
+        shares = tf.nn.softmax(tf.where(mask, scores(x), filler))
+        return tf.where(mask, shares, masked_share) @ heads(x, 3)
+
+    mask = normal(2, 1, 40, 40) > 0
+    mask[0, 0, 1] = False
+    found = check(attend, normal(2, 40, 8), mask)
+    assert (found["MUL"], found["SELECT_V2"]) == (1, selects)
 
 
 def test_select_that_guards_a_division_stays():

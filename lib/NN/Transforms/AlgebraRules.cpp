@@ -89,6 +89,15 @@ Values squareForPower(Builder &b, BinaryOp op) {
   return b.unary(Unary::Square, op.getLhs());
 }
 
+/// 1 / sqrt(x + epsilon) -> rsqrt(x + epsilon). At 0, XNNPACK's rsqrt gives NaN for infinity.
+Values invertRoot(Builder &b, BinaryOp op) {
+  const Value x = matchBinary(op, Binary::Div) ? matchUnary(op.getRhs(), Unary::Sqrt) : Value();
+  if (!x || !isRealFloat(op) || !op.getRhs().hasOneUse() || uniformValue(op.getLhs()) != 1 ||
+      !broadcastsInto(op.getLhs(), x) || !(Affine(x).offset > 0))
+    return {};
+  return b.unary(Unary::Rsqrt, x);
+}
+
 /// The operand and the range of an op that clamps floats.
 std::optional<std::pair<Value, Interval>> matchClamp(Value value) {
   if (!isRealFloat(value))
@@ -165,6 +174,7 @@ void addAlgebraRules(Rules &rules) {
   rules.add(addNegated);
   rules.add(shortenBlend);
   rules.add(squareForPower);
+  rules.add(invertRoot);
   rules.addFor<UnaryOp, BinaryOp>(mergeClamps);
   rules.add(pinInteger);
   rules.add(decideSelect);

@@ -92,18 +92,35 @@ Values transposeBeforeSplit(Builder &b, TransposeOp op) {
                       inversePermutation(*order)[axis]);
 }
 
-/// Whether `value` is a matrix product, perhaps scaled: finite where its operands are.
+/// Whether `value` is a matrix product, perhaps scaled and rearranged: finite where its operands
+/// are.
 bool isScores(Value value) {
   const Affine scaled(value);
+  Operation *source = scaled.base.getDefiningOp();
+  while (isa_and_nonnull<ReshapeOp, TransposeOp>(source))
+    source = source->getOperand(0).getDefiningOp();
   return std::isfinite(scaled.scale) && std::isfinite(scaled.offset) &&
-         scaled.base.getDefiningOp<MatmulOp>();
+         isa_and_nonnull<MatmulOp>(source);
 }
 
-/// softmax(select(mask, scores, c)) -> softmax(scores + select(mask, 0, c)). The select is then as
-/// small as the mask and shared by all layers, and the layers stay on XNNPACK, which has no select.
+/// The select that alone uses `shares`, if it sets those to 0 that `masking` masked before.
+SelectOp zeroingAfter(SoftmaxOp shares, SelectOp masking, unsigned keptSide) {
+  auto select = shares->hasOneUse() ? dyn_cast<SelectOp>(*shares->user_begin()) : nullptr;
+  if (!select || shares.getLog() || select.getCondition() != masking.getCondition() ||
+      select->getOperand(keptSide) != shares.getResult())
+    return nullptr;
+  const Value zero = select->getOperand(3 - keptSide);
+  return uniformValue(zero) == 0 && broadcastsInto(zero, shares) ? select : nullptr;
+}
+
+/// softmax(select(mask, scores, c)) -> softmax(scores + select(mask, 0, c)), and a product for a
+/// select after it. The selects are then as small as the mask and shared by all layers, and the
+/// layers stay on XNNPACK, which has no select.
 Values addMask(Builder &b, SoftmaxOp op) {
   // Any ordinary score vanishes in the rounding of a sum with a filler this large.
   constexpr double kSwamping = 1e30;
+  // With this one it only loses its share, which is enough if a row that is all masked is zeroed.
+  constexpr double kSuppressing = 1e8;
   // Below this many scores, the select costs less than the two ops that replace it.
   constexpr int64_t kMany = 4096;
   auto select = matchSole<SelectOp>(op.getInput());
@@ -118,13 +135,21 @@ Values addMask(Builder &b, SoftmaxOp op) {
        specOf(select.getCondition()) == Spec{DType::Bool, specOf(scores).shape}))
     return {};
   const bool swamps = *number <= -kSwamping;
-  if (!swamps && specOf(scores).isStatic() && elementCount(shapeOf(scores)) < kMany)
+  const bool areFew = specOf(scores).isStatic() && elementCount(shapeOf(scores)) < kMany;
+  if (!swamps && areFew)
     return {};
   auto choose = [&](double kept, double masked) {
     return b.select(select.getCondition(), b.scalar(DType::F32, keepsTrue ? kept : masked),
                     keepsTrue ? masked : kept);
   };
-  return b.remake(op, b.add(swamps ? scores : b.mul(scores, choose(1, 0)), choose(0, *number)));
+  const SelectOp zeroing =
+      !areFew && *number <= -kSuppressing ? zeroingAfter(op, select, keepsTrue ? 1 : 2) : nullptr;
+  if (!zeroing)
+    return b.remake(op, b.add(swamps ? scores : b.mul(scores, choose(1, 0)), choose(0, *number)));
+  // A finite filler, as a product would not hide the NaNs of a row that is all masked.
+  const Value shares = b.remake(op, b.add(scores, choose(0, std::max(*number, -kSwamping))))[0];
+  mlir::IRRewriter(b.ops).replaceOp(zeroing, b.mul(shares, choose(1, 0)));
+  return shares;
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 #include "NN/Transforms/Layer.h"
 
 #include "NN/IR/Expression.h"
+#include "NN/Transforms/Match.h"
 
 namespace lathe::nn {
 
@@ -49,6 +50,16 @@ void Layer::setParameters(mlir::RewriterBase &rewriter, Value weights, Value bia
 Value addEpilogue(Builder &b, const Layer &layer, Value product) {
   return layer.bias() ? b.binary(Binary::Add, product, layer.bias(), layer.activation())
                       : b.activate(layer.activation(), product);
+}
+
+MatmulOp matchBareProduct(Value value) {
+  auto op = matchSole<MatmulOp>(value);
+  return op && !op.getBias() && op.getActivation() == Activation::None ? op : nullptr;
+}
+
+Value reversed(Builder &b, MatmulOp op) {
+  return b.matmul(op.getWeights(), op.getInput(), !op.getTransposeWeights(),
+                  !op.getTransposeInput());
 }
 
 Value hoistConstant(Builder &b, Value constant) {

@@ -41,6 +41,11 @@ private:
 /// The bias and the activation of `layer`, as ops of their own after `product`.
 Value addEpilogue(Builder &b, const Layer &layer, Value product);
 
+/// The matmul that makes `value` for one user, if it has no bias and no activation.
+MatmulOp matchBareProduct(Value value);
+/// The transpose of the bare product of `op`, as a product.
+Value reversed(Builder &b, MatmulOp op);
+
 /// Moves the ops behind a constant up to the builder, if they come later. Returns `constant`.
 Value hoistConstant(Builder &b, Value constant);
 

@@ -45,6 +45,44 @@ Values dropRejoining(Builder &, Join op) {
   return cut.getInput();
 }
 
+/// reshape(stack(x, y)) -> concat(x, y), if it merges the new axis with the next.
+Values concatForStack(Builder &b, ReshapeOp op) {
+  auto stack = matchSole<StackOp>(op.getInput());
+  if (!stack || !isRealFloat(op) || !hasRank(stack) || !canReshapeLike(op))
+    return {};
+  const int64_t axis = resolveAxis(stack.getAxis(), rankOf(stack));
+  Shape merged = shapeOf(stack);
+  if (axis + 1 == rankOf(stack) || merged[axis + 1] <= 0)
+    return {};
+  merged[axis + 1] *= merged[axis];
+  merged.erase(merged.begin() + axis);
+  return merged == shapeOf(op) ? b.concat(stack.getParts(), axis) : Values();
+}
+
+/// concat(-x, y) * c -> concat(x, y) * c with the signs in it: a rotary embedding.
+Values negateTheFactor(Builder &b, BinaryOp op) {
+  auto concat = matchBinary(op, Binary::Mul) ? matchSole<ConcatOp>(op.getLhs()) : nullptr;
+  auto negated = [](Value part) {
+    return part.hasOneUse() ? matchUnary(part, Unary::Neg) : Value();
+  };
+  if (!concat || !isRealFloat(op) || !hasRank(concat) || !isConstant(op.getRhs()) ||
+      llvm::none_of(concat.getParts(), [&](Value part) { return bool(negated(part)); }))
+    return {};
+  const int64_t axis = resolveAxis(concat.getAxis(), rankOf(concat)) - rankOf(concat);
+  // The constant must not grow.
+  if (rankOf(op.getRhs()) < -axis || dimOf(op.getRhs(), axis) != dimOf(concat, axis) ||
+      !llvm::all_of(concat.getParts(), [&](Value x) { return hasRank(x) && dimOf(x, axis) > 0; }))
+    return {};
+  Values parts;
+  Values signs;
+  for (const Value part : concat.getParts()) {
+    parts.push_back(negated(part) ? negated(part) : part);
+    signs.push_back(b.fill(b.ints(dimOf(part, axis)), dtypeOf(op), negated(part) ? -1 : 1));
+  }
+  return b.mul(b.concat(parts, axis),
+               b.mul(op.getRhs(), withTrailingAxes(b, b.concat(signs, 0), -axis)));
+}
+
 /// A split by sizes that are all equal -> an equal split, which XNNPACK takes.
 Values splitEqually(Builder &b, SplitOp op) {
   const auto lengths =
@@ -134,6 +172,8 @@ void addSliceRules(Rules &rules) {
   rules.add(sliceThePart);
   rules.add(dropRejoining<ConcatOp, SplitOp>);
   rules.add(dropRejoining<StackOp, UnstackOp>);
+  rules.add(concatForStack);
+  rules.add(negateTheFactor);
   rules.add(splitEqually);
   rules.add(splitForSlices);
   rules.add(sliceForGather);

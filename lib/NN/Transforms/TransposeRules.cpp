@@ -1,4 +1,5 @@
 #include "NN/IR/Idioms.h"
+#include "NN/Transforms/Layer.h"
 #include "NN/Transforms/Match.h"
 #include "NN/Transforms/RuleSets.h"
 
@@ -146,6 +147,15 @@ Values fuseTranspose(Builder &b, MatmulOp op) {
   return {};
 }
 
+/// transpose(x * transpose(y)) -> y * transpose(x), where neither is a layer's weights.
+Values reverseProduct(Builder &b, TransposeOp op) {
+  MatmulOp product = swapsLastAxes(op) ? matchBareProduct(op.getInput()) : nullptr;
+  if (!product || !product.getTransposeWeights() || isConstant(product.getInput()) ||
+      isConstant(product.getWeights()))
+    return {};
+  return reversed(b, product);
+}
+
 /// reshape(transpose(x)) -> transpose(reshape(x)), if it only cuts one axis into several.
 Values cutBeforeTranspose(Builder &b, ReshapeOp op) {
   const Value input = op.getInput();
@@ -190,6 +200,7 @@ Values splitBeforeTranspose(Builder &b, SplitOp op) {
 
 void addTransposeRules(Rules &rules) {
   rules.add(fuseTranspose);
+  rules.add(reverseProduct);
   rules.addFor<UnaryOp, BinaryOp, CastOp, ConcatOp>(sinkTranspose);
   rules.add(padBeforeTranspose);
   rules.add(reduceBeforeTranspose);

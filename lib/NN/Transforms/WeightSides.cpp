@@ -21,13 +21,16 @@ constexpr int64_t kMostResults = 1 << 21;
 
 /// Each turned product costs an operator or two, which the rewrites of attention have saved.
 bool isFloatTransformer(FuncOp function) {
-  bool attends = false;
+  bool hasSoftmax = false;
+  bool hasScores = false;
   bool isFloat = true;
   function.walk([&](Operation *op) {
-    attends |= isa<SoftmaxOp>(op) && llvm::any_of(op->getUsers(), llvm::IsaPred<MatmulOp>);
+    hasSoftmax |= isa<SoftmaxOp>(op);
+    hasScores |=
+        isa<MatmulOp>(op) && !isConstant(op->getOperand(0)) && !isConstant(op->getOperand(1));
     isFloat &= !isQuantizedFamily(op);
   });
-  return attends && isFloat;
+  return hasSoftmax && hasScores && isFloat;
 }
 
 /// Whether `op` multiplies one matrix of tokens by the weights at `side`, at sizes that gain.
@@ -44,12 +47,6 @@ bool gains(MatmulOp op, unsigned side) {
          results == dimOf(op, -1) * dimOf(op, -2) && results <= kMostResults;
 }
 
-/// The transpose of the bare product of `op`, as a product.
-Value reversed(Builder &b, MatmulOp op) {
-  return b.matmul(op.getWeights(), op.getInput(), !op.getTransposeWeights(),
-                  !op.getTransposeInput());
-}
-
 /// a * b -> transpose(transpose(b) * transpose(a)), with weights [outputs, inputs] on either side.
 Value turnAround(Builder &b, MatmulOp op, unsigned side) {
   if (side == 0 ? op.getTransposeInput() : !op.getTransposeWeights()) {
@@ -61,11 +58,11 @@ Value turnAround(Builder &b, MatmulOp op, unsigned side) {
 
 /// The bare product that alone makes `value`, if that is [1..., heads, rows, columns].
 MatmulOp productOfHeads(Value value) {
-  auto op = matchSole<MatmulOp>(value);
-  if (!op || op.getBias() || op.getActivation() != Activation::None || !specOf(op).isStatic() ||
-      rankOf(op) < 3)
-    return nullptr;
-  return elementCount(Dims(shapeOf(op)).drop_back(3)) == 1 ? op : nullptr;
+  MatmulOp op = matchBareProduct(value);
+  return op && specOf(op).isStatic() && rankOf(op) >= 3 &&
+                 elementCount(Dims(shapeOf(op)).drop_back(3)) == 1
+             ? op
+             : nullptr;
 }
 
 Shape headsAfterTokens(int64_t rank) {
