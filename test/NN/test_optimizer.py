@@ -264,6 +264,11 @@ REWRITES = {
         (lambda x: tf.transpose(scores(x), (0, 1, 3, 2)), {"TRANSPOSE": 1}),
         (lambda x: tf.transpose(scores(x), (0, 2, 1, 3)), {"TRANSPOSE": 2}),
     ),
+    "keys that come transposed": (
+        X,
+        (lambda x: heads(x, 1) @ tf.transpose(heads(x, 2), (0, 1, 3, 2)), {"TRANSPOSE": 1}),
+        (lambda x: heads(x, 1) @ tf.transpose(heads(x, 2), (1, 0, 3, 2)), {"TRANSPOSE": 2}),
+    ),
     "inverse of a root": (
         np.arange(40, dtype=np.float32),
         (lambda x: tf.minimum(1 / tf.sqrt(x + 1e-6), 5), {"RSQRT": 1, "DIV": 0}),
@@ -349,6 +354,14 @@ def test_shares_are_zeroed_by_a_product(filler, masked_share, selects):
     mask[0, 0, 1] = False
     found = check(attend, normal(2, 40, 8), mask)
     assert (found["MUL"], found["SELECT_V2"]) == (1, selects)
+
+
+@pytest.mark.parametrize(("bias", "added"), [(2, 2), (np.inf, 1)])
+def test_mask_is_added_to_scores_with_a_finite_bias(bias, added):
+    mask = np.arange(6) < 4
+    biases = np.float32([0, 1, -1, 0.5, bias, 0])
+    found = check(lambda x, m: tf.nn.softmax(tf.where(m, scores(x) + biases, -2e38)), X, mask)
+    assert found["ADD"] == added
 
 
 def test_select_that_guards_a_division_stays():

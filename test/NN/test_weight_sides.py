@@ -118,6 +118,10 @@ def test_weights_stay_last(model, shapes):
     assert found["FULLY_CONNECTED"] == (4 if model is encoder else 2)
 
 
+def test_a_vocabulary_keeps_its_weights_last():
+    assert check(lambda x: dense(attention(x), 4, 9 * WIDTH), X)["FULLY_CONNECTED"] == 1
+
+
 @pytest.mark.parametrize("flags", [["--no-xnnpack"], ["--target", "gpu"], ["--sparsify"]])
 def test_other_kernels_get_fully_connected_layers_back(flags):
     first = check(encoder, X)

@@ -92,15 +92,23 @@ Values transposeBeforeSplit(Builder &b, TransposeOp op) {
                       inversePermutation(*order)[axis]);
 }
 
-/// Whether `value` is a matrix product, perhaps scaled and rearranged: finite where its operands
-/// are.
+/// Whether `value` is a matrix product, perhaps scaled, rearranged or given a bias by position:
+/// finite where the product's operands are.
 bool isScores(Value value) {
-  const Affine scaled(value);
-  Operation *source = scaled.base.getDefiningOp();
-  while (isa_and_nonnull<ReshapeOp, TransposeOp>(source))
-    source = source->getOperand(0).getDefiningOp();
-  return std::isfinite(scaled.scale) && std::isfinite(scaled.offset) &&
-         isa_and_nonnull<MatmulOp>(source);
+  constexpr double kLargestBias = 1e5;
+  for (;;) {
+    const Affine scaled(value);
+    Operation *source = scaled.base.getDefiningOp();
+    if (!std::isfinite(scaled.scale) || !std::isfinite(scaled.offset))
+      return false;
+    BinaryOp sum = matchBinary(scaled.base, Binary::Add);
+    const bool addsBias = sum && isConstant(sum.getRhs()) &&
+                          llvm::all_of(constantValue(sum.getRhs()).toDoubles(),
+                                       [](double bias) { return std::abs(bias) < kLargestBias; });
+    if (!addsBias && !isa_and_nonnull<ReshapeOp, TransposeOp>(source))
+      return isa_and_nonnull<MatmulOp>(source);
+    value = source->getOperand(0);
+  }
 }
 
 /// The select that alone uses `shares`, if it sets those to 0 that `masking` masked before.

@@ -147,6 +147,20 @@ Values fuseTranspose(Builder &b, MatmulOp op) {
   return {};
 }
 
+/// x * transpose(y) -> a product that swaps the last two axes itself, if the transpose then moves
+/// whole rows. That is faster, and makes the transpose of the keys that of the queries.
+Values transposeWholeRows(Builder &b, MatmulOp op) {
+  const Value keys = op.getWeights();
+  std::optional<Shape> order = keys.hasOneUse() ? orderOf(keys) : std::nullopt;
+  if (!order || op.getTransposeWeights() || order->size() < 3 ||
+      order->end()[-2] != rankOf(keys) - 1)
+    return {};
+  std::swap(order->end()[-1], order->end()[-2]);
+  Values operands(op->getOperands());
+  operands[1] = b.transpose(keys.getDefiningOp()->getOperand(0), *order);
+  return b.remake(op, operands, b.ops.getNamedAttr("transpose_weights", b.ops.getBoolAttr(true)));
+}
+
 /// transpose(x * transpose(y)) -> y * transpose(x), where neither is a layer's weights.
 Values reverseProduct(Builder &b, TransposeOp op) {
   MatmulOp product = swapsLastAxes(op) ? matchBareProduct(op.getInput()) : nullptr;
@@ -200,6 +214,7 @@ Values splitBeforeTranspose(Builder &b, SplitOp op) {
 
 void addTransposeRules(Rules &rules) {
   rules.add(fuseTranspose);
+  rules.add(transposeWholeRows);
   rules.add(reverseProduct);
   rules.addFor<UnaryOp, BinaryOp, CastOp, ConcatOp>(sinkTranspose);
   rules.add(padBeforeTranspose);

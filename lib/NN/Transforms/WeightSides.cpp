@@ -16,8 +16,8 @@ namespace {
 constexpr int64_t kWidestPanel = 32;
 constexpr int64_t kMostTokens = 128;
 constexpr int64_t kLeastWidth = 512;
-/// A larger result leaves the cache before its bias is added.
-constexpr int64_t kMostResults = 1 << 21;
+/// A layer that widens more, as to a vocabulary, loses more in the transpose of its result.
+constexpr int64_t kMostWidening = 8;
 
 /// Each turned product costs an operator or two, which the rewrites of attention have saved.
 bool isFloatTransformer(FuncOp function) {
@@ -41,10 +41,11 @@ bool gains(MatmulOp op, unsigned side) {
       rankOf(weights) != 2 || !specOf(op).isStatic())
     return false;
   const int64_t count = dimOf(op, side == 0 ? -1 : -2);
-  const int64_t results = elementCount(shapeOf(op));
+  const int64_t outputs = dimOf(op, side == 0 ? -2 : -1);
+  const int64_t inputs = dimOf(weights, 0) + dimOf(weights, 1) - outputs;
   return count > 0 && count % kWidestPanel == 0 && count <= kMostTokens &&
-         std::min(dimOf(weights, 0), dimOf(weights, 1)) >= kLeastWidth &&
-         results == dimOf(op, -1) * dimOf(op, -2) && results <= kMostResults;
+         std::min(inputs, outputs) >= kLeastWidth && outputs <= kMostWidening * inputs &&
+         elementCount(shapeOf(op)) == count * outputs;
 }
 
 /// a * b -> transpose(transpose(b) * transpose(a)), with weights [outputs, inputs] on either side.
