@@ -11,8 +11,7 @@
 namespace lathe::nn {
 namespace {
 
-// With more tokens, fewer features or a panel that is not full, the usual form is as fast or
-// faster.
+// With more tokens, fewer features or a panel that is not full, it is slower at some sizes.
 constexpr int64_t kWidestPanel = 32;
 constexpr int64_t kMostTokens = 128;
 constexpr int64_t kLeastWidth = 512;
