@@ -1,7 +1,6 @@
 #include "NN/Import/Lowerings.h"
 
 #include "NN/IR/Idioms.h"
-
 #include "NN/Import/Slicing.h"
 
 namespace lathe::nn {
