@@ -40,8 +40,7 @@ std::string builtinSection() {
   std::string text =
       "## Builtins\n\nThe dtypes, other than quantized ones, and the highest rank for which each "
       "target gets a builtin.\nAn op outside these limits is rewritten until it is inside them. "
-      "Some "
-      "builtins are [only read](tflite.md#what-is-read).\n\n"
+      "Some builtins are [only read](tflite.md#what-is-read).\n\n"
       "| Builtin | `litert` | `micro` | `gpu` |\n|---|---|---|---|\n";
   auto rows = llvm::to_vector(llvm::make_pointer_range(tfl::operators()));
   llvm::sort(rows, [](const auto *a, const auto *b) { return a->name < b->name; });

@@ -138,7 +138,7 @@ Values addMask(Builder &b, SoftmaxOp op) {
   const Value scores = select->getOperand(keepsTrue ? 1 : 2);
   const Value filler = select->getOperand(keepsTrue ? 2 : 1);
   const std::optional<double> number = uniformValue(filler);
-  if (!number || !isScores(scores) || !broadcastsInto(filler, scores) ||
+  if (!number || (!keepsTrue && !isScores(scores)) || !broadcastsInto(filler, scores) ||
       (!isConstant(select.getCondition()) &&
        specOf(select.getCondition()) == Spec{DType::Bool, specOf(scores).shape}))
     return {};

@@ -62,6 +62,15 @@ Value reversed(Builder &b, MatmulOp op) {
                   !op.getTransposeInput());
 }
 
+Value withSwappedOperand(Builder &b, MatmulOp op, unsigned side, Value swapped) {
+  Values operands(op->getOperands());
+  operands[side] = swapped;
+  const bool flipped = side == 0 ? op.getTransposeInput() : op.getTransposeWeights();
+  return b.remake(op, operands,
+                  b.ops.getNamedAttr(side == 0 ? "transpose_input" : "transpose_weights",
+                                     b.ops.getBoolAttr(!flipped)))[0];
+}
+
 Value hoistConstant(Builder &b, Value constant) {
   Operation *here = &*b.ops.getInsertionPoint();
   for (Operation *op : llvm::filter_to_vector(expressionOf(constant), [&](Operation *part) {

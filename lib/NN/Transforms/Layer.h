@@ -45,6 +45,8 @@ Value addEpilogue(Builder &b, const Layer &layer, Value product);
 MatmulOp matchBareProduct(Value value);
 /// The transpose of the bare product of `op`, as a product.
 Value reversed(Builder &b, MatmulOp op);
+/// The same product, given the operand at `side` with its last two axes swapped.
+Value withSwappedOperand(Builder &b, MatmulOp op, unsigned side, Value swapped);
 
 /// Moves the ops behind a constant up to the builder, if they come later. Returns `constant`.
 Value hoistConstant(Builder &b, Value constant);

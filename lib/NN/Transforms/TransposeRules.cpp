@@ -135,14 +135,8 @@ Values transposeWeightsInstead(Builder &b, MatmulOp op) {
 Values fuseTranspose(Builder &b, MatmulOp op) {
   for (const unsigned side : {0, 1}) {
     auto transpose = matchSole<TransposeOp>(op->getOperand(side));
-    if (!transpose || !swapsLastAxes(transpose))
-      continue;
-    Values operands(op->getOperands());
-    operands[side] = transpose.getInput();
-    const bool flipped = side == 0 ? op.getTransposeInput() : op.getTransposeWeights();
-    return b.remake(op, operands,
-                    b.ops.getNamedAttr(side == 0 ? "transpose_input" : "transpose_weights",
-                                       b.ops.getBoolAttr(!flipped)));
+    if (transpose && swapsLastAxes(transpose))
+      return withSwappedOperand(b, op, side, transpose.getInput());
   }
   return {};
 }
@@ -156,9 +150,7 @@ Values transposeWholeRows(Builder &b, MatmulOp op) {
       order->end()[-2] != rankOf(keys) - 1)
     return {};
   std::swap(order->end()[-1], order->end()[-2]);
-  Values operands(op->getOperands());
-  operands[1] = b.transpose(keys.getDefiningOp()->getOperand(0), *order);
-  return b.remake(op, operands, b.ops.getNamedAttr("transpose_weights", b.ops.getBoolAttr(true)));
+  return withSwappedOperand(b, op, 1, b.transpose(keys.getDefiningOp()->getOperand(0), *order));
 }
 
 /// transpose(x * transpose(y)) -> y * transpose(x), where neither is a layer's weights.

@@ -73,11 +73,7 @@ Shape headsAfterTokens(int64_t rank) {
 Value withTransposedTokens(Builder &b, MatmulOp op, Value elements) {
   Shape shape = shapeOf(op.getWeights());
   std::swap(shape.end()[-1], shape.end()[-2]);
-  Values operands(op->getOperands());
-  operands[1] = b.reshape(elements, shape);
-  return b.remake(
-      op, operands,
-      b.ops.getNamedAttr("transpose_weights", b.ops.getBoolAttr(!op.getTransposeWeights())))[0];
+  return withSwappedOperand(b, op, 1, b.reshape(elements, shape));
 }
 
 /// Heads that are computed as [features, tokens] are joined without a transpose.
