@@ -3,14 +3,15 @@ PRESET ?= release
 BUILD := $(if $(filter release,$(PRESET)),build,build/$(PRESET))
 JOBS ?= $(shell nproc)
 VENV := .venv/bin
+LITERT := $(BUILD)/lib/libLiteRt.so
 export LATHE_BIN := $(CURDIR)/$(BUILD)/bin
 
 .PHONY: all demo python wheel test tsan sanitize fuzz lint format benchmark lathe clean
 
-all: $(BUILD)/build.ninja
+all: $(BUILD)/build.ninja $(LITERT)
 	cmake --build $(BUILD) -j $(JOBS)
 
-lathe: $(BUILD)/build.ninja
+lathe: $(BUILD)/build.ninja $(LITERT)
 	cmake --build $(BUILD) -j $(JOBS) --target lathe
 
 demo: lathe
@@ -19,7 +20,7 @@ demo: lathe
 	$(BUILD)/bin/lathe inspect $(BUILD)/digits.tflite
 
 # The package, for PYTHONPATH=$(BUILD)/python.
-python: $(BUILD)/.with-python
+python: $(BUILD)/.with-python $(LITERT)
 	cmake --build $(BUILD) -j $(JOBS)
 
 # Builds a wheel, and tries it in a new virtual environment.
@@ -28,7 +29,7 @@ wheel: build/.packages $(VENV)/.installed
 	$(VENV)/pip wheel --no-deps -w build/wheel .
 	scripts/check-package build/wheel/*.whl
 
-test: python build/.test-packages
+test: python build/.test-packages build/vulkan/.installed
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
@@ -75,6 +76,14 @@ $(BUILD)/build.ninja: | build/.packages
 # The package is configured only if it finds .venv, which may be newer than the build.
 $(BUILD)/.with-python: $(VENV)/.installed | $(BUILD)/build.ninja
 	cmake --preset $(PRESET)
+	touch $@
+
+# Where LiteRT has no wheel, lathe still builds, and verifies with its own interpreter.
+$(LITERT): requirements-dev.txt | build/.packages
+	-scripts/install-litert $(@D)
+
+build/vulkan/.installed: scripts/install-vulkan | $(VENV)/.installed
+	$(VENV)/python $< $(@D)
 	touch $@
 
 build/.test-packages: scripts/packages.txt | build/.packages

@@ -17,6 +17,7 @@ set_target_properties(LatheShared PROPERTIES
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tensorlathe)
 install(TARGETS lathe)
+install(FILES ${PROJECT_BINARY_DIR}/lib/libLiteRt.so DESTINATION lib OPTIONAL)
 install(TARGETS LatheShared EXPORT Tensorlathe)
 install(DIRECTORY include/lathe TYPE INCLUDE)
 install(EXPORT Tensorlathe NAMESPACE Tensorlathe:: FILE TensorlatheConfig.cmake

@@ -50,7 +50,7 @@ add_custom_command(OUTPUT ${tflite_schema}
     ${CMAKE_CURRENT_SOURCE_DIR}/TFLite/Files/Wire.fbs
   DEPENDS TFLite/Files/Wire.fbs)
 lathe_library(TFLite USES Support Tensor Kernels NN GENERATED ${tflite_schema}
-  LINKS ${FLATBUFFERS_LIBRARY})
+  LINKS ${FLATBUFFERS_LIBRARY} ${CMAKE_DL_LIBS})
 
 lathe_library(StableHLO USES Support Tensor Kernels NN LINKS MLIRParser ${FLATBUFFERS_LIBRARY})
 

@@ -36,7 +36,7 @@ private:
   nn::Selection selection;
   Loaded whole;
   std::string absolutePath;
-  std::mutex cutsLock;
+  Mutex cutsLock;
   std::map<std::tuple<std::string, Names, Names>, Loaded> cuts;
 };
 

@@ -4,8 +4,10 @@
 #include "Driver/Trace.h"
 #include "Jit/Jit.h"
 #include "NN/Execute/Runner.h"
+#include "Support/Fork.h"
 #include "Support/Parallel.h"
 #include "Support/Suggest.h"
+#include "llvm/Support/BuryPointer.h"
 
 #include <condition_variable>
 #include <deque>
@@ -90,7 +92,25 @@ private:
 class SessionState {
 public:
   SessionState(std::shared_ptr<ModelState> model, bool usesJit)
-      : model(std::move(model)), runner(usesJit ? jit::compile : nullptr) {}
+      : model(std::move(model)), compiler(usesJit ? jit::compile : nullptr) {}
+
+  ~SessionState() { mendAfterFork(); }
+
+  /// A child cannot use, or even destroy, what a thread of its parent was in the middle of.
+  void mendAfterFork() {
+    if (forks.exchange(forkCount()) == forkCount())
+      return;
+    llvm::BuryPointer(std::exchange(jobs, std::make_unique<Queue>()));
+    if (!live->turn.isAbandoned())
+      return;
+    lostVariables = model->entry(model->signatures()[0].key).program->hasVariables();
+    llvm::BuryPointer(std::exchange(live, std::make_unique<Live>(compiler)));
+  }
+
+  Queue &queue() {
+    mendAfterFork();
+    return *jobs;
+  }
 
   void run(const Entry &entry, std::span<const v1::Tensor> inputs, std::span<v1::Tensor> outputs,
            const v1::RunOptions &options) {
@@ -99,6 +119,9 @@ public:
     for (size_t i = 0; i < inputs.size(); ++i)
       if (!inputs[i])
         misuse(cat("the input ", quote(signature.inputs[i].name), " is no tensor"));
+    LATHE_REQUIRE(!lostVariables, "this process was forked during a run, so the session's "
+                                  "variables are in no known state; make a new session");
+    auto &[turn, runner, arguments] = *live;
     const std::lock_guard guard(turn);
     const ThreadLimit limit(options.threads);
     arguments.clear();
@@ -125,7 +148,7 @@ public:
   v1::NamedTensors runNamed(const Entry &entry, const v1::NamedTensors &inputs,
                             const v1::RunOptions &options) {
     std::vector<v1::Tensor> outputs(entry.signature->outputs.size());
-    queue.drain();
+    queue().drain();
     run(entry, inOrder(*entry.signature, inputs), outputs, options);
     v1::NamedTensors named;
     for (auto [port, tensor] : llvm::zip(entry.signature->outputs, outputs))
@@ -153,13 +176,20 @@ public:
   const std::shared_ptr<ModelState> model;
 
 private:
-  std::mutex turn;
-  nn::Runner runner;
-  std::vector<const Tensor *> arguments;
+  struct Live {
+    explicit Live(nn::ClusterCompiler compiler) : runner(compiler) {}
 
-public:
+    Mutex turn;
+    nn::Runner runner;
+    std::vector<const Tensor *> arguments;
+  };
+
+  const nn::ClusterCompiler compiler;
+  std::atomic<uint32_t> forks = forkCount();
+  bool lostVariables = false;
+  std::unique_ptr<Live> live = std::make_unique<Live>(compiler);
   /// Last, so that its jobs end before anything else does.
-  Queue queue;
+  std::unique_ptr<Queue> jobs = std::make_unique<Queue>();
 };
 
 } // namespace lathe::api
@@ -196,7 +226,7 @@ Result<NamedTensors> Session::run(const NamedTensors &inputs, const RunOptions &
 Result<void> Session::runInto(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                               const RunOptions &options) {
   return guarded([&] {
-    state->queue.drain();
+    state->queue().drain();
     state->run(state->model->entry(options.signature), inputs, outputs, options);
   });
 }
@@ -231,8 +261,8 @@ Result<NamedHandles> Session::runAsync(const NamedHandles &inputs, const RunOpti
     NamedHandles outputs;
     for (auto [index, port] : llvm::enumerate(entry.signature->outputs))
       *api::Access::stateOf(outputs.emplace(port.name, Tensor()).first->second) = {run, index};
-    state->queue.push([session = state.get(), entry, promise, options,
-                       handles = api::inOrder(*entry.signature, inputs)] {
+    state->queue().push([session = state.get(), entry, promise, options,
+                         handles = api::inOrder(*entry.signature, inputs)] {
       promise->set_value(session->runWhenReady(entry, handles, options));
     });
     return outputs;

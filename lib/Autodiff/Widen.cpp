@@ -22,7 +22,8 @@ Type widened(Value value) {
 }
 
 bool keepsDTypes(Operation *op) {
-  return isa<ConstantOp, BitcastOp, SuppressOp, OpaqueOp, RandomOp, StateOp, SetStateOp>(op) ||
+  return isa<ConstantOp, BitcastOp, SuppressOp, DetectOp, OpaqueOp, RandomOp, StateOp, SetStateOp>(
+             op) ||
          isQuantizedFamily(op);
 }
 

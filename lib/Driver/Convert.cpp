@@ -43,6 +43,14 @@ Format formatFor(const ConvertOptions &options) {
     misuse("--stablehlo-form and --quantized-types are for --to stablehlo");
   if ((options.fuseRnn || !options.countsOnXnnpack) && format != Format::TFLite)
     misuse(cat(options.fuseRnn ? "--fuse-rnn" : "--no-xnnpack", " applies only to .tflite output"));
+  // The GPU delegate and the sparse kernels need the weights of a product in its second operand.
+  if (options.putsWeightsFirst && (format != Format::TFLite || !options.countsOnXnnpack ||
+                                   options.platform != tfl::Platform::LiteRt || options.sparsify))
+    misuse("--weights-first is for a .tflite that XNNPACK runs, so it goes with none of --to, "
+           "--target, --no-xnnpack and --sparsify");
+  if (const StringRef runner = options.verification.runner;
+      format != Format::TFLite && !runner.empty() && runner != kInterpreter && runner != kSession)
+    misuse("LiteRT runs only .tflite files; give --verify-with builtin");
   if (options.sparsify && (format != Format::TFLite || options.platform == tfl::Platform::Micro))
     misuse("--sparsify applies only to .tflite output, and not to --target micro");
   if (format == Format::StableHlo &&
@@ -79,8 +87,7 @@ Written write(mlir::OwningOpRef<ModuleOp> module, const ConvertOptions &options,
   }
   if (options.fuseRnn)
     tfl::fuseRnns(*module);
-  // The GPU delegate and the sparse kernels need the weights of a product in its second operand.
-  if (options.platform == tfl::Platform::LiteRt && options.countsOnXnnpack && !options.sparsify)
+  if (options.putsWeightsFirst)
     nn::putWeightsFirst(*module);
   tfl::restoreWholeOps(*module);
   tfl::keepUnknownOps(*module, options.fallback);
@@ -120,27 +127,29 @@ std::string recipePathOf(const ConvertOptions &options) {
              : quantization.recipeToWrite;
 }
 
-std::string reportPathOf(const ConvertOptions &options) {
-  auto resolved = [](const std::string &path) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
-  };
-  for (const std::string &other : {options.model, options.output, recipePathOf(options)})
-    if (!other.empty() && resolved(other) == resolved(options.reportFile))
-      misuse(cat("--report would overwrite ", quote(other)));
-  return options.reportFile;
-}
-
-void protectInputs(const ConvertOptions &options) {
+void protectFiles(const ConvertOptions &options) {
   const QuantizeOptions &quantization = options.quantization;
+  refuseToShare({options.output, options.reportFile, recipePathOf(options)});
   auto inputs = llvm::to_vector_of<std::string>(llvm::concat<const std::string>(
       options.verification.dataFiles, quantization.calibration.paths, quantization.evalPaths,
       options.selection.opLibraries));
+  inputs.push_back(options.verification.runner.find('/') == std::string::npos
+                       ? ""
+                       : options.verification.runner);
   // A recipe may be written back to where it was read.
   refuseToOverwrite(recipePathOf(options), options.model, inputs);
   inputs.push_back(quantization.recipeFile);
   for (const std::string &output : {options.output, options.reportFile})
     refuseToOverwrite(output, options.model, inputs);
+}
+
+/// Throws if the conversion gave up something that the options do not allow.
+void checkWarnings(const Workspace &workspace, const ConvertOptions &options) {
+  LATHE_REQUIRE(options.allowsPrecisionLoss || workspace.narrowings.empty(),
+                "the target has no exact form of this; --allow-precision-loss accepts it:\n  ",
+                llvm::join(workspace.narrowings, "\n  "));
+  LATHE_REQUIRE(!options.strict || workspace.warnings.empty(), "--strict does not allow this:\n  ",
+                llvm::join(workspace.warnings, "\n  "));
 }
 
 /// One line for each cause, with its layers.
@@ -180,12 +189,13 @@ void importInPlace(ModuleOp module) {
 
 } // namespace
 
-ConvertReport convert(const ConvertOptions &options) {
+ConvertReport convert(const ConvertOptions &options,
+                      function_ref<void(const ConvertReport &)> announce) {
   const Format format = formatFor(options);
   const std::optional<quant::Recipe> recipe = recipeOf(options.quantization);
   if (recipe)
     checkQuantization(*recipe, options);
-  protectInputs(options);
+  protectFiles(options);
   Workspace workspace;
   notify(options.progress, "reading");
   const LoadedModel source =
@@ -193,7 +203,7 @@ ConvertReport convert(const ConvertOptions &options) {
   AtomicFile file(options.output);
   std::optional<AtomicFile> reportFile;
   if (!options.reportFile.empty())
-    reportFile.emplace(reportPathOf(options));
+    reportFile.emplace(options.reportFile);
   std::optional<AtomicFile> recipeFile;
   if (!recipePathOf(options).empty())
     recipeFile.emplace(recipePathOf(options));
@@ -217,8 +227,11 @@ ConvertReport convert(const ConvertOptions &options) {
   }
   const Written made =
       within(quote(options.model), [&] { return write(std::move(module), options, format, file); });
-  LATHE_REQUIRE(!options.strict || workspace.warnings.empty(), "--strict does not allow this:\n  ",
-                llvm::join(workspace.warnings, "\n  "));
+  if (!source.uncheckedLayers.empty())
+    workspace.warnings.push_back(cat("the file cannot raise errors, so it also takes the inputs "
+                                     "that these assertions refuse: ",
+                                     quoteAll(source.uncheckedLayers, 3)));
+  checkWarnings(workspace, options);
 
   const Bytes written = mapFile(file.draftPath());
   ConvertReport report{source.format, source.bytes, written.view.size(),
@@ -226,8 +239,15 @@ ConvertReport convert(const ConvertOptions &options) {
   report.verification.reason = "--no-verify was given";
   if (options.verify) {
     notify(options.progress, "verifying");
-    report.verification = verify(lossy ? *lossy->module : *source.module,
-                                 *readBack(&workspace.context, written, format), verification);
+    const auto graph = readBack(&workspace.context, written, format);
+    report.verification =
+        verify(lossy ? *lossy->module : *source.module,
+               {*graph, format == Format::TFLite ? written : Bytes(),
+                options.platform != tfl::Platform::Micro, options.countsOnXnnpack},
+               verification);
+    if (!report.verification.verified)
+      workspace.warnings.push_back("not verified: " + report.verification.reason);
+    checkWarnings(workspace, options);
   }
   if (lossy)
     report.quantization = std::move(lossy->report);
@@ -243,18 +263,19 @@ ConvertReport convert(const ConvertOptions &options) {
                                                 : readBack(&workspace.context, written, format);
     reportFile->writeAt(0, htmlReport(options, report, *graph));
   }
-  file.commit();
-  if (reportFile)
-    reportFile->commit();
-  if (recipeFile)
-    recipeFile->commit();
+  SmallVector<AtomicFile *> files{&file};
+  for (std::optional<AtomicFile> *other : {&reportFile, &recipeFile})
+    if (*other)
+      files.push_back(&**other);
+  AtomicFile::commitAll(files, [&] { notify(announce, report); });
   return report;
 }
 
-CalibrateReport calibrate(const ConvertOptions &options) {
+void calibrate(const ConvertOptions &options,
+               function_ref<void(const CalibrateReport &)> announce) {
   if (options.quantization.calibration.paths.empty())
     misuse("give the data, or the statistics to merge, with --calibration");
-  protectInputs(options);
+  protectFiles(options);
   Workspace workspace;
   const LoadedModel source = loadModel(workspace, options.model, options.selection);
   AtomicFile file(options.output);
@@ -264,8 +285,7 @@ CalibrateReport calibrate(const ConvertOptions &options) {
       gatherStatistics(*source.module, *module, options.quantization.calibration,
                        tfl::targetFor(options.platform), options.progress);
   file.writeAt(0, text);
-  file.commit();
-  return {samples, workspace.warnings};
+  AtomicFile::commitAll(&file, [&] { announce({samples, workspace.warnings}); });
 }
 
 std::map<std::string, int64_t> countOps(ModuleOp module) {

@@ -32,11 +32,13 @@ struct ConvertOptions {
   bool sparsify = false;
   /// Whether forms may be written that only XNNPACK runs fast.
   bool countsOnXnnpack = true;
+  bool putsWeightsFirst = false;
   /// Asks for LiteRT's fused LSTM in the place of a loop.
   bool fuseRnn = false;
   tfl::Platform platform = tfl::Platform::LiteRt;
   tfl::Fallback fallback = tfl::Fallback::Refuse;
-  /// Whether a warning, such as one of lost precision, is an error.
+  bool allowsPrecisionLoss = false;
+  /// Whether a warning, such as that the result is not verified, is an error.
   bool strict = false;
   bool verify = true;
   VerifyOptions verification;
@@ -56,8 +58,10 @@ struct ConvertReport {
   std::vector<std::string> warnings;
 };
 
-/// The output is replaced only once all else has succeeded.
-ConvertReport convert(const ConvertOptions &options);
+/// The output is replaced only once all else has succeeded. The last step is `announce`, which is
+/// for telling the user: if it throws, the old files are put back.
+ConvertReport convert(const ConvertOptions &options,
+                      function_ref<void(const ConvertReport &)> announce = {});
 
 struct CalibrateReport {
   int64_t samples = 0;
@@ -65,7 +69,7 @@ struct CalibrateReport {
 };
 
 /// Writes the statistics that a conversion with these options would gather.
-CalibrateReport calibrate(const ConvertOptions &options);
+void calibrate(const ConvertOptions &options, function_ref<void(const CalibrateReport &)> announce);
 
 /// How often each op occurs in the signatures of an nn module.
 std::map<std::string, int64_t> countOps(ModuleOp module);

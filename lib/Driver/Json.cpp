@@ -80,6 +80,8 @@ json::Array asJson(ArrayRef<nn::Port> ports) {
 
 json::Object verdictAsJson(const Verification &verification) {
   json::Object object{{"verified", verification.verified}, {"runs", verification.runs}};
+  object["verified_with"] =
+      verification.runner.empty() ? json::Value(nullptr) : verification.runner;
   if (verification.verified)
     object["max_error"] = verification.maxError;
   else

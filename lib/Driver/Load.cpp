@@ -6,6 +6,7 @@
 #include "Driver/StableHlo.h"
 #include "NN/IR/Module.h"
 #include "NN/Import/Importer.h"
+#include "NN/Transforms/Assertions.h"
 #include "NN/Transforms/Pipelining.h"
 #include "StableHLO/StableHLO.h"
 #include "TFLite/Operators.h"
@@ -43,6 +44,7 @@ void readTFLite(MLIRContext *context, const Bytes &file, const nn::Selection &se
                 LoadedModel &model) {
   const mlir::OwningOpRef<ModuleOp> edge = tfl::readFile(context, file);
   model.operators = tfl::countOperators(file);
+  model.tflite = file;
   model.module = nn::importModule(*edge, tfl::findLowering, selection);
   tfl::carryMetadata(*edge, *model.module, selection);
 }
@@ -81,8 +83,11 @@ Workspace::Workspace() : context(MLIRContext::Threading::DISABLED) {
     auto layer = diagnostic.getLocation()->findInstanceOf<mlir::NameLoc>();
     const std::string text =
         layer ? cat(diagnostic.str(), ", in ", quote(layer.getName())) : diagnostic.str();
-    if (!llvm::is_contained(warnings, text))
-      warnings.push_back(text);
+    if (llvm::is_contained(warnings, text))
+      return;
+    warnings.push_back(text);
+    if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Remark)
+      narrowings.push_back(text);
   });
 }
 
@@ -121,6 +126,7 @@ LoadedModel loadModel(Workspace &workspace, const std::string &path, const nn::S
     } else {
       refuseForeign(file.view);
     }
+    model.uncheckedLayers = nn::dropAssertions(*model.module, selection.keepsAssertions);
     if (selection.pipelinesEmbeddings)
       nn::pipelineEmbeddings(*model.module);
   });

@@ -15,6 +15,8 @@ public:
 
   MLIRContext context;
   std::vector<std::string> warnings;
+  /// Those of them that tell of 64-bit arithmetic that is done in fewer bits. They are remarks.
+  std::vector<std::string> narrowings;
 };
 
 /// A model as it was read: the reference graph, in nn.
@@ -26,6 +28,10 @@ struct LoadedModel {
   uint64_t bytes = 0;
   /// The file's own operators by name, for a format that stores them in running order.
   std::map<std::string, int64_t> operators;
+  /// The file itself, if it is a .tflite.
+  Bytes tflite;
+  /// The layers of the assertions that were dropped, though an input could fail them.
+  std::vector<std::string> uncheckedLayers;
 };
 
 /// Tells the format from the content. Throws, naming the file, if it cannot be read.

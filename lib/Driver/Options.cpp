@@ -53,13 +53,22 @@ Flags flagsOf(nn::Selection &selection) {
 }
 
 Flags flagsOf(VerifyOptions &options) {
-  return {listFlag("--data", "FILE", "An .npz file of inputs to verify on (default: seeded inputs)",
-                   options.dataFiles),
-          numberFlag("--rtol", "R",
-                     "The error allowed, relative to an output's largest value (default: 1e-3)",
-                     [&options](double rtol) { options.rtol = rtol; }),
-          numberFlag("--atol", "A", "The error allowed on top of that (default: 1e-5)",
-                     [&options](double atol) { options.atol = atol; })};
+  return {
+      listFlag("--data", "FILE", "An .npz file of inputs to verify on (default: seeded inputs)",
+               options.dataFiles),
+      {.name = "--verify-with",
+       .valueName = "RUNNER",
+       .help = "litert, builtin, session, or the path of libLiteRt.so (default: litert if found)",
+       .take =
+           [&options](StringRef runner) {
+             requireRunner(runner);
+             options.runner = runner;
+           }},
+      numberFlag("--rtol", "R",
+                 "The error allowed, relative to the values beside it (default: 1e-3)",
+                 [&options](double rtol) { options.rtol = rtol; }),
+      numberFlag("--atol", "A", "The error allowed on top of that (default: 1e-5)",
+                 [&options](double atol) { options.atol = atol; })};
 }
 
 Flags writingFlags(ConvertOptions &options) {
@@ -69,11 +78,16 @@ Flags writingFlags(ConvertOptions &options) {
       targetFlag(options.platform),
       switchFlag("--sparsify", "Store pruned weights as sparse blocks where that is smaller",
                  [&options] { options.sparsify = true; }),
-      switchFlag("--no-xnnpack", "Write no form that is slow where XNNPACK is turned off",
+      switchFlag("--no-xnnpack", "Choose no form for XNNPACK's sake, and verify without it",
                  [&options] { options.countsOnXnnpack = false; }),
+      switchFlag("--weights-first", "Write wide dense layers in a form that only XNNPACK runs fast",
+                 [&options] { options.putsWeightsFirst = true; }),
       switchFlag("--fuse-rnn", "Write LSTMs as LiteRT's fused operator",
                  [&options] { options.fuseRnn = true; }),
-      switchFlag("--strict", "Fail rather than give up precision or range",
+      switchFlag("--allow-precision-loss",
+                 "Let float64 and 64-bit integer arithmetic be done in 32 bits",
+                 [&options] { options.allowsPrecisionLoss = true; }),
+      switchFlag("--strict", "Fail on any warning, or if the result is not verified",
                  [&options] { options.strict = true; }),
       fallbackFlag("--allow-custom-ops",
                    "Write TensorFlow ops that have no builtin form as custom operators", options,

@@ -8,7 +8,16 @@
 namespace lathe {
 namespace {
 
-mlir::OwningOpRef<ModuleOp> optimized(mlir::OwningOpRef<ModuleOp> reference, bool freezes) {
+mlir::OwningOpRef<ModuleOp> loadToServe(Workspace &workspace, const std::string &path,
+                                        nn::Selection selection) {
+  const PrivateMappings copies;
+  selection.keepsAssertions = true;
+  return loadRunnable(workspace, path, selection).module;
+}
+
+} // namespace
+
+mlir::OwningOpRef<ModuleOp> optimizedToServe(mlir::OwningOpRef<ModuleOp> reference, bool freezes) {
   for (const bool lowers : {true, false}) {
     mlir::OwningOpRef<ModuleOp> module = reference->clone();
     if (freezes)
@@ -27,10 +36,8 @@ mlir::OwningOpRef<ModuleOp> optimized(mlir::OwningOpRef<ModuleOp> reference, boo
   return reference;
 }
 
-} // namespace
-
 ServedModel::ServedModel(const std::string &path, const nn::Selection &selection, bool freezes)
-    : program(optimized(loadRunnable(workspace, path, selection).module, freezes)) {}
+    : program(optimizedToServe(loadToServe(workspace, path, selection), freezes)) {}
 
 Flag noJitFlag(bool &usesJit) {
   return switchFlag("--no-jit", "Do not compile chains of elementwise ops",

@@ -6,6 +6,9 @@
 
 namespace lathe {
 
+mlir::OwningOpRef<ModuleOp> optimizedToServe(mlir::OwningOpRef<ModuleOp> reference,
+                                             bool freezes = true);
+
 /// A model that is optimized to be run many times.
 struct ServedModel {
   /// Unless it `freezes`, variables that nothing writes stay variables.

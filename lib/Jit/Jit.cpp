@@ -2,6 +2,7 @@
 
 #include "Jit/Module.h"
 #include "Kernels/Vector/Vector.h"
+#include "Support/Fork.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Memory.h"
@@ -82,7 +83,11 @@ private:
 };
 
 Jit &instance() {
-  static auto *const jit = new Jit;
+  static auto *const jit = [] {
+    auto *made = new Jit;
+    holdAcrossForks(made->lock);
+    return made;
+  }();
   return *jit;
 }
 

@@ -18,7 +18,83 @@ float intersectionOverUnion(const float *a, const float *b) {
   return areaA <= 0 || areaB <= 0 ? 0 : shared / (areaA + areaB - shared);
 }
 
+/// Corners, from centres and sizes that are relative to the anchors'.
+Tensor decodeBoxes(const Tensor &encodings, const Tensor &anchors, ArrayRef<float> scales) {
+  Tensor boxes(DType::F32, anchors.shape());
+  for (int64_t i = 0; i < anchors.dim(0); ++i) {
+    const float *code = encodings.data<float>() + i * encodings.dim(2);
+    const float *anchor = anchors.data<float>() + 4 * i;
+    float *box = boxes.mutableData<float>() + 4 * i;
+    for (const int axis : {0, 1}) {
+      const double size = anchor[axis + 2];
+      const auto centre =
+          static_cast<float>(double{code[axis]} / scales[axis] * size + anchor[axis]);
+      const auto half =
+          static_cast<float>(std::exp(double{code[axis + 2]} / scales[axis + 2]) * size / 2);
+      box[axis] = centre - half;
+      box[axis + 2] = centre + half;
+    }
+  }
+  return boxes;
+}
+
+/// Unlike nonMaxSuppression, it keeps a score or an overlap that equals its threshold.
+Shape survivorsOf(const Tensor &boxes, function_ref<float(int64_t)> scoreOf, int64_t limit,
+                  const Detection &settings) {
+  Tensor scores(DType::F32, boxes.dim(0));
+  for (int64_t i = 0; i < scores.size(); ++i)
+    scores.mutableData<float>()[i] = scoreOf(i);
+  const Tensors kept =
+      nonMaxSuppression(boxes, scores,
+                        {limit, std::nextafter(settings.overlapThreshold, INFINITY),
+                         std::nextafter(settings.scoreThreshold, -INFINITY), 0});
+  return kept[0].part(0, kept[2].toInts()).toInts();
+}
+
 } // namespace
+
+Tensors detect(const Tensor &encodings, const Tensor &scores, const Tensor &anchors,
+               const Detection &settings) {
+  const Tensor boxes = decodeBoxes(encodings, anchors, settings.scales);
+  auto scoreOf = [&](int64_t box, int64_t label) {
+    return scores.data<float>()[(box + 1) * scores.dim(2) - settings.classes + label];
+  };
+  const int64_t rows = settings.limit * settings.classesPerBox;
+  Tensors results{Tensor::zeros(DType::F32, {1, rows, 4}), Tensor::zeros(DType::F32, {1, rows}),
+                  Tensor::zeros(DType::F32, {1, rows}), Tensor::zeros(DType::F32, 1)};
+  auto write = [&](int64_t row, int64_t box, int64_t label) {
+    std::copy_n(boxes.data<float>() + 4 * box, 4, results[0].mutableData<float>() + 4 * row);
+    results[1].mutableData<float>()[row] = static_cast<float>(label);
+    results[2].mutableData<float>()[row] = scoreOf(box, label);
+  };
+  int64_t count = 0;
+  if (settings.perClass) {
+    std::vector<std::pair<int64_t, int64_t>> found;
+    for (int64_t label = 0; label < settings.classes; ++label)
+      for (const int64_t box : survivorsOf(
+               boxes, [&](int64_t i) { return scoreOf(i, label); },
+               std::min(*settings.perClass, settings.limit), settings))
+        found.emplace_back(box, label);
+    std::ranges::stable_sort(found, std::greater(),
+                             [&](const auto &one) { return scoreOf(one.first, one.second); });
+    for (const auto &[box, label] : ArrayRef(found).take_front(settings.limit))
+      write(count++, box, label);
+  } else {
+    const Shape labels = iota(0, settings.classes);
+    auto bestScoreOf = [&](int64_t box) {
+      return scoreOf(box, std::ranges::max(labels, {}, [&](int64_t l) { return scoreOf(box, l); }));
+    };
+    for (const int64_t box : survivorsOf(boxes, bestScoreOf, settings.limit, settings)) {
+      Shape ranked = labels;
+      std::ranges::stable_sort(ranked, std::greater(), [&](int64_t l) { return scoreOf(box, l); });
+      for (int64_t i = 0; i < std::min(settings.classesPerBox, settings.classes); ++i)
+        write(count * settings.classesPerBox + i, box, ranked[i]);
+      ++count;
+    }
+  }
+  *results[3].mutableData<float>() = static_cast<float>(count);
+  return results;
+}
 
 Tensors nonMaxSuppression(const Tensor &boxes, const Tensor &scores, const Suppression &settings) {
   Tensor positions = Tensor::zeros(DType::I32, settings.limit);

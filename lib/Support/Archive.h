@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Support/Files.h"
+#include "Support/Signals.h"
 
 #include <filesystem>
 
@@ -19,6 +20,8 @@ public:
   [[nodiscard]] const std::filesystem::path &folder() const { return temporary.path; }
 
 private:
+  /// Ctrl-C ends the process only once the folder is gone.
+  DeferredSignals deferred{{SIGINT, SIGTERM, SIGHUP}};
   struct Temporary {
     Temporary();
     Temporary(const Temporary &) = delete;

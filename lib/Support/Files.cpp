@@ -1,5 +1,7 @@
 #include "Support/Files.h"
 
+#include "Support/Fork.h"
+#include "Support/Signals.h"
 #include "Support/Text.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Errno.h"
@@ -11,6 +13,7 @@
 #include <map>
 #include <mutex>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,6 +22,8 @@ namespace {
 
 /// The live file mappings, by start. Dropping pages is harmless only inside one of them.
 struct Mappings {
+  Mappings() { holdAcrossForks(mutex); }
+
   std::mutex mutex;
   std::map<const char *, size_t> sizes;
 };
@@ -39,6 +44,22 @@ Bytes readStream(int descriptor, const std::string &path) {
   return Bytes::own(std::move(content));
 }
 
+thread_local bool mapsCopies = false;
+
+/// A nameless file with the same content, or -1 if there is no room for one.
+int copyOf(int descriptor, size_t size) {
+  std::error_code ignored;
+  const int copy = open(std::filesystem::temp_directory_path(ignored).c_str(),
+                        O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  for (off_t done = 0; copy >= 0 && done < size;) {
+    if (sendfile(copy, descriptor, &done, size - done) <= 0) {
+      close(copy);
+      return -1;
+    }
+  }
+  return copy;
+}
+
 std::string siblingName(const std::string &target) {
   static std::atomic<unsigned> serial;
   return std::filesystem::path(target).replace_filename(cat(".lathe-", getpid(), "-", serial++));
@@ -51,8 +72,12 @@ Bytes Bytes::own(std::string text) {
   return {*held, held};
 }
 
+PrivateMappings::PrivateMappings() : before(std::exchange(mapsCopies, true)) {}
+
+PrivateMappings::~PrivateMappings() { mapsCopies = before; }
+
 Bytes mapFile(const std::string &path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   LATHE_REQUIRE(descriptor >= 0, "cannot open ", quote(path), ": ", llvm::sys::StrError());
   const llvm::scope_exit closer([&] { close(descriptor); });
   struct stat status{};
@@ -60,6 +85,12 @@ Bytes mapFile(const std::string &path) {
     return readStream(descriptor, path);
 
   const size_t size = status.st_size;
+  if (mapsCopies) {
+    const int copy = copyOf(descriptor, size);
+    if (copy < 0)
+      return readStream(descriptor, path);
+    close(std::exchange(descriptor, copy));
+  }
   void *address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   LATHE_REQUIRE(address != MAP_FAILED, "cannot map ", quote(path), ": ", llvm::sys::StrError());
   const auto *start = static_cast<const char *>(address);
@@ -150,6 +181,35 @@ void AtomicFile::commit() {
   if (rename(draft.c_str(), target.c_str()) != 0)
     failToWrite();
   draftHasName = false;
+}
+
+void AtomicFile::commitAll(ArrayRef<AtomicFile *> files, function_ref<void()> then) {
+  // Each target, and another name for what it was; none if it was not there.
+  std::vector<std::pair<std::string, std::string>> replaced;
+  const DeferredSignals deferred({SIGINT, SIGTERM, SIGHUP});
+  try {
+    for (AtomicFile *file : files) {
+      const char *target = file->target.c_str();
+      std::string old = siblingName(file->target);
+      if (struct stat status{}; lstat(target, &status) != 0 || S_ISDIR(status.st_mode))
+        old.clear();
+      // Some file systems have no links.
+      else if (link(target, old.c_str()) != 0 && rename(target, old.c_str()) != 0)
+        file->failToWrite();
+      replaced.emplace_back(target, old);
+      file->commit();
+    }
+    then();
+    LATHE_REQUIRE(!deferred.hasArrived(), "interrupted");
+  } catch (...) {
+    for (const auto &[target, old] : replaced)
+      // A rename between two links to one file does nothing.
+      if (old.empty() || rename(old.c_str(), target.c_str()) == 0)
+        unlink(old.empty() ? target.c_str() : old.c_str());
+    throw;
+  }
+  for (const std::string &old : llvm::make_second_range(replaced))
+    unlink(old.c_str());
 }
 
 } // namespace lathe

@@ -19,6 +19,18 @@ struct Bytes {
 /// Maps a file. What cannot be mapped, such as a pipe, is read instead.
 Bytes mapFile(const std::string &path);
 
+/// While it lives, this thread's mapFile maps a copy of each file. A mapping shows later changes to
+/// its file, and reading past a new end kills the process, so what lives long must not share one.
+class PrivateMappings {
+public:
+  PrivateMappings();
+  PrivateMappings(const PrivateMappings &) = delete;
+  ~PrivateMappings();
+
+private:
+  bool before;
+};
+
 /// Takes the pages under `bytes` out of the resident set if they belong to a mapped file. They stay
 /// readable. Called after a weight's use, it keeps peak memory near the largest tensor.
 void releasePages(StringRef bytes);
@@ -37,6 +49,8 @@ public:
   [[nodiscard]] const std::string &draftPath() const { return draft; }
   [[nodiscard]] uint64_t size() const;
   void commit();
+  /// Commits all of `files` and runs `then`. If any of that throws, each target is as it was.
+  static void commitAll(ArrayRef<AtomicFile *> files, function_ref<void()> then);
 
 private:
   [[noreturn]] void failToWrite() const;

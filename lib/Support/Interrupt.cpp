@@ -1,5 +1,7 @@
 #include "Support/Interrupt.h"
 
+#include "Support/Signals.h"
+
 #include <ctime>
 #include <utility>
 
@@ -27,6 +29,8 @@ InterruptScope::InterruptScope(bool (*shouldStop)()) : before(std::exchange(aske
 InterruptScope::~InterruptScope() { asked = before; }
 
 void pollInterrupt() {
+  if (isAskedToStop())
+    throw Interrupted();
   if (!asked || milliseconds() - lastAsked < kPeriodMilliseconds)
     return;
   // The period does not start again on a stop, so every later poll asks too.

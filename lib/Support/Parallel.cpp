@@ -7,6 +7,7 @@
 #include <atomic>
 #include <chrono>
 #include <mutex>
+#include <pthread.h>
 #include <thread>
 
 namespace lathe {
@@ -104,6 +105,14 @@ public:
     return true;
   }
 
+  /// For a forked child, which has none of them.
+  void forgetThreads() {
+    started = 0;
+    working = 0;
+    current = nullptr;
+    busy.clear();
+  }
+
 private:
   /// A thread that the system refuses is done without.
   void grow(unsigned count) try {
@@ -135,7 +144,10 @@ private:
 };
 
 Pool &pool() {
-  static auto *const instance = new Pool;
+  static auto *const instance = [] {
+    pthread_atfork(nullptr, nullptr, [] { pool().forgetThreads(); });
+    return new Pool;
+  }();
   return *instance;
 }
 

@@ -4,6 +4,7 @@
 #include "TensorFlow/Dataflow.h"
 #include "TensorFlow/Files/Attributes.h"
 #include "TensorFlow/Lowering/Families.h"
+#include "TensorFlow/Tagged.h"
 
 namespace lathe::tf {
 namespace {
@@ -252,6 +253,23 @@ private:
       llvm::for_each(list, [&](Attribute element) { noteCalls(element); });
   }
 
+  /// The tag is a name, or a name with attributes.
+  void readTag(mlir::OperationState &call) {
+    auto callee = dyn_cast_or_null<mlir::FlatSymbolRefAttr>(call.attributes.get("f"));
+    if (!callee || !reader.graph.hasFunction(callee.getValue()))
+      return;
+    const auto tag = parse<wire::AttrValue>(reader.graph.function(callee.getValue()).implements);
+    const StringRef name = tag.has_func() ? tag.func().name() : tag.s();
+    mlir::NamedAttrList attributes;
+    for (const wire::AttrEntry &entry : tag.func().attr())
+      if (const Attribute value =
+              convertAttribute(ops.getContext(), Bytes::own(entry.value().SerializeAsString()));
+          value && !entry.key().empty())
+        attributes.set(entry.key(), value);
+    if (!name.empty())
+      applyTag(call, callee, name, attributes.getDictionary(ops.getContext()));
+  }
+
   void emitAsset(const GraphNode &node, State &state, StringRef path) {
     state.op = ops.create(mlir::NameLoc::get(ops.getStringAttr(node.name)),
                           ops.getStringAttr(cat("tf.", kAssetOp)), {}, ops.getNoneType(),
@@ -289,6 +307,8 @@ private:
       op.attributes.set("f", mlir::FlatSymbolRefAttr::get(ops.getContext(), node.op));
     for (const mlir::NamedAttribute attribute : op.attributes)
       noteCalls(attribute.getValue());
+    if (op.name.stripDialect().ends_with("PartitionedCall"))
+      readTag(op);
     state.outputs = outputsOf(node, state);
     op.addTypes(state.outputs.types);
     state.op = ops.create(op);

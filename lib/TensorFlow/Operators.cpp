@@ -3,6 +3,7 @@
 #include "NN/Formulas/Formula.h"
 #include "TensorFlow/Lowering/Families.h"
 #include "TensorFlow/Lowering/Uniform.h"
+#include "TensorFlow/Tagged.h"
 #include "llvm/ADT/StringExtras.h"
 
 MLIR_DEFINE_EXPLICIT_TYPE_ID(lathe::tf::TFDialect)
@@ -71,6 +72,8 @@ const Operators &operators() {
 }
 
 nn::Lowering findLowering(Operation *op) {
+  if (op->hasAttr(kTaggedFunction))
+    return lowerTagged;
   const Operator *row = operators().find(op->getName().stripDialect());
   return row && op->getName().getDialectNamespace() == "tf" ? row->lower : nullptr;
 }

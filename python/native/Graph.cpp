@@ -123,12 +123,12 @@ mlir::OwningOpRef<ModuleOp> lower(Workspace &workspace, StringRef text) {
 
 } // namespace
 
-std::vector<std::string> writeGraph(StringRef text, const std::string &path) {
+void writeGraph(StringRef text, const std::string &path, function_ref<void(StringRef)> warn) {
   Workspace workspace;
   AtomicFile file(path);
   writeMlirText(*lower(workspace, text), file);
+  llvm::for_each(workspace.warnings, warn);
   file.commit();
-  return workspace.warnings;
 }
 
 std::string showGraph(StringRef text) {

@@ -4,12 +4,10 @@
 
 #include "Support/Error.h"
 
-#include <vector>
-
 namespace lathe::python {
 
-/// Writes it as a model in MLIR text, and returns the warnings.
-std::vector<std::string> writeGraph(StringRef text, const std::string &path);
+/// Writes it as a model in MLIR text, unless `warn` throws.
+void writeGraph(StringRef text, const std::string &path, function_ref<void(StringRef)> warn);
 /// Its nn ops, without large constants.
 std::string showGraph(StringRef text);
 

@@ -2,8 +2,10 @@
 #include "Graph.h"
 #include "Native.h"
 #include "Support/Parallel.h"
+#include "TFLite/Runtime/Library.h"
 #include "lathe/Verb.h"
 
+#include <cxxabi.h>
 #include <unistd.h>
 
 namespace lathe::python {
@@ -13,14 +15,22 @@ struct Transcript : cli::Listener {
   void result(llvm::json::Object object) override {
     json = cat(llvm::json::Value(std::move(object)));
   }
-  void warning(StringRef text) override { warnings.push_back(text.str()); }
+  /// At once, so that a warning that is turned into an error undoes the work.
+  void warning(StringRef text) override {
+    const nb::gil_scoped_acquire acquire;
+    try {
+      nb::module_::import_("tensorlathe._errors").attr("warn")(bytesOf(text));
+    } catch (nb::python_error &error) {
+      error.restore();
+      throw Interrupted();
+    }
+  }
   void progress(StringRef stage) override {
     if (!stage.empty() && isInterrupted())
       throw Interrupted();
   }
 
   std::string json;
-  std::vector<std::string> warnings;
 };
 
 cli::Verb &verbNamed(const cli::Verbs &verbs, StringRef name) {
@@ -50,23 +60,20 @@ Transcript runVerb(StringRef name, const v1::Options &options) {
   return transcript;
 }
 
-std::vector<nb::bytes> bytesOfAll(ArrayRef<std::string> texts) {
-  std::vector<nb::bytes> all;
-  llvm::transform(texts, std::back_inserter(all), bytesOf);
-  return all;
-}
-
-auto call(const char *verb, const RawOptions &raw) {
+nb::bytes call(const char *verb, const RawOptions &raw) {
   const v1::Options options = optionsOf(raw);
-  const Transcript transcript =
-      detached([&] { return api::guarded([&] { return runVerb(verb, options); }); });
-  return std::pair(bytesOf(transcript.json), bytesOfAll(transcript.warnings));
+  return bytesOf(
+      detached([&] { return api::guarded([&] { return runVerb(verb, options); }); }).json);
 }
 
-std::vector<nb::bytes> saveGraph(const nb::bytes &text, const nb::bytes &path) {
-  return bytesOfAll(detached([graph = textOf(text), file = textOf(path)] {
-    return api::guarded([&] { return writeGraph(graph, file); });
-  }));
+void saveGraph(const nb::bytes &text, const nb::bytes &path) {
+  detached([graph = textOf(text), file = textOf(path)] {
+    return api::guarded([&] {
+      Transcript transcript;
+      writeGraph(graph, file, [&](StringRef warning) { transcript.warning(warning); });
+      return transcript;
+    });
+  });
 }
 
 nb::bytes printGraph(const nb::bytes &text) {
@@ -78,8 +85,10 @@ int runCommandLine(const std::vector<nb::bytes> &raw) {
   std::vector<std::string> words;
   llvm::transform(raw, std::back_inserter(words), textOf);
   auto argv = llvm::map_to_vector(words, [](std::string &word) { return word.data(); });
+  const InterruptScope scope(isInterrupted);
   const int status = cli::run(static_cast<int>(argv.size()), argv.data());
-  llvm::outs().flush();
+  if (PyErr_Occurred())
+    throw nb::python_error();
   return status;
 }
 
@@ -90,6 +99,16 @@ v1::Options optionsOf(const RawOptions &options) {
   for (const auto &[name, value] : options)
     all.push_back({textOf(name), textOf(value)});
   return all;
+}
+
+Detached::~Detached() {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (abi::__forced_unwind &) {
+    // Python ends a daemon thread here at exit. Our frames would then touch it without the GIL.
+    for (;;)
+      pause();
+  }
 }
 
 bool isInterrupted() {
@@ -124,6 +143,8 @@ NB_MODULE(_native, module) {
         flags.add(flag.name.c_str());
   module.attr("flags_with_values") = flags;
   module.def("call", call);
+  module.def("suggest_litert",
+             [](const nb::bytes &path) { lathe::tfl::suggestLiteRt(textOf(path)); });
   module.def("main", runCommandLine);
   module.def("save_graph", saveGraph);
   module.def("print_graph", printGraph);

@@ -24,11 +24,22 @@ bool isInterrupted();
 /// Raises the pending exception, or else the error as tensorlathe.Error.
 [[noreturn]] void raise(const v1::Error &error);
 
+/// Lets go of the GIL while it lives.
+class Detached {
+public:
+  Detached() : state(PyEval_SaveThread()) {}
+  Detached(const Detached &) = delete;
+  ~Detached();
+
+private:
+  PyThreadState *state;
+};
+
 /// Runs `work`, which gives a Result, without the GIL, and so that Ctrl-C stops it.
 template <typename Work>
 auto detached(Work &&work) {
   auto result = [&] {
-    const nb::gil_scoped_release release;
+    const Detached release;
     const InterruptScope scope(isInterrupted);
     return work();
   }();

@@ -1,9 +1,12 @@
 """Compiles TensorFlow, StableHLO and .tflite models into small, fast, verified ones."""
 
+import os
 from importlib import import_module
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING
 
 from ._errors import ConversionWarning, Error, MismatchError, UsageError
+from ._native import suggest_litert as _suggest_litert
 from ._native import version as _version
 
 if TYPE_CHECKING:
@@ -26,6 +29,10 @@ __all__ = [
     "inspect",
     "verify",
 ]
+
+# Only its library is needed, so the package is not imported.
+if (_litert := PathFinder.find_spec("ai_edge_litert")) and _litert.origin:
+    _suggest_litert(os.fsencode(os.path.join(os.path.dirname(_litert.origin), "libLiteRt.so")))
 
 for _kind in (ConversionWarning, Error, MismatchError, UsageError):
     _kind.__module__ = __name__

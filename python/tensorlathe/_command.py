@@ -19,6 +19,9 @@ def _export_keras_files(words: list[str], cleanup: contextlib.ExitStack) -> None
         if words[i - 1] not in _OUTPUT_FLAGS and _keras.is_keras_file(path):
             import tempfile
 
+            # Python must outlive these signals, to remove the folder.
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, lambda caught, _: sys.exit(128 + caught))
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lathe-"))
             os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
             _keras.export(_keras.load(path), folder)
@@ -33,6 +36,7 @@ def main() -> int:
         except Error as error:
             print("error:", error, file=sys.stderr)
             return 1
-        for number in (signal.SIGINT, signal.SIGPIPE):
-            signal.signal(number, signal.SIG_DFL)
+        if words == sys.argv:
+            for number in (signal.SIGINT, signal.SIGPIPE):
+                signal.signal(number, signal.SIG_DFL)
         return _native.main([os.fsencode(word) for word in words])

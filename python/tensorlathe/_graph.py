@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _mlir, _native
 from ._arrays import as_array
-from ._errors import UsageError, warn
+from ._errors import UsageError
 
 _ANY = "!lathe.any"
 _Definition = TypeVar("_Definition", bound=Callable[..., Any])
@@ -170,8 +170,7 @@ class Graph:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as MLIR text, which every verb reads."""
-        for message in _native.save_graph(self._as_model(), os.fsencode(path)):
-            warn(message)
+        _native.save_graph(self._as_model(), os.fsencode(path))
 
     def __str__(self) -> str:
         """The IR, with the inferred types."""

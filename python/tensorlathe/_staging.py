@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _keras, _native
 from ._arrays import Array, as_array, as_bytes, as_stored, save_arrays
-from ._errors import Error, UsageError, warn
+from ._errors import Error, UsageError
 from ._graph import Graph, OpLibrary
 
 Options = list[tuple[bytes, bytes]]
@@ -25,10 +25,7 @@ _SIGNATURE_ARRAY = "lathe.signature"
 
 
 def call(verb: str, options: Options) -> dict[str, Any]:
-    text, warnings = _native.call(verb, options)
-    for message in warnings:
-        warn(message)
-    result: dict[str, Any] = json.loads(text)
+    result: dict[str, Any] = json.loads(_native.call(verb, options))
     return result
 
 

@@ -170,9 +170,7 @@ class TFLiteConverter:
                 options |= _port_order(staging, model)
             facts = staging.inspect(model, options)
             options |= self.__operators() | self.__quantization(facts["operators"])
-            report = call("convert", [(b"MODEL", model), *staging.options(options, model)])
-            if not report["verified"]:
-                warn(f"the model is not verified: {report['not_verified_because']}")
+            call("convert", [(b"MODEL", model), *staging.options(options, model)])
             with open(output, "rb") as file:
                 return file.read()
 

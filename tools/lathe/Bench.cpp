@@ -1,4 +1,5 @@
 #include "Driver/Data.h"
+#include "Driver/Overwrite.h"
 #include "Driver/Serve.h"
 #include "Driver/Trace.h"
 #include "Driver/Verify/Samples.h"
@@ -70,6 +71,9 @@ public:
   }
 
   void run(bool printsJson) override {
+    std::vector<std::string> read = selection.opLibraries;
+    read.push_back(dataFile);
+    refuseToOverwrite(traceFile, path, read);
     std::optional<AtomicFile> trace;
     if (!traceFile.empty())
       trace.emplace(traceFile);
@@ -93,11 +97,12 @@ public:
     for (std::vector<nn::Event> &events : profiles)
       timeRun(&events);
     layers = timesByLayer(profiles);
+    SmallVector<AtomicFile *> files;
     if (trace) {
       trace->writeAt(0, chromeTrace(profiles.back()));
-      trace->commit();
+      files.push_back(&*trace);
     }
-    printsJson ? printJson() : printText();
+    commit(files, [&] { printsJson ? printJson() : printText(); });
   }
 
 private:

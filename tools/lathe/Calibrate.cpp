@@ -15,14 +15,15 @@ public:
   }
 
   void run(bool printsJson) override {
-    const CalibrateReport report = showingProgress(job, calibrate);
-    printWarnings(report.warnings);
-    if (printsJson)
-      return print(json::Object{{"output", asText(job.output)},
-                                {"samples", report.samples},
-                                {"warnings", asJson(report.warnings)}});
-    llvm::outs() << "wrote " << quote(job.output) << ": the statistics of "
-                 << counted(report.samples, "sample") << "\n";
+    showingProgress(job, calibrate, [&](const CalibrateReport &report) {
+      printWarnings(report.warnings);
+      if (printsJson)
+        return print(json::Object{{"output", asText(job.output)},
+                                  {"samples", report.samples},
+                                  {"warnings", asJson(report.warnings)}});
+      llvm::outs() << "wrote " << quote(job.output) << ": the statistics of "
+                   << counted(report.samples, "sample") << "\n";
+    });
   }
 
 private:

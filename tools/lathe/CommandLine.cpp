@@ -1,4 +1,5 @@
 #include "Support/Parallel.h"
+#include "Support/Signals.h"
 #include "Support/Suggest.h"
 #include "lathe/Help.h"
 #include "lathe/Terminal.h"
@@ -6,7 +7,9 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <fcntl.h>
 #include <malloc.h>
+#include <unistd.h>
 
 namespace lathe::cli {
 namespace {
@@ -90,6 +93,14 @@ void keepFreedMemory() {
   mallopt(M_TOP_PAD, 4 << 20);
 }
 
+/// A file that is opened later must not take the place of a closed stream, and be printed into.
+void occupyClosedStreams() {
+  int descriptor = 0;
+  while ((descriptor = open("/dev/null", O_RDONLY)) >= 0 && descriptor <= STDERR_FILENO)
+    continue;
+  close(descriptor);
+}
+
 } // namespace
 
 Flag modelFlag(std::string &path) {
@@ -108,16 +119,27 @@ Verbs allVerbs(const ConvertHooks &hooks) {
 
 int run(int argc, char **argv, const ConvertHooks &hooks) {
   keepFreedMemory();
+  occupyClosedStreams();
   // A file size limit then fails the write, instead of killing the process.
   (void)std::signal(SIGXFSZ, SIG_IGN);
+  // A closed pipe still ends it quietly, but only once the old files are back.
+  const DeferredSignals deferred({SIGPIPE});
   Terminal terminal;
+  const llvm::scope_exit forgetErrors([] {
+    llvm::outs().flush();
+    llvm::outs().clear_error();
+    llvm::errs().clear_error();
+  });
   try {
     Words words(argv + std::min(argc, 1), argv + argc);
     if (speaksTfliteConvert(words) || (argc > 0 && StringRef(argv[0]).ends_with("tflite-convert")))
       words = fromTfliteConvert(words, terminal);
-    return parseAndRun(words, hooks, terminal);
+    const int status = parseAndRun(words, hooks, terminal);
+    terminal.flush();
+    return status;
   } catch (const Error &error) {
-    terminal.error(error.what());
+    if (!deferred.hasArrived())
+      terminal.error(error.what());
     return static_cast<int>(error.kind);
   } catch (const std::bad_alloc &) {
     terminal.error("out of memory");

@@ -25,26 +25,27 @@ private:
 void Verb::convertAndPrint(const ConvertOptions &job, bool printsJson,
                            const json::Object &more) const {
   const auto start = std::chrono::steady_clock::now();
-  const ConvertReport report = showingProgress(job, convert);
-  const double seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  printWarnings(report.warnings);
-  if (!printsJson) {
-    llvm::outs() << "wrote " << quote(job.output) << ": " << byteSize(report.outputBytes)
-                 << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
-                 << ", in " << brief(seconds) << " s\n"
-                 << summarize(report.operators, 6) << "\n"
-                 << (report.quantization ? summarize(*report.quantization) : "")
-                 << (report.quantization && report.verification.verified
-                         ? "the file matches the quantized graph; "
-                         : "")
-                 << verdictOf(report.verification) << "\n";
-    return;
-  }
-  json::Object object = reportAsJson(job, report, seconds);
-  for (const auto &[key, value] : more)
-    object[key] = value;
-  print(std::move(object));
+  showingProgress(job, convert, [&](const ConvertReport &report) {
+    const double seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    printWarnings(report.warnings);
+    if (!printsJson) {
+      llvm::outs() << "wrote " << quote(job.output) << ": " << byteSize(report.outputBytes)
+                   << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
+                   << ", in " << brief(seconds) << " s\n"
+                   << summarize(report.operators, 6) << "\n"
+                   << (report.quantization ? summarize(*report.quantization) : "")
+                   << (report.quantization && report.verification.verified
+                           ? "the file matches the quantized graph; "
+                           : "")
+                   << verdictOf(report.verification) << "\n";
+      return;
+    }
+    json::Object object = reportAsJson(job, report, seconds);
+    for (const auto &[key, value] : more)
+      object[key] = value;
+    print(std::move(object));
+  });
 }
 
 std::unique_ptr<Verb> convertVerb(const ConvertHooks &hooks) {

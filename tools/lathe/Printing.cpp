@@ -21,7 +21,7 @@ std::string verdictOf(const Verification &verification) {
   if (!verification.verified)
     return "not verified: " + verification.reason;
   return cat("verified on ", counted(verification.runs, "run"), ": largest error ",
-             brief(verification.maxError));
+             brief(verification.maxError), ", ", describeRunner(verification.runner));
 }
 
 std::string summarize(const QuantizeReport &report) {

@@ -25,9 +25,13 @@ public:
   void run(bool printsJson) override {
     if (!dataFiles.empty() && dataFiles.size() != results.size())
       misuse("give one -o for each --data");
+    refuseToShare(results);
+    const auto read = llvm::to_vector_of<std::string>(
+        llvm::concat<const std::string>(dataFiles, selection.opLibraries));
     for (const std::string &result : results)
-      refuseToOverwrite(result, path, dataFiles);
+      refuseToOverwrite(result, path, read);
     Workspace workspace;
+    selection.keepsAssertions = true;
     const LoadedModel model = loadRunnable(workspace, path, selection);
     printWarnings(workspace.warnings);
     const FuncOp function = soleSignature(*model.module);
@@ -43,13 +47,13 @@ public:
         outputs.push_back({port.name, tensor});
       writeArrays(files.emplace_back(result), outputs);
     }
-    for (AtomicFile &file : files)
-      file.commit();
-    if (printsJson)
-      return print(
-          json::Object{{"outputs", asJson(nn::outputsOf(function))}, {"files", asJson(results)}});
-    llvm::outs() << "wrote " << quoteAll(nn::namesOf(nn::outputsOf(function))) << " to "
-                 << quoteAll(results) << "\n";
+    commit(llvm::to_vector(llvm::make_pointer_range(files)), [&] {
+      if (printsJson)
+        return print(
+            json::Object{{"outputs", asJson(nn::outputsOf(function))}, {"files", asJson(results)}});
+      llvm::outs() << "wrote " << quoteAll(nn::namesOf(nn::outputsOf(function))) << " to "
+                   << quoteAll(results) << "\n";
+    });
   }
 
 private:

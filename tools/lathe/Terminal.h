@@ -10,6 +10,7 @@ public:
   void result(llvm::json::Object object) override;
   void warning(StringRef text) override;
   void progress(StringRef stage) override;
+  void flush() override;
   void error(StringRef text);
 };
 

@@ -14,6 +14,8 @@ public:
   virtual void warning(StringRef text) = 0;
   /// Told each stage of long work as it begins, and "" at the end, which must not throw.
   virtual void progress(StringRef stage) = 0;
+  /// Throws if what was said did not arrive.
+  virtual void flush() {}
 };
 
 /// One of `lathe`'s subcommands. Each has a file of its own.
@@ -41,11 +43,26 @@ protected:
   void convertAndPrint(const ConvertOptions &job, bool printsJson,
                        const llvm::json::Object &more = {}) const;
 
-  template <typename Report>
-  Report showingProgress(ConvertOptions job, Report (&work)(const ConvertOptions &)) const {
+  /// Replaces the files and then calls `announce`. If the user cannot be told, they are put back.
+  void commit(ArrayRef<AtomicFile *> files, function_ref<void()> announce) const {
+    AtomicFile::commitAll(files, [&] {
+      announce();
+      listener->flush();
+    });
+  }
+
+  /// The same for work that commits its own files.
+  template <typename Report, typename Result>
+  void showingProgress(ConvertOptions job,
+                       Result (&work)(const ConvertOptions &, function_ref<void(const Report &)>),
+                       std::type_identity_t<function_ref<void(const Report &)>> announce) const {
     job.progress = [this](StringRef stage) { listener->progress(stage); };
     const llvm::scope_exit end([this] { listener->progress(""); });
-    return work(job);
+    work(job, [&](const Report &report) {
+      listener->progress("");
+      announce(report);
+      listener->flush();
+    });
   }
 };
 using Verbs = std::vector<std::unique_ptr<Verb>>;

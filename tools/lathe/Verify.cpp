@@ -17,7 +17,9 @@ public:
     Workspace workspace;
     const LoadedModel reference = loadRunnable(workspace, path, selection);
     const LoadedModel other = loadRunnable(workspace, otherPath, {});
-    const Verification verification = verify(*reference.module, *other.module, options);
+    const Verification verification =
+        verify(*reference.module, {*other.module, other.tflite}, options);
+    printWarnings(workspace.warnings);
     // Comparing is this verb's whole job, so not having compared is no success.
     LATHE_REQUIRE(verification.verified, verdictOf(verification));
     if (printsJson)

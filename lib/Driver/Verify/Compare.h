@@ -8,6 +8,9 @@ namespace lathe {
 struct Tolerance {
   double rtol;
   double atol;
+  /// Whether NaN in the reference matches anything, and an infinity any number that is not finite
+  /// or is the largest. LiteRT's kernels clamp, so they pass neither on as IEEE 754 says.
+  bool excusesNonFinite = false;
 };
 
 struct Difference {
@@ -18,5 +21,12 @@ struct Difference {
 };
 
 Difference compare(const Tensor &got, const Tensor &reference, Tolerance tolerance);
+
+/// For tensors that agree as a whole: holds each float to the scale of the smallest row or column
+/// that it is in, so that scores are not judged by the boxes beside them. `reruns` are the
+/// reference's results with other rounding errors, and show how far each element may fairly move.
+/// Returns the problem, or "".
+std::string compareAtOwnScale(const Tensor &got, const Tensor &reference, Tolerance tolerance,
+                              ArrayRef<Tensor> reruns);
 
 } // namespace lathe

@@ -10,9 +10,6 @@ namespace {
 
 using namespace nn;
 
-/// Bounds what is recorded of a long run.
-constexpr size_t kRecordedBytes = size_t{1} << 29;
-
 bool isDiscontinuous(Operation *op) {
   if (auto unary = dyn_cast<UnaryOp>(op))
     return llvm::is_contained({Unary::Sign, Unary::Floor, Unary::Ceil, Unary::Round},
@@ -30,28 +27,7 @@ bool isDiscontinuous(Operation *op) {
                       [](Type type) { return !isFloat(realOf(dtypeOf(type))); });
 }
 
-/// The results of the ops that `keyOf` gives a key for, by that key. A fault ends the record.
-template <typename Key>
-std::map<Key, std::vector<Tensor>>
-record(Replay replay, ExecutorOptions options,
-       function_ref<std::optional<Key>(Operation *, const Tensor &)> keyOf) {
-  std::map<Key, std::vector<Tensor>> tensors;
-  size_t bytes = 0;
-  options.after = [&](Operation *op, Inputs results) {
-    for (const Tensor &result : results)
-      if (const std::optional<Key> key = keyOf(op, result);
-          key && (bytes += result.raw().size()) < kRecordedBytes)
-        tensors[*key].push_back(result);
-  };
-  try {
-    replay(options);
-  } catch (const Error &) {
-    return tensors;
-  }
-  return tensors;
-}
-
-ExecutorOptions followingJumps(ModuleOp reference, Replay candidate, ExecutorOptions options,
+ExecutorOptions followingJumps(ModuleOp reference, Trace candidate, ExecutorOptions options,
                                Tolerance tolerance) {
   std::set<int64_t> sizes;
   reference.walk([&](Operation *op) {
@@ -61,11 +37,11 @@ ExecutorOptions followingJumps(ModuleOp reference, Replay candidate, ExecutorOpt
   });
   if (sizes.empty())
     return options;
-  auto recorded = record<int64_t>(candidate, options, [&](Operation *, const Tensor &tensor) {
-    const bool wanted =
-        isFloat(tensor.dtype()) && (sizes.contains(tensor.size()) || sizes.contains(kDynamic));
-    return wanted ? std::optional(tensor.size()) : std::nullopt;
-  });
+  std::map<int64_t, Tensors> recorded;
+  for (const Observation &seen : candidate)
+    if (isFloat(seen.value.dtype()) &&
+        (sizes.contains(seen.value.size()) || sizes.contains(kDynamic)))
+      recorded[seen.value.size()].push_back(seen.value);
   options.before = [recorded = std::move(recorded), tolerance](Operation *op,
                                                                MutableArrayRef<Tensor> operands) {
     for (auto [value, operand] : llvm::zip(op->getOperands(), operands)) {
@@ -90,22 +66,33 @@ ExecutorOptions followingJumps(ModuleOp reference, Replay candidate, ExecutorOpt
 
 } // namespace
 
-ExecutorOptions followingTies(ModuleOp reference, Replay candidate, ExecutorOptions options,
+ExecutorOptions followingTies(ModuleOp reference, Trace candidate, ExecutorOptions options,
                               Tolerance tolerance) {
   options = followingJumps(reference, candidate, std::move(options), tolerance);
   followAverages(reference, candidate, options, tolerance);
   return options;
 }
 
-std::string firstDifferingLayer(Replay reference, Replay candidate, const ExecutorOptions &options,
+std::string firstDifferingLayer(Replay reference, Trace candidate, const ExecutorOptions &options,
                                 Tolerance tolerance) {
   llvm::SetVector<StringRef> order;
-  auto byLayer = [&](Operation *op, const Tensor &) {
-    order.insert(tfl::layerOfTensor(layerOf(op)));
-    return std::optional(tfl::layerOfTensor(layerOf(op)));
+  std::map<StringRef, Tensors> expected;
+  std::map<StringRef, Tensors> actual;
+  size_t bytes = 0;
+  ExecutorOptions recording = options;
+  recording.after = [&](Operation *op, Inputs results) {
+    if (options.after)
+      options.after(op, results);
+    const StringRef layer = tfl::layerOfTensor(layerOf(op));
+    order.insert(layer);
+    for (const Tensor &result : results)
+      if ((bytes += result.raw().size() + sizeof(Tensor)) < tfl::kTraceBytes)
+        expected[layer].push_back(result);
   };
-  auto expected = record<StringRef>(reference, options, byLayer);
-  auto actual = record<StringRef>(candidate, options, byLayer);
+  reference(recording);
+  for (const Observation &seen : candidate)
+    if (seen.variable.empty())
+      actual[seen.layer].push_back(seen.value);
   // A layer is several ops on either side, so it agrees if any of their results do.
   for (const StringRef layer : order) {
     bool comparable = false;

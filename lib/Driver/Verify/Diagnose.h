@@ -2,11 +2,14 @@
 #pragma once
 
 #include "Driver/Verify/Compare.h"
+#include "Driver/Verify/Runner.h"
 #include "NN/Execute/Executor.h"
 
 namespace lathe {
 
-/// Runs all trials on one of the graphs, with the given hooks.
+/// The inner tensors of the candidate, over all trials.
+using Trace = ArrayRef<Observation>;
+/// Runs all trials on the reference, with the given hooks.
 using Replay = function_ref<void(const nn::ExecutorOptions &)>;
 
 /// Options under which the reference takes the candidate's side at every near tie.
@@ -14,11 +17,11 @@ using Replay = function_ref<void(const nn::ExecutorOptions &)>;
 /// An argmax, a comparison or a rounding turns a rounding error into any difference at all. So each
 /// such op of the reference is handed the candidate's version of its operand, if the candidate has
 /// a tensor within tolerance of it. The op itself, and all before and after it, is still checked.
-nn::ExecutorOptions followingTies(ModuleOp reference, Replay candidate, nn::ExecutorOptions options,
+nn::ExecutorOptions followingTies(ModuleOp reference, Trace candidate, nn::ExecutorOptions options,
                                   Tolerance tolerance);
 
 /// The first layer of the reference whose values the candidate's layer of that name lacks, or "".
-std::string firstDifferingLayer(Replay reference, Replay candidate,
+std::string firstDifferingLayer(Replay reference, Trace candidate,
                                 const nn::ExecutorOptions &options, Tolerance tolerance);
 
 } // namespace lathe

@@ -1,5 +1,6 @@
 #include "Driver/Verify/Roundings.h"
 
+#include "Driver/Verify/Noise.h"
 #include "Kernels/Movement.h"
 #include "NN/IR/Ops.h"
 #include "NN/IR/Quantization.h"
@@ -9,8 +10,6 @@ namespace lathe {
 namespace {
 
 using namespace nn;
-
-constexpr size_t kRecordedBytes = size_t{1} << 30;
 
 bool isNarrow(const Tensor &tensor) {
   return isInteger(tensor.dtype()) && sizeOf(tensor.dtype()) <= 2;
@@ -24,7 +23,7 @@ bool rounds(Operation *op) {
 
 /// The sum of the differences, unless rounding cannot explain them. An error in a zero point would
 /// move nearly all elements the same way, and so is not explained.
-std::optional<int64_t> stepsBetween(const Tensor &a, const Tensor &b) {
+std::optional<double> stepsBetween(const Tensor &a, const Tensor &b) {
   // LiteRT cuts the multipliers of 16-bit products to 16 bits.
   const int64_t most = sizeOf(a.dtype()) == 1 ? 1 : 2;
   int64_t total = 0;
@@ -40,8 +39,9 @@ std::optional<int64_t> stepsBetween(const Tensor &a, const Tensor &b) {
         drift += step;
       }
   });
-  return isNear && std::abs(drift) <= most * (a.size() / 2 + 1) ? std::optional(total)
-                                                                : std::nullopt;
+  return isNear && std::abs(drift) <= most * (a.size() / 2 + 1)
+             ? std::optional(static_cast<double>(total))
+             : std::nullopt;
 }
 
 /// `twin` in each layout that gives it `shape`.
@@ -54,41 +54,67 @@ Tensors layoutsOf(const Tensor &twin, Dims shape) {
   return layouts;
 }
 
+/// Whether it rounds a float input to 8 bits, at a scale that each runtime picks in its own way.
+bool hasDynamicRange(Operation *op) {
+  return isa<QuantizedOp>(op) && op->getNumOperands() > 1 && op->getNumResults() == 1 &&
+         dtypeOf(op->getOperand(0)) == DType::F32 && dtypeOf(op->getResult(0)) == DType::F32;
+}
+
+/// The twin that is least far from `own`, among those that have a distance; else `own`.
+Tensor closestTo(const Tensor &own, ArrayRef<Tensor> twins,
+                 function_ref<std::optional<double>(const Tensor &)> distanceOf) {
+  Tensor closest = own;
+  double least = kInfinity;
+  for (const Tensor &twin : twins)
+    for (const Tensor &other : layoutsOf(twin, own.shape()))
+      if (const std::optional<double> distance = distanceOf(other); distance && *distance < least) {
+        least = *distance;
+        closest = other;
+      }
+  return closest;
+}
+
 } // namespace
 
-ExecutorOptions followingRoundings(ModuleOp reference, ModuleOp candidate, Replay replay,
-                                   ExecutorOptions options) {
+bool isQuantizedGraph(ModuleOp module) {
   bool hasQuantized = false;
-  for (ModuleOp module : {reference, candidate})
-    module.walk([&](Operation *op) { hasQuantized |= isa<QuantizeOp, QuantizedOp>(op); });
-  if (!hasQuantized)
-    return options;
-  std::map<std::pair<DType, int64_t>, std::vector<Tensor>> recorded;
-  size_t bytes = 0;
-  ExecutorOptions recording = options;
-  recording.before = nullptr;
-  recording.after = [&](Operation *op, Inputs results) {
-    for (const Tensor &result : results)
-      if (isNarrow(result) && !isConstant(op) && (bytes += result.raw().size()) < kRecordedBytes)
-        recorded[{result.dtype(), result.size()}].push_back(result);
+  module.walk([&](Operation *op) { hasQuantized |= isa<QuantizeOp, QuantizedOp>(op); });
+  return hasQuantized;
+}
+
+ExecutorOptions followingRoundings(Trace candidate, ExecutorOptions options, Tolerance tolerance) {
+  constexpr double kNoiseMargin = 4;
+  std::map<std::pair<DType, int64_t>, Tensors> recorded;
+  for (const Observation &seen : candidate)
+    recorded[{seen.value.dtype(), seen.value.size()}].push_back(seen.value);
+  const auto operands = std::make_shared<Tensors>();
+  options.before = [operands, earlier = std::move(options.before)](Operation *op,
+                                                                   MutableArrayRef<Tensor> given) {
+    if (earlier)
+      earlier(op, given);
+    if (hasDynamicRange(op))
+      operands->assign(given.begin(), given.end());
   };
-  replay(recording);
-  options.after = [recorded = std::move(recorded)](Operation *op, Inputs results) {
-    if (results.size() != 1 || !isNarrow(results[0]) || !rounds(op))
+  options.after = [recorded = std::move(recorded), operands, tolerance](Operation *op,
+                                                                        Inputs results) {
+    if (results.size() != 1)
       return;
     Tensor own = results[0];
     const auto twins = recorded.find({own.dtype(), own.size()});
     if (twins == recorded.end())
       return;
     Tensor closest = own;
-    int64_t fewest = INT64_MAX;
-    for (const Tensor &twin : twins->second)
-      for (const Tensor &other : layoutsOf(twin, own.shape()))
-        if (const std::optional<int64_t> steps = stepsBetween(own, other);
-            steps && *steps < fewest) {
-          fewest = *steps;
-          closest = other;
-        }
+    if (hasDynamicRange(op)) {
+      Tolerance wider = tolerance;
+      wider.atol += kNoiseMargin * noiseOfDynamicRange(op, *operands, own);
+      closest = closestTo(own, twins->second, [&](const Tensor &other) {
+        const Difference difference = compare(other, own, wider);
+        return difference.problem.empty() ? std::optional(difference.error) : std::nullopt;
+      });
+    } else if (isNarrow(own) && rounds(op)) {
+      closest = closestTo(own, twins->second,
+                          [&](const Tensor &other) { return stepsBetween(own, other); });
+    }
     // Nothing has read the result yet.
     std::memmove(own.mutableData<char>(), closest.data<char>(), own.raw().size());
   };

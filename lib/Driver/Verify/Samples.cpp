@@ -12,14 +12,6 @@ using namespace nn;
 /// Declaring a larger input takes a few bytes, and filling it could take all the memory there is.
 constexpr int64_t kMostGenerated = 1 << 28;
 
-/// A guess at the values that a model takes.
-struct Guess {
-  double lowFloat, highFloat;
-  int64_t lowInteger;
-  /// Exclusive. 0 stands for the size of what the input indexes, or else for a few.
-  int64_t highInteger;
-};
-
 constexpr auto kGuesses = std::to_array<Guess>(
     {{-1, 1, 0, 0}, {0.1, 1, 1, 0}, {1, 2, 0, 2}, {0.1, 1, 1, 2}, {0.1, 1, 0, 1}});
 
@@ -51,8 +43,7 @@ int64_t indexBound(Value input) {
   return bound == kDynamic ? 0 : bound;
 }
 
-Tensor generate(Value input, Sizes sizes, const Guess &guess, std::mt19937_64 &random) {
-  const DType dtype = dtypeOf(input);
+Shape shapeFor(Value input, Sizes sizes) {
   Shape shape = specOf(input).shape.value_or(Shape{kDynamic});
   for (auto [axis, size] : llvm::enumerate(shape)) {
     // A large batch of large images would take long and show nothing more.
@@ -60,32 +51,7 @@ Tensor generate(Value input, Sizes sizes, const Guess &guess, std::mt19937_64 &r
     if (size == kDynamic)
       size = isBatch ? 2 + sizes.base / 64 : std::exchange(sizes.base, sizes.base + sizes.spread);
   }
-  const int64_t count = elementCount(shape);
-  LATHE_REQUIRE(count <= kMostGenerated, "an input of the shape ", show(shape),
-                " is too large to generate");
-  if (dtype == DType::String) {
-    std::vector<std::string> words;
-    std::generate_n(std::back_inserter(words), count,
-                    [&] { return std::to_string(random() % 100); });
-    return Tensor::ofStrings(shape, std::move(words));
-  }
-  int64_t low = dtype == DType::Bool ? 0 : guess.lowInteger;
-  int64_t high = dtype == DType::Bool ? 2 : guess.highInteger;
-  if (high == 0)
-    high = indexBound(input);
-  if (high == 0)
-    high = sizeOf(dtype) == 1 ? 128 : 5;
-  if (&guess == kGuesses.data() && dtype == DType::I8 && high == 128)
-    low = -128;
-  Tensor values(isComplex(dtype) ? DType::C128 : DType::F64, shape);
-  std::generate_n(values.mutableData<double>(), values.raw().size() / sizeof(double), [&] {
-    if (isFloat(realOf(dtype)))
-      return guess.lowFloat +
-             (guess.highFloat - guess.lowFloat) * 0x1p-53 * static_cast<double>(random() >> 11);
-    return static_cast<double>(low +
-                               static_cast<int64_t>(random() % std::max<int64_t>(1, high - low)));
-  });
-  return values.cast(dtype);
+  return shape;
 }
 
 /// How much a comparison of these outputs would show: the share of them that is finite, less a
@@ -106,6 +72,37 @@ double worthOf(Inputs outputs) {
 
 } // namespace
 
+Tensor generate(Value input, Dims shape, const Guess &guess, std::mt19937_64 &random) {
+  const DType dtype = dtypeOf(input);
+  const int64_t count = elementCount(shape);
+  LATHE_REQUIRE(count <= kMostGenerated, "an input of the shape ", show(shape),
+                " is too large to generate");
+  if (dtype == DType::String) {
+    std::vector<std::string> words;
+    std::generate_n(std::back_inserter(words), count,
+                    [&] { return std::to_string(random() % 100); });
+    return Tensor::ofStrings(shape, std::move(words));
+  }
+  const bool isFixed = guess.lowFloat == guess.highFloat;
+  int64_t low = dtype == DType::Bool ? 0 : guess.lowInteger;
+  int64_t high = dtype == DType::Bool && !isFixed ? 2 : guess.highInteger;
+  if (high == 0 && low >= 0)
+    high = indexBound(input);
+  if (high == 0 && low >= 0)
+    high = sizeOf(dtype) == 1 ? 128 : 5;
+  if (&guess == kGuesses.data() && dtype == DType::I8 && high == 128)
+    low = -128;
+  Tensor values(isComplex(dtype) ? DType::C128 : DType::F64, shape);
+  std::generate_n(values.mutableData<double>(), values.raw().size() / sizeof(double), [&] {
+    if (isFloat(realOf(dtype)))
+      return guess.lowFloat +
+             (guess.highFloat - guess.lowFloat) * 0x1p-53 * static_cast<double>(random() >> 11);
+    return static_cast<double>(low +
+                               static_cast<int64_t>(random() % std::max<int64_t>(1, high - low)));
+  });
+  return values.cast(dtype);
+}
+
 std::vector<Trial> generateTrials(FuncOp function, const ExecutorOptions &options) {
   if (const std::optional<Tensors> weights = nearbyWeights(function, options))
     return {{function, *weights,
@@ -122,7 +119,7 @@ std::vector<Trial> generateTrials(FuncOp function, const ExecutorOptions &option
       Trial trial{function};
       try {
         for (const Value input : function.getArguments())
-          trial.inputs.push_back(generate(input, sizes, guess, random));
+          trial.inputs.push_back(generate(input, shapeFor(input, sizes), guess, random));
         trial.outputs =
             Executor(function->getParentOfType<ModuleOp>(), options).run(function, trial.inputs);
       } catch (const Timeout &) {

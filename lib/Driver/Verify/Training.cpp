@@ -62,7 +62,7 @@ Tolerance toleranceOfOutput(ArrayRef<Trial> trials, const Trial &trial, size_t o
   return usual;
 }
 
-void followAverages(ModuleOp reference, Replay candidate, ExecutorOptions &options,
+void followAverages(ModuleOp reference, Trace candidate, ExecutorOptions &options,
                     Tolerance tolerance) {
   auto isAverage = [](Operation *op) {
     return powerAssignedBy(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
@@ -77,17 +77,15 @@ void followAverages(ModuleOp reference, Replay candidate, ExecutorOptions &optio
     llvm::StringMap<size_t> taken;
   };
   const auto record = std::make_shared<Record>();
-  ExecutorOptions recording = options;
-  recording.before = [&](Operation *op, MutableArrayRef<Tensor> operands) {
-    if (const int power = powerAssignedBy(op)) {
-      Tensors &values = record->values[cast<AssignVariableOp>(op).getVariable()];
+  for (const Observation &seen : candidate) {
+    if (const int power = seen.variable.empty() ? 0 : autodiff::averagedPower(seen.variable)) {
+      Tensors &values = record->values[seen.variable];
       double &largest = record->largest[{power, values.size()}];
-      for (const double element : operands[0].toDoubles())
+      for (const double element : seen.value.toDoubles())
         largest = std::max(largest, std::abs(element));
-      values.push_back(operands[0]);
+      values.push_back(seen.value);
     }
-  };
-  candidate(recording);
+  }
   options.before = [record, tolerance, earlier = std::move(options.before)](
                        Operation *op, MutableArrayRef<Tensor> operands) {
     if (earlier)

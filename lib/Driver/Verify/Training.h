@@ -20,7 +20,7 @@ Tolerance toleranceOfOutput(ArrayRef<Trial> trials, const Trial &trial, size_t o
 ///
 /// Adam divides a gradient by its own size, so one that is only a rounding error moves its weight a
 /// whole step, either way. The averages, and what is done with them, are still checked.
-void followAverages(ModuleOp reference, Replay candidate, nn::ExecutorOptions &options,
+void followAverages(ModuleOp reference, Trace candidate, nn::ExecutorOptions &options,
                     Tolerance tolerance);
 
 } // namespace lathe

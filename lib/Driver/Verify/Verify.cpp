@@ -2,6 +2,8 @@
 
 #include "Driver/Data.h"
 #include "Driver/Verify/Diagnose.h"
+#include "Driver/Verify/Noise.h"
+#include "Driver/Verify/Probes.h"
 #include "Driver/Verify/Roundings.h"
 #include "Driver/Verify/Samples.h"
 #include "Driver/Verify/Training.h"
@@ -15,6 +17,7 @@ namespace {
 using namespace nn;
 
 constexpr std::chrono::seconds kLoopTimeLimit(20);
+constexpr unsigned kReruns = 4;
 
 Tolerance toleranceFor(ModuleOp reference, const VerifyOptions &options) {
   double rtol = 1e-3;
@@ -53,65 +56,145 @@ Shape pairPorts(ArrayRef<Port> wanted, ArrayRef<Port> offered, StringRef what) {
 class Verifier {
 public:
   Verifier(ModuleOp reference, ModuleOp candidate, const VerifyOptions &options)
-      : reference(reference), candidate(candidate), tolerance(toleranceFor(reference, options)),
-        mayRoundDifferently(options.mayRoundDifferently) {
+      : reference(reference), candidate(candidate), options(options),
+        tolerance(toleranceFor(reference, options)) {
+    const auto start = std::chrono::steady_clock::now();
+    gatherTrials();
+    // Ample beside the reference's own time, on however slow a machine.
+    timeLimit +=
+        20 * std::chrono::ceil<std::chrono::seconds>(std::chrono::steady_clock::now() - start);
+  }
+
+  Verification check(Runner &runner) {
+    const bool isLiteRt = runner.name == kLiteRt;
+    tolerance.excusesNonFinite = isLiteRt && options.dataFiles.empty();
+    const RunResult run = runCandidate(runner, false);
+    std::string problem = run.failure.empty() ? compareAll(run.outputs) : run.failure;
+    if (problem.empty())
+      problem = compareClosely(run.outputs, running, 0);
+    if (!problem.empty())
+      reconsider(runner, run, problem);
+    outcome.verified = outcome.reason.empty();
+    outcome.runner = runner.name;
+    outcome.runs = static_cast<int64_t>(trials.size());
+    return outcome;
+  }
+
+  void requireToRun(Runner &runner) {
+    if (const std::string failure = runCandidate(runner, false).failure; !failure.empty())
+      refuse(failure, runCandidate(runner, true).failedLayer);
+  }
+
+private:
+  [[noreturn]] static void refuse(const std::string &problem, StringRef layer) {
+    throw Error(cat("verification failed: ", problem,
+                    layer.empty() ? "" : "\n  the first layer that differs is " + quote(layer)),
+                Error::Kind::Mismatch);
+  }
+
+  /// Throws unless near ties and roundings explain the problem.
+  void reconsider(Runner &runner, const RunResult &run, std::string problem) {
+    const bool isQuantized = (options.mayRoundDifferently || runner.name == kLiteRt) &&
+                             (isQuantizedGraph(reference) || isQuantizedGraph(candidate));
+    if (!run.failure.empty()) {
+      const std::string layer = runCandidate(runner, true).failedLayer;
+      refuse(problem + describeInputs(run.outputs.size()), layer);
+    }
+    if (compareAll(run.outputs).empty() && !isQuantized &&
+        compareClosely(run.outputs, running, kReruns).empty())
+      return;
+    const RunResult traced = runCandidate(runner, true);
+    ExecutorOptions tied = followingTies(reference, traced.trace, running, tolerance);
+    if (isQuantized)
+      tied = followingRoundings(traced.trace, tied, tolerance);
+    const std::vector<Trial> alone = trials;
+    if (tied.before || tied.after) {
+      runReference(tied);
+      problem = compareAll(run.outputs);
+      if (problem.empty() && !isQuantized)
+        problem = compareClosely(run.outputs, tied, kReruns);
+      if (problem.empty() || (isQuantized && differsOnlyByFusion(run, traced, alone)))
+        return;
+    }
+    const std::string layer = firstDifferingLayer(
+        [&](const ExecutorOptions &hooks) { runReference(hooks); }, traced.trace, tied, tolerance);
+    refuse(runner.name == kLiteRt ? "in LiteRT, " + problem : problem,
+           layer.empty() ? differingOutputLayer : layer);
+  }
+
+  /// XNNPACK fuses float ops whose results nobody reads, so a traced run may round a later
+  /// quantized op the other way. It may move the outputs about as far as following it did.
+  bool differsOnlyByFusion(const RunResult &run, const RunResult &traced, ArrayRef<Trial> alone) {
+    if (!traced.failure.empty() || !compareAll(traced.outputs).empty())
+      return false;
+    for (auto [got, followed, own] : llvm::zip(run.outputs, traced.outputs, alone)) {
+      for (auto [fused, unfused, unfollowed] : llvm::zip(got, followed, own.outputs)) {
+        const Tensor wanted = asFloats(unfused);
+        Tolerance wider = tolerance;
+        wider.atol += 4 * compare(asFloats(unfollowed), wanted, tolerance).error;
+        if (!compare(asFloats(fused), wanted, wider).problem.empty())
+          return false;
+      }
+    }
+    return true;
+  }
+
+  static Tensor asFloats(const Tensor &x) { return isInteger(x.dtype()) ? x.cast(DType::F64) : x; }
+
+  /// Tells which call it was, if that is not plain.
+  [[nodiscard]] std::string describeInputs(size_t call) const {
+    if (call == 0 || call >= trials.size() || trials[call].inputs.empty())
+      return "";
+    return "\n  that is on the inputs " +
+           llvm::join(llvm::map_range(trials[call].inputs,
+                                      [](const Tensor &input) { return cat(input.spec()); }),
+                      ", ");
+  }
+
+  void gatherTrials() {
     for (const std::string &file : options.dataFiles)
       addData(file);
     for (const auto &[signature, inputs] : options.inputs)
       trials.push_back({signatureOf(reference, signature), inputs});
     const bool hasData = !trials.empty();
-    for (FuncOp function : signaturesOf(reference))
-      if (llvm::none_of(trials, [&](const Trial &trial) { return trial.function == function; }))
+    SmallVector<FuncOp> seeded;
+    for (const FuncOp function : signaturesOf(reference)) {
+      if (trialsOf(function).empty()) {
         addGenerated(function);
+        seeded.push_back(function);
+      }
+    }
     // A second round shows whether state carries over.
     const bool isStateful = hasState(reference);
     if (isStateful)
       llvm::append_range(trials, std::vector(trials));
-    if (!hasData && !isStateful)
-      return;
     try {
-      runReference(running);
+      if (hasData || isStateful)
+        rerunInOrder();
     } catch (const Error &error) {
       LATHE_REQUIRE(!hasData || dynamic_cast<const Timeout *>(&error),
                     "the source model fails on the data: ", error.what());
       noteFault(error, hasData);
       trials.clear();
     }
+    for (const FuncOp function : seeded)
+      if (const std::vector<Trial> own = trialsOf(function); !own.empty() && outcome.reason.empty())
+        outcome.reason = whyUntelling(own);
   }
 
-  Verification check() {
-    std::vector<Tensors> results;
-    std::string problem;
-    try {
-      results = runCandidate(running);
-      problem = compareAll(results);
-    } catch (const Error &error) {
-      problem = error.what();
-    }
-    auto replayReference = [&](const ExecutorOptions &options) { runReference(options); };
-    auto replayCandidate = [&](const ExecutorOptions &options) { runCandidate(options); };
-    if (!problem.empty() && !results.empty()) {
-      ExecutorOptions tied = followingTies(reference, replayCandidate, running, tolerance);
-      if (mayRoundDifferently)
-        tied = followingRoundings(reference, candidate, replayCandidate, tied);
-      if (tied.before || tied.after) {
-        runReference(tied);
-        problem = compareAll(results);
-      }
-    }
-    if (!problem.empty()) {
-      const std::string layer =
-          firstDifferingLayer(replayReference, replayCandidate, running, tolerance);
-      if (const StringRef culprit = layer.empty() ? differingOutputLayer : layer; !culprit.empty())
-        problem += cat("\n  the first layer that differs is ", quote(culprit));
-      throw Error("verification failed: " + problem, Error::Kind::Mismatch);
-    }
-    outcome.verified = outcome.reason.empty();
-    outcome.runs = static_cast<int64_t>(trials.size());
-    return outcome;
+  /// A probe was found on a fresh model, and may not suit the state that earlier runs leave.
+  void rerunInOrder() try { runReference(running); } catch (const Error &) {
+    if (std::erase_if(trials, [](const Trial &trial) { return trial.isProbe; }) == 0)
+      throw;
+    runReference(running);
   }
 
-private:
+  [[nodiscard]] std::vector<Trial> trialsOf(FuncOp function) const {
+    std::vector<Trial> own = trials;
+    std::erase_if(own, [&](const Trial &trial) { return trial.function != function; });
+    return own;
+  }
+
   void addData(const std::string &file) {
     const NamedTensors arrays = readArrays(file);
     auto offered = llvm::filter_to_vector(signaturesOf(reference),
@@ -131,38 +214,43 @@ private:
 
   void addGenerated(FuncOp function) {
     try {
-      llvm::append_range(trials, generateTrials(function, running));
+      const std::vector<Trial> ordinary = generateTrials(function, running);
+      llvm::append_range(trials, ordinary);
+      llvm::append_range(trials, findProbes(ordinary, running));
     } catch (const Error &error) {
       noteFault(error, false);
     }
   }
 
-  void runReference(const ExecutorOptions &options) {
-    Executor executor(reference, options);
+  void runReference(const ExecutorOptions &hooks) {
+    Executor executor(reference, hooks);
     for (Trial &trial : trials)
       trial.outputs = executor.run(trial.function, trial.inputs);
   }
 
-  /// The outputs of each trial, in the reference's order.
-  std::vector<Tensors> runCandidate(ExecutorOptions options) {
-    // A loop that only just ended in time in the reference is no mismatch.
-    options.loopTimeLimit = 5 * kLoopTimeLimit;
+  /// The outputs come in the reference's order.
+  RunResult runCandidate(Runner &runner, bool traces) {
     const bool bothHaveOne =
         signaturesOf(reference).size() == 1 && signaturesOf(candidate).size() == 1;
-    Executor executor(candidate, options);
-    std::vector<Tensors> results;
-    for (Trial &trial : trials) {
-      const FuncOp twin =
-          bothHaveOne ? soleSignature(candidate) : signatureOf(candidate, trial.function.getName());
-      Tensors inputs;
-      for (const int64_t place : pairPorts(inputsOf(twin), inputsOf(trial.function), "inputs"))
-        inputs.push_back(trial.inputs[place]);
-      const Tensors outputs = executor.run(twin, inputs);
-      results.emplace_back();
-      for (const int64_t place : pairPorts(outputsOf(trial.function), outputsOf(twin), "outputs"))
-        results.back().push_back(outputs[place]);
+    std::vector<Call> calls;
+    std::vector<Shape> outputPlaces;
+    try {
+      for (Trial &trial : trials) {
+        FuncOp twin = bothHaveOne ? soleSignature(candidate)
+                                  : signatureOf(candidate, trial.function.getName());
+        Call &call = calls.emplace_back(Call{twin.getName().str()});
+        for (const int64_t place : pairPorts(inputsOf(twin), inputsOf(trial.function), "inputs"))
+          call.inputs.push_back(trial.inputs[place]);
+        checkArguments(twin, call.inputs);
+        outputPlaces.push_back(pairPorts(outputsOf(trial.function), outputsOf(twin), "outputs"));
+      }
+    } catch (const Error &error) {
+      refuse(error.what(), "");
     }
-    return results;
+    RunResult run = runner.run(calls, traces, timeLimit);
+    for (auto [outputs, places] : llvm::zip(run.outputs, outputPlaces))
+      outputs = llvm::map_to_vector<2>(places, [&](int64_t place) { return outputs[place]; });
+    return run;
   }
 
   /// The first disagreement, or "".
@@ -173,21 +261,54 @@ private:
         const Difference difference =
             compare(got, wanted, toleranceOfOutput(trials, trial, i, tolerance));
         outcome.maxError = std::max(outcome.maxError, difference.error);
-        if (difference.problem.empty())
-          continue;
-        if (Operation *last = trial.function.front().back().getOperand(i).getDefiningOp())
-          differingOutputLayer = layerOf(last);
-        return cat("the output ", quote(outputsOf(trial.function)[i].name), " ",
-                   difference.problem);
+        if (!difference.problem.empty())
+          return blame(trial, i, difference.problem);
       }
     }
     return "";
   }
 
+  /// The first disagreement at an element's own scale, or "". One is given up to `reruns` chances
+  /// to prove to be noise.
+  std::string compareClosely(ArrayRef<Tensors> results, const ExecutorOptions &hooks,
+                             unsigned reruns) {
+    std::map<std::pair<size_t, size_t>, Tensors> disturbed;
+    auto firstProblem = [&]() -> std::string {
+      for (auto [t, trial, outputs] : llvm::enumerate(trials, results))
+        for (auto [i, got, wanted] : llvm::enumerate(outputs, trial.outputs))
+          if (const std::string problem =
+                  compareAtOwnScale(got, wanted, tolerance, disturbed[{t, i}]);
+              !problem.empty())
+            return blame(trial, i, problem);
+      return "";
+    };
+    std::string problem = firstProblem();
+    for (unsigned round = 0; round < reruns && !problem.empty(); ++round) {
+      try {
+        Executor executor(reference, withRoundingNoise(hooks, tolerance, round));
+        for (auto [t, trial] : llvm::enumerate(trials))
+          for (auto [i, output] : llvm::enumerate(executor.run(trial.function, trial.inputs)))
+            disturbed[{t, i}].push_back(output);
+      } catch (const Error &) {
+        // Rounding alone can stop the model, so no element can be held closely.
+        return "";
+      }
+      problem = firstProblem();
+    }
+    return problem;
+  }
+
+  std::string blame(Trial trial, size_t output, const std::string &problem) {
+    if (Operation *last = trial.function.front().back().getOperand(output).getDefiningOp())
+      differingOutputLayer = layerOf(last);
+    return cat("the output ", quote(outputsOf(trial.function)[output].name), " ", problem);
+  }
+
   ModuleOp reference;
   ModuleOp candidate;
+  const VerifyOptions &options;
   Tolerance tolerance;
-  bool mayRoundDifferently;
+  std::chrono::seconds timeLimit = 3 * kLoopTimeLimit;
   const ExecutorOptions running{.repeatsRandom = true, .loopTimeLimit = kLoopTimeLimit};
   std::vector<Trial> trials;
   Verification outcome;
@@ -196,7 +317,7 @@ private:
 
 } // namespace
 
-Verification verify(ModuleOp reference, ModuleOp candidate, const VerifyOptions &options) {
+Verification verify(ModuleOp reference, const Candidate &candidate, const VerifyOptions &options) {
   std::vector<std::string> unknown;
   reference.walk([&](OpaqueOp op) {
     if (!llvm::is_contained(unknown, op.getSource()))
@@ -207,7 +328,18 @@ Verification verify(ModuleOp reference, ModuleOp candidate, const VerifyOptions 
         .reason = cat(
             "the file is well formed, but its results were not checked, since lathe cannot run ",
             quoteAll(unknown))};
-  return Verifier(reference, candidate, options).check();
+  auto runners = runnersFor(candidate, options.runner);
+  Verifier verifier(reference, candidate.module, options);
+  try {
+    for (const auto &runner : llvm::drop_begin(runners))
+      verifier.requireToRun(*runner);
+    return verifier.check(*runners[0]);
+  } catch (const UnusableLibrary &error) {
+    if (!options.runner.empty())
+      throw;
+    mlir::emitWarning(mlir::UnknownLoc::get(reference.getContext()), error.what());
+    return verifier.check(*runnersFor(candidate, kInterpreter)[0]);
+  }
 }
 
 } // namespace lathe

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "NN/IR/Dialect.h"
+#include "Driver/Verify/Runner.h"
 
 namespace lathe {
 
@@ -11,6 +11,8 @@ struct VerifyOptions {
   std::vector<std::pair<std::string, Tensors>> inputs;
   std::optional<double> rtol;
   std::optional<double> atol;
+  /// A runner's name, or the path of LiteRT's library. Empty for LiteRT where it is found.
+  std::string runner;
   /// Whether a quantized op may be a step off, as when the formats round in different ways.
   bool mayRoundDifferently = true;
 };
@@ -20,6 +22,8 @@ struct Verification {
   bool verified = false;
   /// Why not, if it is false.
   std::string reason;
+  /// The name of the runner that judged; empty if none ran.
+  std::string runner;
   int64_t runs = 0;
   /// The largest absolute error of any float output.
   double maxError = 0;
@@ -27,6 +31,6 @@ struct Verification {
 
 /// Runs both graphs on the same inputs. Throws an error of kind Mismatch, which names the first
 /// layer that differs, if they disagree.
-Verification verify(ModuleOp reference, ModuleOp candidate, const VerifyOptions &options);
+Verification verify(ModuleOp reference, const Candidate &candidate, const VerifyOptions &options);
 
 } // namespace lathe

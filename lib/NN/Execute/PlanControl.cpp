@@ -87,12 +87,11 @@ Slots Planner::planWithExecutor(Operation *op, ArrayRef<Slot> in, ArrayRef<Spec>
     results.push_back(!inferred.empty() && fitsArena(inferred[i]) ? allocate(inferred[i])
                                                                   : allocateFor(result));
   // A quantized op makes its float twin, among the uses of values that other threads may look at.
-  std::mutex *lock = isQuantizedFamily(op) || op->getNumRegions() > 0 ? &program.lock : nullptr;
+  Mutex *lock = isQuantizedFamily(op) || op->getNumRegions() > 0 ? &program.lock : nullptr;
   const SmallVector<Value> outer = capturedBy(op);
   emitOnTensors(in, outer, results, !isa<Computation>(op),
                 [op, lock, outer, executor = &executor](Inputs tensors) {
-                  const auto guard =
-                      lock ? std::unique_lock(*lock) : std::unique_lock<std::mutex>();
+                  const auto guard = lock ? std::unique_lock(*lock) : std::unique_lock<Mutex>();
                   return executor->runOp(op, tensors, outer);
                 });
   return results;

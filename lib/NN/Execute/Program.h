@@ -3,6 +3,7 @@
 #include "Kernels/Cluster.h"
 #include "Kernels/Products/Product.h"
 #include "NN/IR/Dialect.h"
+#include "Support/Fork.h"
 
 #include <mutex>
 
@@ -28,7 +29,7 @@ public:
   kernels::WeightStore &storeOf(Operation *op) { return stores[{op}]; }
 
   /// Guards the above, and the IR wherever an op is made, if only for a moment.
-  std::mutex lock;
+  Mutex lock;
 
 private:
   mlir::OwningOpRef<ModuleOp> owned;

@@ -57,6 +57,12 @@ Tensors AssignVariableOp::execute(Inputs in, Runtime &runtime) {
   return {};
 }
 
+Tensors AssertOp::execute(Inputs in, Runtime &) {
+  LATHE_REQUIRE(!llvm::is_contained(in[0].values<bool>(), false), "the model's own check failed",
+                getMessage().empty() ? "" : ": " + quote(getMessage()));
+  return {};
+}
+
 Tensors RandomOp::execute(Inputs in, Runtime &runtime) {
   std::mt19937_64 &generator =
       runtime.generator(*this, getSeed() * 0x9e3779b97f4a7c15U ^ getSeed2());

@@ -35,6 +35,12 @@ def AssignVariableOp : NN_Action<"assign_variable", "Sets a variable, for this r
   let arguments = (ins AnyTensor:$value, StrAttr:$variable);
 }
 
+def AssertOp : NN_Action<"assert", "Fails the run unless all of `condition` is true",
+                         [MemoryEffects<[MemWrite]>]> {
+  let description = "Only runs keep it: no format that is written can raise an error.";
+  let arguments = (ins TensorOf<[I1]>:$condition, StrAttr:$message);
+}
+
 def RandomOp : NN_Action<"random", "Random floats", []> {
   let description = "Seeds that are both 0 ask for different numbers in every process.";
   let arguments = (ins NN_Ints:$shape, NN_Kind<"Distribution">:$kind, NN_Int:$seed, NN_Int:$seed2);

@@ -45,4 +45,34 @@ Tensors SuppressOp::compute(Inputs in, ArrayRef<Spec> out) {
       {out[0].dim(0), *in[3].data<float>(), *in[4].data<float>(), *in[5].data<float>()});
 }
 
+Specs DetectOp::infer(Facts in) {
+  const int64_t count = in[2].dim(0);
+  LATHE_REQUIRE(in[2].compatible({DType::F32, Shape{kDynamic, 4}}) &&
+                    in[0].compatible({DType::F32, Shape{1, count, kDynamic}}) &&
+                    (in[0].dim(2) == kDynamic || in[0].dim(2) >= 4) &&
+                    in[1].compatible({DType::F32, Shape{1, count, kDynamic}}),
+                "it takes boxes [1, anchors, 4], scores [1, anchors, classes] and anchors "
+                "[anchors, 4], not ",
+                in[0], ", ", in[1], " and ", in[2]);
+  LATHE_REQUIRE(getClasses() > 0 && (in[1].dim(2) == kDynamic || in[1].dim(2) == getClasses() ||
+                                     in[1].dim(2) - 1 == getClasses()),
+                "the scores ", in[1], " are not for ", getClasses(), " classes");
+  LATHE_REQUIRE(getScales().size() == 4 && getLimit() >= 0 && getClassesPerBox() > 0 &&
+                    getLimit() <= INT32_MAX / getClassesPerBox() && getPerClass().value_or(1) > 0 &&
+                    getOverlapThreshold() > 0 && getOverlapThreshold() <= 1,
+                "its limits or its overlap threshold are out of range");
+  const int64_t rows = getLimit() * getClassesPerBox();
+  return {{DType::F32, Shape{1, rows, 4}},
+          {DType::F32, Shape{1, rows}},
+          {DType::F32, Shape{1, rows}},
+          {DType::F32, Shape{1}}};
+}
+
+Tensors DetectOp::compute(Inputs in, ArrayRef<Spec>) {
+  return kernels::detect(in[0], in[1], in[2],
+                         {getClasses(), getLimit(), getClassesPerBox(), getPerClass(),
+                          static_cast<float>(getScoreThreshold()),
+                          static_cast<float>(getOverlapThreshold()), getScales()});
+}
+
 } // namespace lathe::nn

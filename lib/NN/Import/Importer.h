@@ -63,6 +63,8 @@ public:
   void initializeWeights(ModuleOp module) const;
 
   Watcher watcher;
+  /// Not for a model that is cut, whose assertions may be about the part that is gone.
+  bool readsAssertions = true;
   /// As in Selection.
   Definitions *definitions = nullptr;
   std::function<bool(StringRef, Dims)> isWeight;

@@ -144,6 +144,7 @@ mlir::OwningOpRef<ModuleOp> importModule(ModuleOp edge, FindLowering findLowerin
   Importer importer(edge, findLowering);
   importer.definitions = selection.definitions;
   importer.isWeight = selection.isWeight;
+  importer.readsAssertions = selection.inputs.empty() && selection.outputs.empty();
   std::vector<std::string> inputs;
   for (const std::string &key :
        selection.signatures.empty() ? signatureKeysOf(edge) : selection.signatures) {

@@ -23,6 +23,8 @@ struct Selection {
   bool keepsComposites = false;
   /// Whether loops that look up embeddings are pipelined.
   bool pipelinesEmbeddings = false;
+  /// Whether the model's assertions stay, to fail a run on the inputs that they guard against.
+  bool keepsAssertions = false;
   /// What the op libraries say, once they are read.
   Definitions *definitions = nullptr;
   /// Asked with the name and shape of each float constant. If it agrees, the constant becomes a

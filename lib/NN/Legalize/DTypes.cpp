@@ -48,8 +48,8 @@ Values computeOnBits(Builder &b, Operation *op) {
 }
 
 void warnOfLoss(Operation *op, DType from, DType to, StringRef lost) {
-  mlir::emitWarning(op->getLoc(), cat(describe(op), " on ", from, " is computed in ", to,
-                                      ", which has less ", lost));
+  mlir::emitRemark(op->getLoc(), cat(describe(op), " on ", from, " is computed in ", to,
+                                     ", which has less ", lost));
 }
 
 /// cast(reshape(x)) -> reshape(cast(x)), where x is itself a cast that this one undoes.

@@ -135,6 +135,9 @@ std::vector<std::string> keepUnknownOps(ModuleOp module, Fallback fallback) {
     try {
       const StringRef obstacle = obstacleTo(op, settings);
       LATHE_REQUIRE(obstacle.empty(), obstacle);
+      LATHE_REQUIRE(fallback != Fallback::Flex ||
+                        !settings.getAs<mlir::StringAttr>(kSourceBytes).empty(),
+                    "TensorFlow has no kernel for it; --allow-custom-ops keeps it");
       const std::string name = cat(fallback == Fallback::Flex ? "Flex" : "", op.getSource());
       const Attribute options = ops.getStringAttr(optionsOf(op, settings, fallback));
       op->replaceAllUsesWith(ops.create(op.getLoc(), ops.getStringAttr(cat(kCustom, name)),

@@ -1,7 +1,10 @@
 #include "NN/IR/ChannelOps.h"
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
+#include "NN/IR/SignalOps.h"
 #include "NN/IR/TableOps.h"
+#include "NN/Import/Detection.h"
+#include "TFLite/Export/Custom.h"
 #include "TFLite/Export/Spelling.h"
 #include "TFLite/TFLite.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -183,6 +186,9 @@ private:
     if (auto assign = dyn_cast<AssignVariableOp>(op))
       return create(b, "assign_variable", {handleOf(op, assign.getVariable()), assign.getValue()},
                     {});
+    if (isa<DetectOp>(op))
+      return create(b, cat("custom.", kDetection), op->getOperands(), op->getResultTypes(),
+                    {{kCustomOptions, b.ops.getStringAttr(encodeOptions(detectionOptionsOf(op)))}});
     if (op->getNumRegions() == 0)
       return create(b, spell(op), op->getResultTypes());
 

@@ -1,6 +1,7 @@
 #include "NN/IR/ChannelOps.h"
 #include "NN/IR/Idioms.h"
 #include "NN/IR/Ops.h"
+#include "NN/IR/SignalOps.h"
 #include "NN/IR/TableOps.h"
 #include "NN/Transforms/Match.h"
 #include "TFLite/Export/Quantized.h"
@@ -27,7 +28,7 @@ bool isUncheckedByXnnpack(Operation *op, Value data) {
 Verdict judge(Operation *op, Platform platform) {
   if (isQuantizedFamily(op))
     return judgeQuantized(op);
-  if (isa<IfOp, WhileOp, ReadVariableOp, AssignVariableOp, FindOp>(op))
+  if (isa<IfOp, WhileOp, ReadVariableOp, AssignVariableOp, FindOp, DetectOp>(op))
     return {};
   const Spelling spelling = spell(op);
   const std::optional<Limits> limits = spelling ? limitsOf(*spelling.row, platform) : std::nullopt;

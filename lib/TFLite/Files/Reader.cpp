@@ -4,6 +4,7 @@
 #include "NN/IR/Quantization.h"
 #include "TFLite/Files/Metadata.h"
 #include "TFLite/Files/Options.h"
+#include "TFLite/Files/Signatures.h"
 #include "TFLite/Files/Tensors.h"
 #include "TFLite/Names.h"
 #include "TFLite/TFLite.h"
@@ -46,10 +47,8 @@ public:
     }
     for (auto [function, source] : llvm::zip(subgraphs, *model->subgraphs()))
       readSubgraph(function, *source);
-    for (size_t i = 0; i < countOf(model->signature_defs()); ++i)
-      addSignature(model->signature_defs()->Get(i));
-    if (countOf(model->signature_defs()) == 0)
-      addSignature(nullptr);
+    for (const StoredSignature &signature : storedSignaturesOf(*model))
+      addSignature(signature);
     readMetadata(*model, file, *module);
     return std::move(module);
   }
@@ -164,37 +163,14 @@ private:
     nn::setOutputs(function, results);
   }
 
-  /// The names and the positions in `tensors` of a signature's inputs or outputs.
-  static std::vector<std::pair<std::string, size_t>>
-  portsOf(const wire::SubGraph &source, Dims tensors,
-          const flatbuffers::Vector<flatbuffers::Offset<wire::TensorMap>> *named) {
-    std::vector<std::pair<std::string, size_t>> ports;
-    for (size_t i = 0; !named && i < tensors.size(); ++i)
-      ports.emplace_back(textOf(source.tensors()->Get(tensors[i])->name()), i);
-    for (size_t i = 0; i < countOf(named); ++i) {
-      const size_t position = llvm::find(tensors, named->Get(i)->tensor_index()) - tensors.begin();
-      LATHE_REQUIRE(position < tensors.size(),
-                    "a signature names a tensor that is no input or output");
-      ports.emplace_back(textOf(named->Get(i)->name()), position);
-    }
-    llvm::sort(ports, [](const auto &a, const auto &b) {
-      return std::tie(a.second, a.first) < std::tie(b.second, b.first);
-    });
-    return ports;
-  }
-
-  /// A public function that calls the signature's subgraph, or the first if `signature` is null.
-  void addSignature(const wire::SignatureDef *signature) {
-    const uint32_t index = signature ? signature->subgraph_index() : 0;
-    const wire::SubGraph &source = element(model->subgraphs(), index, "subgraph");
-    const StringRef key = signature ? textOf(signature->signature_key()) : "";
-    LATHE_REQUIRE(key.empty() || !module->lookupSymbol(key), "two signatures are named ",
-                  quote(key));
-    FuncOp function = nn::addFunction(*module, key.empty() ? nn::kDefaultSignature : key);
-    FuncOp callee = subgraphs[index];
+  /// A public function that calls the signature's subgraph.
+  void addSignature(const StoredSignature &signature) {
+    const StringRef key = signature.key;
+    LATHE_REQUIRE(!module->lookupSymbol(key), "two signatures are named ", quote(key));
+    FuncOp function = nn::addFunction(*module, key);
+    FuncOp callee = subgraphs[signature.subgraph];
     nn::Values arguments(callee.getNumArguments());
-    for (const auto &[name, position] :
-         portsOf(source, intsOf(source.inputs()), signature ? signature->inputs() : nullptr))
+    for (const auto &[name, position] : signature.inputs)
       arguments[position] = nn::addInput(function, {name, callee.getArgumentTypes()[position]});
     LATHE_REQUIRE(!llvm::is_contained(arguments, Value()), "the signature ", quote(key),
                   " leaves out an input");
@@ -202,8 +178,7 @@ private:
     auto call = mlir::func::CallOp::create(ops, function.getLoc(), callee, arguments);
     nn::Values results;
     std::vector<std::string> names;
-    for (const auto &[name, position] :
-         portsOf(source, intsOf(source.outputs()), signature ? signature->outputs() : nullptr)) {
+    for (const auto &[name, position] : signature.outputs) {
       results.push_back(call.getResult(position));
       names.push_back(name);
     }

@@ -3,6 +3,8 @@
 #include "NN/IR/CompositeOps.h"
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
+#include "NN/Import/Detection.h"
+#include "TFLite/Export/Custom.h"
 #include "TFLite/Export/Quantized.h"
 #include "TFLite/TFLite.h"
 #include "mlir/IR/IRMapping.h"
@@ -40,6 +42,13 @@ Values lowerUnknown(Builder &b, Node &n) {
                         .getResults());
 }
 
+Values lowerDetection(Builder &b, Node &n) {
+  Values inputs = n.operands;
+  for (Value &input : inputs)
+    input = input ? dequantize(b, input) : input;
+  return detect(b, inputs, decodeOptions(b.ops.getContext(), n.text(kCustomOptions)));
+}
+
 bool hasComputedWindow(Operation *op) {
   return builtinName(op) == "reduce_window" && op->getNumOperands() > 2 &&
          !llvm::all_of(op->getOperands().drop_front(2), [](Value v) { return isConstant(v); });
@@ -60,6 +69,8 @@ Lowering findFusedMeaning(Operation *op) {
   }();
   if (hasComputedWindow(op))
     return lowerUnknown;
+  if (op->getName().getStringRef() == cat(kCustom, kDetection))
+    return lowerDetection;
   if (op->getName().getStringRef() == kSparse)
     return findPlainLowering(op);
   return op->getName().getStringRef().starts_with(kCustom) ? lowerUnknown

@@ -68,6 +68,9 @@ GraphFunction::GraphFunction(StringRef message)
     results.emplace_back(returned.lookup(output.name()));
   for (const StringRef entry : fieldsOf(message, wire::FunctionDef::kControlRetFieldNumber))
     effects.emplace_back(entryOf(entry).second);
+  for (const StringRef entry : fieldsOf(message, wire::FunctionDef::kAttrFieldNumber))
+    if (const auto [key, value] = entryOf(entry); key == "_implements")
+      implements = value;
 }
 
 Graph::Graph(Bytes message, StringRef opList)

@@ -57,6 +57,8 @@ struct GraphFunction {
   std::vector<Edge> results;
   /// The nodes that must run though no result needs them.
   std::vector<Edge> effects;
+  /// The AttrValue that names the op which it stands for; empty if there is none.
+  StringRef implements;
 };
 
 /// A GraphDef: its nodes and its library.

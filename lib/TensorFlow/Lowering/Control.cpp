@@ -73,6 +73,18 @@ Values lowerWhile(Builder &b, Node &n) {
                          [&](ValueRange values) { return run(b, n, "body", 1, values); });
 }
 
+/// (condition, what to print...)
+Values lowerAssert(Builder &b, Node &n) {
+  if (findDType(n[0].getType()) != DType::Bool || uniformValue(n[0]) == 1 ||
+      !n.importer.readsAssertions)
+    return {};
+  const Value first = n.optional(1);
+  const bool hasText = first && isConstant(first) && specOf(first) == Spec{DType::String, Shape()};
+  AssertOp::create(b.ops, b.location, n[0],
+                   hasText ? StringRef(constantValue(first).data<std::string_view>()[0]) : "");
+  return {};
+}
+
 Values refuseStray(Builder &, Node &) { fail("it is not part of a whole branch or loop"); }
 
 Values lowerEnsureShape(Builder &b, Node &n) {
@@ -102,9 +114,10 @@ void addControlOps(Operators &rows) {
   rows.add("StopGradient", lowerStopGradient);
   rows.add("IdentityN", lowerIdentities, "output*T");
   rows.add("EnsureShape", lowerEnsureShape);
+  rows.add("Assert", lowerAssert, "");
   rows.add(
-      "NoOp Assert PrintV2 ControlTrigger DisableCopyOnRead",
-      [](Builder &, Node &) { return Values(); }, "");
+      "NoOp PrintV2 ControlTrigger DisableCopyOnRead", [](Builder &, Node &) { return Values(); },
+      "");
   rows.add(
       "PartitionedCall StatefulPartitionedCall",
       [](Builder &b, Node &n) { return call(b, n, "f", n.operands); }, "output*Tout");

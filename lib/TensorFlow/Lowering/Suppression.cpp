@@ -1,6 +1,7 @@
 // Non-maximum suppression in all its forms.
 #include "NN/IR/Arithmetic.h"
 #include "NN/IR/SignalOps.h"
+#include "NN/Import/Detection.h"
 #include "TensorFlow/Lowering/Families.h"
 
 namespace lathe::tf {
@@ -173,6 +174,10 @@ void addSuppressionOps(Operators &rows) {
   rows.add("NonMaxSuppressionWithOverlaps", lowerWithOverlaps);
   rows.add("CombinedNonMaxSuppression", lowerCombined,
            "nmsed_boxes nmsed_scores nmsed_classes valid_detections");
+  rows.add(
+      kDetection,
+      [](Builder &b, Node &n) { return detect(b, n.operands, n.op->getAttrDictionary()); },
+      "boxes classes scores count");
 }
 
 } // namespace lathe::tf
