@@ -59,6 +59,26 @@ Format formatFor(const ConvertOptions &options) {
   return format;
 }
 
+/// Micro has no dynamic sizes, and runs one sample at a time.
+LoadedModel loadSource(Workspace &workspace, const ConvertOptions &options) {
+  LoadedModel source = loadDerived(workspace, options.model, options.selection, options.derivation);
+  nn::Selection pinned = options.selection;
+  for (const FuncOp function : nn::signaturesOf(*source.module)) {
+    for (const auto &[name, type] : nn::inputsOf(function)) {
+      Shape shape = nn::findDType(type) ? nn::specOf(type).shape.value_or(Shape()) : Shape();
+      if (options.platform != tfl::Platform::Micro || shape.size() < 2 || shape[0] != kDynamic)
+        continue;
+      shape[0] = 1;
+      // Signatures may disagree on an input of one name.
+      if (pinned.inputShapes.try_emplace(name, shape).first->second != shape)
+        return source;
+    }
+  }
+  if (pinned.inputShapes == options.selection.inputShapes)
+    return source;
+  return loadDerived(workspace, options.model, pinned, options.derivation);
+}
+
 void optimize(ModuleOp module, StringRef sourceFormat, bool forIntegers,
               const ConvertOptions &options) {
   notify(options.progress, "optimizing");
@@ -198,8 +218,7 @@ ConvertReport convert(const ConvertOptions &options,
   protectFiles(options);
   Workspace workspace;
   notify(options.progress, "reading");
-  const LoadedModel source =
-      loadDerived(workspace, options.model, options.selection, options.derivation);
+  const LoadedModel source = loadSource(workspace, options);
   AtomicFile file(options.output);
   std::optional<AtomicFile> reportFile;
   if (!options.reportFile.empty())
@@ -277,7 +296,7 @@ void calibrate(const ConvertOptions &options,
     misuse("give the data, or the statistics to merge, with --calibration");
   protectFiles(options);
   Workspace workspace;
-  const LoadedModel source = loadModel(workspace, options.model, options.selection);
+  const LoadedModel source = loadSource(workspace, options);
   AtomicFile file(options.output);
   const mlir::OwningOpRef<ModuleOp> module = source.module.get().clone();
   optimize(*module, source.format, true, options);

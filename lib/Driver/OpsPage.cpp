@@ -12,15 +12,21 @@ namespace {
 std::string describe(const std::optional<tfl::Limits> &limits) {
   if (!limits)
     return "no";
-  SmallVector<StringRef> dtypes;
+  std::vector<std::string> dtypes;
   constexpr auto kCount = static_cast<size_t>(DType::String) + 1;
   for (size_t i = 0; i < kCount; ++i)
     if (limits->dtypes.has(static_cast<DType>(i)))
-      dtypes.push_back(nameOf(static_cast<DType>(i)));
-  std::string text = dtypes.size() == kCount ? "any" : llvm::join(dtypes, " ");
-  if (dtypes.empty())
-    text = "as read";
-  return limits->maxRank < kMaxRank ? cat(text, "; rank ", limits->maxRank) : text;
+      dtypes.push_back(cat(static_cast<DType>(i)));
+  if (dtypes.size() == kCount)
+    dtypes = {"any"};
+  for (const DType storage : {DType::I8, DType::U8, DType::I16})
+    if (limits->quantized.has(storage))
+      dtypes.push_back(cat("q", storage));
+  const std::string text = dtypes.empty() ? "as read" : llvm::join(dtypes, " ");
+  if (limits->maxRank >= kMaxRank)
+    return text;
+  return cat(text, "; rank ", limits->minRank > 0 ? cat(limits->minRank, " to ") : "",
+             limits->maxRank);
 }
 
 std::string tensorFlowSection() {
@@ -38,15 +44,18 @@ std::string tensorFlowSection() {
 
 std::string builtinSection() {
   std::string text =
-      "## Builtins\n\nThe dtypes, other than quantized ones, and the highest rank for which each "
-      "target gets a builtin.\nAn op outside these limits is rewritten until it is inside them. "
+      "## Builtins\n\nThe dtypes and the highest rank that each platform takes; `qint8` is "
+      "quantized "
+      "int8.\nFor `litert` and `micro`, an op outside these limits is rewritten until it is inside "
+      "them. XNNPACK and the GPU leave it to LiteRT's own kernels.\n"
       "Some builtins are [only read](tflite.md#what-is-read).\n\n"
-      "| Builtin | `litert` | `micro` | `gpu` |\n|---|---|---|---|\n";
+      "| Builtin | `litert` | XNNPACK | `micro` | `gpu` |\n|---|---|---|---|---|\n";
   auto rows = llvm::to_vector(llvm::make_pointer_range(tfl::operators()));
   llvm::sort(rows, [](const auto *a, const auto *b) { return a->name < b->name; });
   for (const tfl::Operator *row : rows) {
     text += cat("| ", row->name.upper(), " |");
-    for (const auto platform : {tfl::Platform::LiteRt, tfl::Platform::Micro, tfl::Platform::Gpu})
+    for (const auto platform :
+         {tfl::Platform::LiteRt, tfl::Platform::Xnnpack, tfl::Platform::Micro, tfl::Platform::Gpu})
       text += cat(" ", describe(tfl::limitsOf(*row, platform)), " |");
     text += "\n";
   }

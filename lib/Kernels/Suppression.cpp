@@ -75,8 +75,10 @@ Tensors detect(const Tensor &encodings, const Tensor &scores, const Tensor &anch
                boxes, [&](int64_t i) { return scoreOf(i, label); },
                std::min(*settings.perClass, settings.limit), settings))
         found.emplace_back(box, label);
-    std::ranges::stable_sort(found, std::greater(),
-                             [&](const auto &one) { return scoreOf(one.first, one.second); });
+    // Among equal scores, the earlier class goes first.
+    std::ranges::sort(found, {}, [&](const auto &one) {
+      return std::tuple(-scoreOf(one.first, one.second), one.second, one.first);
+    });
     for (const auto &[box, label] : ArrayRef(found).take_front(settings.limit))
       write(count++, box, label);
   } else {
@@ -86,7 +88,10 @@ Tensors detect(const Tensor &encodings, const Tensor &scores, const Tensor &anch
     };
     for (const int64_t box : survivorsOf(boxes, bestScoreOf, settings.limit, settings)) {
       Shape ranked = labels;
-      std::ranges::stable_sort(ranked, std::greater(), [&](int64_t l) { return scoreOf(box, l); });
+      // NaN has no place in an order.
+      std::ranges::sort(ranked, {}, [&](int64_t l) {
+        return std::pair(-std::fmax(scoreOf(box, l), -INFINITY), l);
+      });
       for (int64_t i = 0; i < std::min(settings.classesPerBox, settings.classes); ++i)
         write(count * settings.classesPerBox + i, box, ranked[i]);
       ++count;
@@ -113,7 +118,7 @@ Tensors nonMaxSuppression(const Tensor &boxes, const Tensor &scores, const Suppr
     for (auto &[score, position] : candidates) {
       const float overlap = intersectionOverUnion(boxes.data<float>() + int64_t{4} * best,
                                                   boxes.data<float>() + int64_t{4} * position);
-      if (position == best || overlap >= settings.overlapThreshold)
+      if ((position == best && !settings.repeatsEmpty) || overlap >= settings.overlapThreshold)
         score = NAN;
       else if (settings.sigma > 0)
         score *= std::exp(-0.5F / settings.sigma * overlap * overlap);

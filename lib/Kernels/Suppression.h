@@ -9,6 +9,7 @@ struct Suppression {
   float overlapThreshold;
   float scoreThreshold;
   float sigma;
+  bool repeatsEmpty = false;
 };
 
 /// The positions and the scores of the kept boxes, both padded to the limit with 0, and their

@@ -116,14 +116,16 @@ void prepare(ModuleOp module, const Target &target, bool integers) {
   }
   const auto judge = [&](Operation *op) -> Verdict {
     // A swish stays whole until its ranges are chosen, since it makes part of its input's idle.
+    // An inverse root of integers has no trouble with 0.
     if (isa<CompositeOp, StateOp, SetStateOp>(op) || op->getParentOfType<CompositeOp>() ||
         (integers && op->getNumResults() == 1 && isFloat32(op->getResult(0)) &&
-         matchUnary(op->getResult(0), Unary::Swish)))
+         (matchUnary(op->getResult(0), Unary::Swish) ||
+          matchUnary(op->getResult(0), Unary::Rsqrt))))
       return {};
     return integers && decomposesForIntegers(op) ? Verdict{Verdict::Kind::NoForm}
                                                  : target.judge(op);
   };
-  legalizeWherePossible(module, {judge, target.ownForms});
+  legalizeWherePossible(module, {judge, target.ownForms, target.workarounds});
   nameLayers(module);
 }
 

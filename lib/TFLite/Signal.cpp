@@ -8,7 +8,7 @@ namespace lathe::tfl {
 using namespace nn;
 
 Spelling spellSignalOp(Operation *op) {
-  if (isa<SuppressOp>(op))
+  if (auto suppress = dyn_cast<SuppressOp>(op); suppress && suppress.getRepeatsEmpty())
     return {"non_max_suppression_v5", op->getOperands()};
   if (!isa<RealFourierOp>(op))
     return {};
@@ -27,11 +27,11 @@ void addSignalLowerings(llvm::StringMap<Lowering> &rows) {
   };
   rows["non_max_suppression_v4"] = [](Builder &b, Node &n) -> Values {
     const Values kept =
-        b.makeSeveral<SuppressOp>(3, n[0], n[1], n[2], n[3], n[4], b.scalar(DType::F32, 0));
+        b.makeSeveral<SuppressOp>(3, n[0], n[1], n[2], n[3], n[4], b.scalar(DType::F32, 0), true);
     return {kept[0], kept[2]};
   };
   rows["non_max_suppression_v5"] = [](Builder &b, Node &n) {
-    return b.makeSeveral<SuppressOp>(3, n[0], n[1], n[2], n[3], n[4], n[5]);
+    return b.makeSeveral<SuppressOp>(3, n[0], n[1], n[2], n[3], n[4], n[5], true);
   };
 }
 

@@ -4,6 +4,7 @@
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
 #include "NN/Transforms/Dependence.h"
+#include "NN/Transforms/Signs.h"
 
 namespace lathe {
 namespace {
@@ -73,23 +74,11 @@ SmallVector<size_t> movableOutputsOf(FuncOp function) {
   return movable;
 }
 
-bool isKeptFromZero(Value x) {
-  auto guard = x.getDefiningOp<BinaryOp>();
-  return isConstant(x) ||
-         (guard && llvm::is_contained({Binary::Add, Binary::Max}, guard.getKind()) &&
-          llvm::any_of(guard->getOperands(), [](Value v) { return uniformValue(v) > 0; }));
-}
-
 bool treatsZeroApart(Operation *op) {
-  if (auto unary = dyn_cast<UnaryOp>(op))
-    return llvm::is_contained({Unary::Sqrt, Unary::Rsqrt, Unary::Log, Unary::Sign},
-                              unary.getKind()) &&
-           !isKeptFromZero(op->getOperand(0));
   auto binary = dyn_cast<BinaryOp>(op);
-  return binary &&
-         (isComparison(binary.getKind()) ||
-          (llvm::is_contained({Binary::Div, Binary::Pow, Binary::Atan2}, binary.getKind()) &&
-           !isKeptFromZero(binary.getRhs())));
+  auto unary = dyn_cast<UnaryOp>(op);
+  return hasPole(op) || (binary && isComparison(binary.getKind())) ||
+         (unary && unary.getKind() == Unary::Sign);
 }
 
 bool hasNan(const Tensor &tensor) {
@@ -136,6 +125,11 @@ public:
             considerSize(usual, i, axis, size);
     for (const Guess &guess : ArrayRef(kExtremes).drop_front(3))
       consider(usual, guess);
+    // Partly infinite, for a test of that.
+    if (llvm::all_of(movable,
+                     [&](size_t i) { return trials[0].outputs[i].dtype() == DType::Bool; }) &&
+        untried.empty())
+      consider(usual, {0, 1e39, 0, 2});
     // One input may steer, while the others must stay as they are.
     for (size_t i = 0; i < usual.size() && usual.size() > 1; ++i) {
       for (const Guess &guess : llvm::concat<const Guess>(ArrayRef(kZeros), kExtremes)) {

@@ -84,7 +84,9 @@ Tensor generate(Value input, Dims shape, const Guess &guess, std::mt19937_64 &ra
     return Tensor::ofStrings(shape, std::move(words));
   }
   const bool isFixed = guess.lowFloat == guess.highFloat;
-  int64_t low = dtype == DType::Bool ? 0 : guess.lowInteger;
+  int64_t low = guess.lowInteger;
+  if (dtype == DType::Bool)
+    low = low > 0 && guess.lowFloat >= 1 ? 1 : 0;
   int64_t high = dtype == DType::Bool && !isFixed ? 2 : guess.highInteger;
   if (high == 0 && low >= 0)
     high = indexBound(input);

@@ -170,7 +170,7 @@ private:
       llvm::append_range(trials, std::vector(trials));
     try {
       if (hasData || isStateful)
-        rerunInOrder();
+        rerunInOrder(seeded);
     } catch (const Error &error) {
       LATHE_REQUIRE(!hasData || dynamic_cast<const Timeout *>(&error),
                     "the source model fails on the data: ", error.what());
@@ -182,11 +182,19 @@ private:
         outcome.reason = whyUntelling(own);
   }
 
-  /// A probe was found on a fresh model, and may not suit the state that earlier runs leave.
-  void rerunInOrder() try { runReference(running); } catch (const Error &) {
-    if (std::erase_if(trials, [](const Trial &trial) { return trial.isProbe; }) == 0)
+  /// A generated trial was found on a fresh model, and may not suit the state that earlier runs
+  /// leave. So probes are given up, and then sizes other than the first.
+  void rerunInOrder(ArrayRef<FuncOp> seeded) try { runReference(running); } catch (const Error &) {
+    const std::vector<Trial> all = trials;
+    auto hasOtherSizes = [&](const Trial &trial) {
+      const Trial &first = *std::ranges::find(all, trial.function, &Trial::function);
+      return llvm::is_contained(seeded, trial.function) &&
+             !std::ranges::equal(trial.inputs, first.inputs, {}, &Tensor::shape, &Tensor::shape);
+    };
+    if (std::erase_if(trials, [](const Trial &trial) { return trial.isProbe; }) == 0 &&
+        std::erase_if(trials, hasOtherSizes) == 0)
       throw;
-    runReference(running);
+    rerunInOrder(seeded);
   }
 
   [[nodiscard]] std::vector<Trial> trialsOf(FuncOp function) const {

@@ -40,9 +40,9 @@ Specs SuppressOp::infer(Facts in) {
 }
 
 Tensors SuppressOp::compute(Inputs in, ArrayRef<Spec> out) {
-  return kernels::nonMaxSuppression(
-      in[0], in[1],
-      {out[0].dim(0), *in[3].data<float>(), *in[4].data<float>(), *in[5].data<float>()});
+  return kernels::nonMaxSuppression(in[0], in[1],
+                                    {out[0].dim(0), *in[3].data<float>(), *in[4].data<float>(),
+                                     *in[5].data<float>(), getRepeatsEmpty()});
 }
 
 Specs DetectOp::infer(Facts in) {

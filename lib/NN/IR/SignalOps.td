@@ -12,9 +12,13 @@ def SuppressOp : NN_Computation<"suppress", "Non-maximum suppression of boxes [c
     Keeps the best box above the score threshold, drops those that overlap it by the overlap
     threshold or more, and repeats. With a positive sigma the others' scores decay. Which of two
     equal scores goes first is left open. The results are padded to `limit` with 0.
+
+    With `repeats_empty`, a kept box is dropped only by its overlap with itself, as in LiteRT's
+    kernel. So one without area is kept again and again.
   }];
   let arguments = (ins F32Tensor:$boxes, F32Tensor:$scores, NN_Ints:$limit,
-                       F32Tensor:$overlap_threshold, F32Tensor:$score_threshold, F32Tensor:$sigma);
+                       F32Tensor:$overlap_threshold, F32Tensor:$score_threshold, F32Tensor:$sigma,
+                       NN_Flag:$repeats_empty);
   let results = (outs NN_Ints:$positions, F32Tensor:$kept_scores, NN_Ints:$count);
 }
 

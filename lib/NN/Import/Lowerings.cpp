@@ -22,7 +22,8 @@ Values lowerPad(Builder &b, Node &n) {
 Values lowerTranspose(Builder &b, Node &n) {
   std::optional<Shape> order = constantInts(n[1]);
   if (!order)
-    return b.make<TransposeOp>(n[0], b.asInts(n[1]));
+    return b.make<TransposeOp>(
+        n[0], b.binary(Binary::FloorMod, b.asInts(n[1]), b.max(b.dim(n[1], 0), 1)));
   for (int64_t &axis : *order)
     axis = resolveAxis(axis, static_cast<int64_t>(order->size()));
   return b.make<TransposeOp>(n[0], b.ints(*order));

@@ -1,7 +1,8 @@
 #include "NN/Import/Slicing.h"
 
 #include "NN/IR/Constants.h"
-#include "NN/IR/IndexOps.h"
+#include "NN/IR/Idioms.h"
+#include "NN/IR/Ops.h"
 
 namespace lathe::nn {
 namespace {
@@ -57,6 +58,10 @@ struct Axes {
 Value sliceAxes(Builder &b, Value x, Value begin, Value end, Value strides, const Axes &axes) {
   const int64_t rank = rankOf(x);
   auto unfold = [&](Value entries) {
+    // A bound beyond the axis means its end, and must not wrap around.
+    if (auto widened = entries.getDefiningOp<CastOp>();
+        dtypeOf(entries) == DType::I64 && !(widened && dtypeOf(widened.getInput()) == DType::I32))
+      entries = clamp(b, entries, -kFar, kFar);
     entries = b.asInts(entries);
     return dimOf(entries, 0) == rank && axes.entry == iota(0, rank)
                ? entries

@@ -28,16 +28,14 @@ bool ignoresSign(Operation *op) {
 bool holdsFloat32s(Value x) {
   while (isa_and_nonnull<ReshapeOp, ExpandDimsOp, SqueezeOp>(x.getDefiningOp()))
     x = x.getDefiningOp()->getOperand(0);
+  if (isConstant(x) && elementCount(shapeOf(x)) <= 1 << 16)
+    return llvm::all_of(constantValue(x).toDoubles(), [](double number) {
+      return static_cast<float>(number) == number || std::isnan(number);
+    });
   if (auto cast = x.getDefiningOp<CastOp>())
     return dtypeOf(cast.getInput()) == DType::F32 || sizeOf(dtypeOf(cast.getInput())) < 4;
   const std::optional<double> number = uniformValue(x);
   return number && static_cast<float>(*number) == *number;
-}
-
-bool movesFloat32s(Operation *op) {
-  return onlyMovesData(op) && llvm::all_of(dataOperandsOf(op), [&](unsigned i) {
-           return holdsFloat32s(op->getOperand(i));
-         });
 }
 
 Values computeOnBits(Builder &b, Operation *op) {
@@ -148,11 +146,33 @@ Values computeIn(Builder &b, Operation *op, DType dtype) {
   return results;
 }
 
+bool isExactInFloat32(Operation *op) {
+  if (!llvm::all_of(dataOperandsOf(op),
+                    [&](unsigned i) { return holdsFloat32s(op->getOperand(i)); }))
+    return false;
+  // A float64 has over twice the digits, so rounding one step to it first changes nothing.
+  const bool isRoundedNext = llvm::all_of(op->getUsers(), [](Operation *user) {
+    return isa<CastOp>(user) && cast<CastOp>(user).getTo() == DType::F32;
+  });
+  if (auto binary = dyn_cast<BinaryOp>(op))
+    return isComparison(binary.getKind()) || binary.getKind() == Binary::Max ||
+           binary.getKind() == Binary::Min || (binary.getKind() <= Binary::Div && isRoundedNext);
+  if (auto unary = dyn_cast<UnaryOp>(op)) {
+    using enum Unary;
+    return llvm::is_contained({Abs, Neg, Sign, Floor, Ceil, Round}, unary.getKind()) ||
+           clampOf(unary.getKind()) ||
+           (llvm::is_contained({Square, Sqrt}, unary.getKind()) && isRoundedNext);
+  }
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return reduce.getKind() == Reduction::Max || reduce.getKind() == Reduction::Min;
+  return onlyMovesData(op) || isa<ArgReduceOp, TopKOp>(op);
+}
+
 Values moveAsBits(Builder &b, Operation *op) {
   const std::optional<DType> dtype = changeableDTypeOf(op);
   const bool exact = dtype == DType::U64
                          ? onlyMovesData(op) || ignoresSign(op)
-                         : dtype == DType::F64 && onlyMovesData(op) && !movesFloat32s(op);
+                         : dtype == DType::F64 && onlyMovesData(op) && !isExactInFloat32(op);
   return exact ? computeOnBits(b, op) : Values();
 }
 
@@ -160,7 +180,7 @@ Values computeInFloat32(Builder &b, Operation *op) {
   const std::optional<DType> dtype = changeableDTypeOf(op);
   if (!dtype || !isFloat(*dtype) || dtype == DType::F32 || isComplex(dtypeOf(op->getResult(0))))
     return {};
-  if (dtype == DType::F64 && !movesFloat32s(op))
+  if (dtype == DType::F64 && !isExactInFloat32(op))
     warnOfLoss(op, DType::F64, DType::F32, "precision and range");
   return computeIn(b, op, DType::F32);
 }

@@ -36,6 +36,8 @@ Values decomposeUnary(Builder &b, UnaryOp op) {
   case Unary::Ceil:
   case Unary::Round:
     return isInteger(dtype) ? x : Values();
+  case Unary::Rsqrt:
+    return b.div(1, b.unary(Unary::Sqrt, x));
   case Unary::Swish:
     return b.mul(x, b.unary(Unary::Logistic, x));
   case Unary::Gelu:
@@ -81,6 +83,8 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
     return {};
   switch (op.getKind()) {
   case Binary::Prelu:
+    if (const std::optional<double> slope = uniformValue(y); slope && *slope != 0)
+      return b.binary(*slope > 1 ? Binary::Min : Binary::Max, x, b.mul(x, y));
     return b.select(b.less(x, 0.0), b.mul(x, y), x);
   case Binary::FloorDiv:
     return b.unary(Unary::Floor, b.div(x, y));
@@ -124,8 +128,9 @@ Values decomposeLocalResponseNorm(Builder &b, LocalResponseNormOp op) {
   const Value weights = b.fill(b.ints({1, 1, 2 * radius + 1, 1}), dtypeOf(x), op.getAlpha());
   const Value base = b.make<ConvOp>(rows, weights, b.fill(b.ints(1), dtypeOf(x), op.getBias()),
                                     Shape{1, 1}, Shape{1, 1}, Padding::Valid);
-  return b.mul(x, b.unary(Unary::Exp,
-                          b.mul(b.unary(Unary::Log, b.reshape(base, b.shape(x))), -op.getBeta())));
+  return op.getBeta() == 0
+             ? x
+             : b.mul(x, b.binary(Binary::Pow, b.reshape(base, b.shape(x)), -op.getBeta()));
 }
 
 /// The first extreme is the first element that equals it.

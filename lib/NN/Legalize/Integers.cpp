@@ -16,8 +16,9 @@ Value integerLike(Builder &b, Value x, int64_t number) {
 /// Whether an int64 value is sure to hold only numbers that int32 holds too.
 bool fitsInt32(Value x, int depth = 6) {
   Operation *op = x.getDefiningOp();
-  if (const std::optional<Shape> numbers = constantInts(x))
-    return llvm::all_of(*numbers, [](int64_t number) { return llvm::isInt<32>(number); });
+  if (isConstant(x) && elementCount(shapeOf(x)) <= 1 << 20)
+    return llvm::all_of(constantValue(x).toInts(),
+                        [](int64_t number) { return llvm::isInt<32>(number); });
   if (!op || depth == 0)
     return false;
   if (auto cast = dyn_cast<CastOp>(op))
@@ -30,21 +31,6 @@ bool fitsInt32(Value x, int depth = 6) {
          (chooses && llvm::all_of(dataOperandsOf(op), [&](unsigned i) {
             return fitsInt32(op->getOperand(i), depth - 1);
           }));
-}
-
-/// An int64 op whose result is no larger than its operands, which are really int32.
-Values narrowSmallNumbers(Builder &b, Operation *op) {
-  if (auto binary = dyn_cast<BinaryOp>(op);
-      binary &&
-      !llvm::is_contained({Binary::Div, Binary::FloorDiv, Binary::Rem, Binary::FloorMod,
-                           Binary::And, Binary::Or, Binary::Xor, Binary::Max, Binary::Min},
-                          binary.getKind()) &&
-      !isComparison(binary.getKind()))
-    return {};
-  if (dataDTypeOf(op) != DType::I64 ||
-      !llvm::all_of(dataOperandsOf(op), [&](unsigned i) { return fitsInt32(op->getOperand(i)); }))
-    return {};
-  return computeIn(b, op, DType::I32);
 }
 
 /// Whether rounding x / y toward zero differs from rounding it down.
@@ -93,6 +79,14 @@ Value powerOfTwo(Builder &b, Value like, Value exponent) {
 }
 
 Value shiftRight(Builder &b, Value x, Value count) {
+  if (dtypeOf(x) == DType::U64) {
+    // An arithmetic shift, less the copies of the sign.
+    const Value bits = bitcast(b, x, DType::I64);
+    const Value by = b.cast(shiftCount(b, count), DType::I64);
+    const Value carry = b.mul(powerOfTwo(b, bits, b.sub(63, b.cast(by, DType::I32))), 2);
+    return bitcast(b, b.add(shiftRight(b, bits, by), b.select(b.less(bits, 0.0), carry, 0.0)),
+                   DType::U64);
+  }
   auto divide = [&](Value value, Value bits) {
     return b.binary(Binary::FloorDiv, value, powerOfTwo(b, x, bits));
   };
@@ -101,6 +95,17 @@ Value shiftRight(Builder &b, Value x, Value count) {
   const Value first = b.min(bits, static_cast<double>(bitsOf(x) - 2));
   const Value second = b.sub(bits, first);
   return uniformValue(second) == 0 ? divide(x, first) : divide(divide(x, first), second);
+}
+
+/// Half of the dividend fits an int64, and doubling that quotient leaves at most one more.
+Value floorDivUnsigned64(Builder &b, Value x, Value y) {
+  const Value divisor = bitcast(b, y, DType::I64);
+  const Value half = bitcast(b, b.binary(Binary::ShiftRight, x, 1), DType::I64);
+  const Value signedQuotient =
+      b.select(b.less(divisor, 0.0), 0.0, b.binary(Binary::FloorDiv, half, divisor));
+  const Value even = bitcast(b, b.mul(signedQuotient, 2), DType::U64);
+  const Value hasMore = b.binary(Binary::GreaterEqual, b.sub(x, b.mul(even, y)), y);
+  return b.add(even, bitcast(b, b.cast(hasMore, DType::I64), DType::U64));
 }
 
 /// x + y = (x ^ y) + 2 * (x & y). The lowest bit is kept apart, so that the highest is not lost.
@@ -154,7 +159,11 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
   case Binary::FloorDiv:
     if (dtype == DType::U32)
       return computeIn(b, op, DType::I64);
+    if (dtype == DType::U64)
+      return floorDivUnsigned64(b, x, y);
     return dtype == DType::I64 ? floorDivInt64(b, x, y) : Values();
+  case Binary::FloorMod:
+    return dtype == DType::U64 ? b.sub(x, b.mul(b.binary(Binary::FloorDiv, x, y), y)) : Values();
   case Binary::Pow:
     return power(b, x, y);
   case Binary::ShiftLeft:
@@ -178,6 +187,25 @@ Values orderUnsigned64(Builder &b, BinaryOp op) {
   auto flip = [&](Value x) { return b.add(x, integerLike(b, x, INT64_MIN)); };
   const Value result = remakeOn(b, op, [&](Value x) { return flip(bitcast(b, x, DType::I64)); })[0];
   return chooses ? bitcast(b, flip(result), DType::U64) : result;
+}
+
+/// The extreme of the upper halves, and then that of the lower halves of those who have it.
+Values extremeOfSegments(Builder &b, SegmentReduceOp op) {
+  const Reduction kind = op.getKind();
+  if (kind != Reduction::Max && kind != Reduction::Min)
+    return {};
+  if (dtypeOf(op) != DType::I64)
+    return dtypeOf(op) == DType::U32 ? computeIn(b, op, DType::I64) : Values();
+  const Values halves = b.makeSeveral<UnstackOp>(2, bitcast(b, op.getInput(), DType::I32), -1);
+  auto extreme = [&](Value x) { return b.remake(op, {x, op.getIds(), op.getCount()})[0]; };
+  // The lower half has no sign.
+  auto flip = [&](Value x) { return b.binary(Binary::Xor, x, INT32_MIN); };
+  const Value upper = extreme(halves[1]);
+  const Value leads = b.equal(
+      halves[1], b.gather(padAlong(b, upper, 0, 1, int64_t{0}), b.add(b.max(op.getIds(), -1), 1)));
+  const Value lower =
+      extreme(b.select(leads, flip(halves[0]), kind == Reduction::Max ? INT32_MIN : INT32_MAX));
+  return bitcast(b, b.stack({flip(lower), upper}, -1), DType::I64);
 }
 
 Values decomposeNot(Builder &b, UnaryOp op) {
@@ -208,6 +236,20 @@ Values castUnsigned64(Builder &b, CastOp op) {
 
 } // namespace
 
+Values narrowSmallNumbers(Builder &b, Operation *op) {
+  if (auto binary = dyn_cast<BinaryOp>(op);
+      binary &&
+      !llvm::is_contained({Binary::Div, Binary::FloorDiv, Binary::Rem, Binary::FloorMod,
+                           Binary::And, Binary::Or, Binary::Xor, Binary::Max, Binary::Min},
+                          binary.getKind()) &&
+      !isComparison(binary.getKind()))
+    return {};
+  if (dataDTypeOf(op) != DType::I64 ||
+      !llvm::all_of(dataOperandsOf(op), [&](unsigned i) { return fitsInt32(op->getOperand(i)); }))
+    return {};
+  return computeIn(b, op, DType::I32);
+}
+
 Value wholePower(Builder &b, Value base, int64_t exponent) {
   if (exponent == 1)
     return base;
@@ -219,6 +261,7 @@ void addIntegerDecompositions(Rules &rules) {
   rules.addFor<BinaryOp, ArgReduceOp, UnstackOp>(narrowSmallNumbers);
   rules.add(decomposeBinary);
   rules.add(orderUnsigned64);
+  rules.add(extremeOfSegments);
   rules.add(decomposeNot);
   rules.add(castUnsigned64);
 }

@@ -21,6 +21,8 @@ Values improve(Builder &b, Operation *op, const Verdict &verdict, const Target &
     found = collapseRank(b, op, verdict.maxRank);
   if (found.empty() && wrongDType)
     found = moveAsBits(b, op);
+  if (found.empty() && wrongDType && !isExactInFloat32(op))
+    found = orderAsBits(b, op);
   // Before any decomposition, whose steps would each round to a narrow float.
   if (found.empty() && (wrongDType || !onlyMovesData(op)))
     found = computeInFloat32(b, op);
@@ -46,7 +48,7 @@ void legalizeWherePossible(ModuleOp module, const Target &target) {
   rules.addFallback(avoidEmptyTensors);
   rules.addFallback([&](Builder &b, Operation *op) {
     const Verdict verdict = needsJudging(op) ? target.judge(op) : Verdict();
-    return verdict.kind == Verdict::Kind::Legal ? Values()
+    return verdict.kind == Verdict::Kind::Legal ? target.workarounds.apply(b, op)
                                                 : improve(b, op, verdict, target, decompositions);
   });
   rewrite(module, rules);

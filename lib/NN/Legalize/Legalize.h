@@ -21,6 +21,8 @@ struct Target {
   std::function<Verdict(Operation *)> judge;
   /// Rewrites into the forms that only this target asks for. They are tried first.
   Rules ownForms;
+  /// Rewrites of ops that it takes, but that one of its back ends gets wrong or runs badly.
+  Rules workarounds;
 };
 
 /// Rewrites the ops that `target` does not take until it takes all. Throws one error that lists

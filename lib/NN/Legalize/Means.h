@@ -18,6 +18,9 @@ Values remakeOn(Builder &b, Operation *op, function_ref<Value(Value)> change);
 /// The op in another dtype, with casts around it.
 Values computeIn(Builder &b, Operation *op, DType dtype);
 
+/// An int64 op whose result is no larger than its operands, which are really int32, in int32.
+Values narrowSmallNumbers(Builder &b, Operation *op);
+
 /// For an exponent of 1 or more, by squaring and multiplying.
 Value wholePower(Builder &b, Value base, int64_t exponent);
 
@@ -25,11 +28,15 @@ Value wholePower(Builder &b, Value base, int64_t exponent);
 Values collapseRank(Builder &b, Operation *op, int64_t maxRank);
 /// Runs an op on the bits of its 64-bit elements as int64, where that changes nothing.
 Values moveAsBits(Builder &b, Operation *op);
-/// For an op on any other float. Warns if that is float64.
+/// The same for the float64 ops that only compare, choose or change a sign.
+Values orderAsBits(Builder &b, Operation *op);
+/// Whether an op on float64 gives the same in float32, as its operands came from there.
+bool isExactInFloat32(Operation *op);
+/// For an op on any other float. Remarks on a loss if that is float64.
 Values computeInFloat32(Builder &b, Operation *op);
 /// The op in a dtype out of `allowed` that holds its integers or bools.
 Values widenIntegers(Builder &b, Operation *op, DTypeSet allowed);
-/// The op in a dtype that holds only some of its 64-bit integers. Warns.
+/// The op in a dtype that holds only some of its 64-bit integers. Remarks on the loss.
 Values narrowIntegers(Builder &b, Operation *op, DTypeSet allowed);
 /// Keeps tensors that are known to be empty away from kernels, many of which reject them.
 Values avoidEmptyTensors(Builder &b, Operation *op);

@@ -1,5 +1,6 @@
 #include "NN/Transforms/Match.h"
 #include "NN/Transforms/Passes.h"
+#include "NN/Transforms/Signs.h"
 
 namespace lathe::nn {
 namespace {
@@ -93,7 +94,7 @@ Values squareForPower(Builder &b, BinaryOp op) {
 Values invertRoot(Builder &b, BinaryOp op) {
   const Value x = matchBinary(op, Binary::Div) ? matchUnary(op.getRhs(), Unary::Sqrt) : Value();
   if (!x || !isRealFloat(op) || !op.getRhs().hasOneUse() || uniformValue(op.getLhs()) != 1 ||
-      !broadcastsInto(op.getLhs(), x) || !(Affine(x).offset > 0))
+      !broadcastsInto(op.getLhs(), x) || !isKeptFromZero(x))
     return {};
   return b.unary(Unary::Rsqrt, x);
 }

@@ -1,6 +1,7 @@
 #include "NN/Transforms/Layer.h"
 #include "NN/Transforms/Match.h"
 #include "NN/Transforms/RuleSets.h"
+#include "NN/Transforms/Signs.h"
 
 namespace lathe::nn {
 namespace {
@@ -92,8 +93,25 @@ Values transposeBeforeSplit(Builder &b, TransposeOp op) {
                       inversePermutation(*order)[axis]);
 }
 
-/// Whether `value` is a matrix product, perhaps scaled, rearranged or given a bias by position:
-/// finite where the product's operands are.
+/// Whether nothing on the way to `value` makes NaN of padding, as the norm of a row of zeros does.
+bool staysFinite(Value value) {
+  llvm::SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    Operation *op = reached[i].getDefiningOp();
+    if (!op || !isRealFloat(reached[i]))
+      continue;
+    if (op->walk([](Operation *inner) {
+            return hasPole(inner) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+          }).wasInterrupted())
+      return false;
+    reached.insert_range(op->getOperands());
+  }
+  return true;
+}
+
+/// Whether `value` is a finite matrix product, perhaps scaled, rearranged or given a bias by
+/// position.
 bool isScores(Value value) {
   constexpr double kLargestBias = 1e5;
   for (;;) {
@@ -106,7 +124,7 @@ bool isScores(Value value) {
                           llvm::all_of(constantValue(sum.getRhs()).toDoubles(),
                                        [](double bias) { return std::abs(bias) < kLargestBias; });
     if (!addsBias && !isa_and_nonnull<ReshapeOp, TransposeOp>(source))
-      return isa_and_nonnull<MatmulOp>(source);
+      return isa_and_nonnull<MatmulOp>(source) && staysFinite(scaled.base);
     value = source->getOperand(0);
   }
 }

@@ -133,15 +133,44 @@ Values fusePadding(Builder &b, Conv op) {
   return b.remake(op, operands, b.kind("padding", Padding::Same));
 }
 
+/// Whether one is [batch, 1, width, channels], and the other that without its height.
+bool differByHeight(Value image, Value rows) {
+  return hasRank(image) && hasRank(rows) && rankOf(image) == 4 && rankOf(rows) == 3 &&
+         shapeOf(image) == Shape{dimOf(rows, 0), 1, dimOf(rows, 1), dimOf(rows, 2)} &&
+         asReshapeOperand(shapeOf(rows));
+}
+
+Value reshapedFrom(Value x) {
+  Operation *op = x.getDefiningOp();
+  return isa_and_nonnull<ReshapeOp, ExpandDimsOp, SqueezeOp>(op) ? op->getOperand(0) : Value();
+}
+
+Value imageBehind(Value rows) {
+  const Value image = reshapedFrom(rows);
+  return image && differByHeight(image, rows) ? image : Value();
+}
+
+Value rowsBehind(Value image) {
+  const Value rows = reshapedFrom(image);
+  return rows && differByHeight(image, rows) ? rows : Value();
+}
+
 /// batch_to_space(conv(space_to_batch(x))) -> a dilated conv(pad(x))
 Values fuseDilation(Builder &b, BatchToSpaceOp op) {
-  Operation *conv = op.getInput().hasOneUse() ? op.getInput().getDefiningOp() : nullptr;
+  // A convolution over one axis is often one over an image of height 1.
+  const Value image = imageBehind(op.getInput());
+  const Value convolved = image ? image : op.getInput();
+  Operation *conv =
+      op.getInput().hasOneUse() && convolved.hasOneUse() ? convolved.getDefiningOp() : nullptr;
   if (!isa_and_nonnull<ConvOp, DepthwiseConvOp>(conv))
     return {};
-  auto spread = conv->getOperand(0).getDefiningOp<SpaceToBatchOp>();
-  const std::optional<Shape> block = constantInts(op.getBlock());
+  const Value rows = image ? rowsBehind(conv->getOperand(0)) : conv->getOperand(0);
+  auto spread = rows ? rows.getDefiningOp<SpaceToBatchOp>() : nullptr;
+  std::optional<Shape> block = constantInts(op.getBlock());
   if (!spread || !block || constantInts(spread.getBlock()) != block)
     return {};
+  if (image)
+    block->insert(block->begin(), 1);
   const Attribute ones = b.ops.getDenseI64ArrayAttr(Shape(block->size(), 1));
   const std::optional<Shape> crops = constantInts(op.getCrops());
   std::optional<Shape> amounts = constantInts(spread.getAmounts());
@@ -154,8 +183,11 @@ Values fuseDilation(Builder &b, BatchToSpaceOp op) {
       return {};
   Values operands(conv->getOperands());
   operands[0] = b.pad(spread.getInput(), concatDims({{0, 0}, *amounts, {0, 0}}));
-  return b.remake(conv, operands,
-                  b.ops.getNamedAttr("dilations", b.ops.getDenseI64ArrayAttr(*block)));
+  if (image)
+    operands[0] = b.expandDims(operands[0], 1);
+  const Value dilated = b.remake(
+      conv, operands, b.ops.getNamedAttr("dilations", b.ops.getDenseI64ArrayAttr(*block)))[0];
+  return image ? b.squeeze(dilated, 1) : dilated;
 }
 
 /// reshape(matmul(reshape(x), w)) -> reshape(matmul(x, w)), if x already has the rows.

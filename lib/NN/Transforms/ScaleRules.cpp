@@ -1,3 +1,4 @@
+#include "NN/IR/ChannelOps.h"
 #include "NN/Transforms/Layer.h"
 #include "NN/Transforms/Match.h"
 #include "NN/Transforms/RuleSets.h"
@@ -39,6 +40,34 @@ struct Step {
   BinaryOp op;
   bool scales;
 };
+
+/// Whether a factor can go into the weights that follow. Where it undoes an offset and a spread of
+/// its input, as a table's normalization does, the layer would get numbers that cancel, and weights
+/// too unequal to share a scale.
+bool mayJoinWeights(Step step) {
+  constexpr double kMaxSpread = 16;
+  double largest = 0;
+  double smallest = kInfinity;
+  for (const double number : constantValue(step.op.getRhs()).toDoubles()) {
+    const double factor = std::abs(step.op.getKind() == Binary::Div ? 1 / number : number);
+    largest = std::max(largest, factor);
+    smallest = std::min(smallest, factor);
+  }
+  const Value input = step.op.getLhs();
+  if (auto shift = input.getDefiningOp<BinaryOp>();
+      shift && shift.getKind() <= Binary::Sub && isConstant(shift.getRhs()) &&
+      !llvm::all_of(constantValue(shift.getRhs()).toDoubles(),
+                    [&](double offset) { return mayRegroup(offset * largest, false); }))
+    return false;
+  // The channels of a norm's result are alike, so a small gain marks one that matters little.
+  BinaryOp product = input.getDefiningOp<BinaryOp>();
+  const bool followsNorm =
+      isa_and_nonnull<StandardizeOp>(input.getDefiningOp()) ||
+      (product && llvm::any_of(product->getOperands(), [](Value operand) {
+         return matchUnary(operand, Unary::Rsqrt) || matchUnary(operand, Unary::Sqrt);
+       }));
+  return followsNorm || largest <= kMaxSpread * smallest;
+}
 
 /// (x * a) * b -> x * (a * b) and (x + a) + b -> x + (a + b), also with / and -.
 Values mergeSteps(Builder &b, BinaryOp op) {
@@ -142,7 +171,7 @@ Values absorbFactor(Builder &b, Operation *op) {
   Value factor;
   auto dropFactor = [&](Value value) -> Value {
     std::optional<Step> step = Step::matchPlain(value);
-    if (!step || !step->isScalarFactor())
+    if (!step || !step->isScalarFactor() || !mayJoinWeights(*step))
       return {};
     factor = b.reshape(step->amount(b), Dims());
     return step->op.getLhs();
@@ -222,7 +251,8 @@ Values absorbIntoUsers(Builder &b, BinaryOp op) {
     return {};
   std::optional<Step> step = Step::matchPlain(op);
   const Shape varying = shapeOf(op.getRhs());
-  if (!step || (!varying.empty() && elementCount(varying) != varying.back()))
+  if (!step || (!varying.empty() && elementCount(varying) != varying.back()) ||
+      (scales && !mayJoinWeights(*step)))
     return {};
 
   mlir::IRRewriter rewriter(b.ops);

@@ -131,6 +131,8 @@ void addProductOps(Lowerings &rows) {
   rows["convolution"] = rows["dynamic_conv"] = lowerConvolution;
   rows["fft"] = lowerFourier;
   rows["triangular_solve"] = [](Builder &b, Node &n) -> Values {
+    if (n.text("transpose_a", "NO_TRANSPOSE") == "ADJOINT" && isComplex(dtypeOf(n[0])))
+      n.operands[0] = conjugate(b, n[0]);
     return solveSystem(b, n,
                        {n.flag("lower"), n.flag("left_side"), n.flag("unit_diagonal"),
                         n.text("transpose_a", "NO_TRANSPOSE") != "NO_TRANSPOSE"});

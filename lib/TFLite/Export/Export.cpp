@@ -4,6 +4,7 @@
 #include "NN/IR/SignalOps.h"
 #include "NN/IR/TableOps.h"
 #include "NN/Import/Detection.h"
+#include "NN/Transforms/Dependence.h"
 #include "TFLite/Export/Custom.h"
 #include "TFLite/Export/Spelling.h"
 #include "TFLite/TFLite.h"
@@ -87,12 +88,34 @@ void spellVariablesOfChangingSize(ModuleOp module) {
   });
 }
 
+/// Whether `op` may skip a region because a size would not suit it. LiteRT prepares regions that do
+/// not run, and would fail on just that size.
+bool mayGuardSizes(Operation *op) {
+  auto loop = dyn_cast<WhileOp>(op);
+  if (loop ? !dependsOnInput(loop.getCondition().front().back().getOperand(0), Through::FirstTrip)
+           : !isa<IfOp>(op))
+    return false;
+  return op
+      ->walk([&](Operation *inner) {
+        const bool mayMisfit =
+            inner != op && !isa<YieldOp, ShapeOp>(inner) &&
+            (!loop || loop.getBody().isAncestor(inner->getParentRegion())) &&
+            llvm::any_of(inner->getOperands(), [](Value x) { return !specOf(x).isStatic(); });
+        return mayMisfit ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 class Exporter {
 public:
   explicit Exporter(ModuleOp module) : module(module) {}
 
   void run() {
     spellVariablesOfChangingSize(module);
+    module.walk([&](Operation *op) {
+      if (mayGuardSizes(op))
+        guards.insert(op);
+    });
     module.walk([&](FindOp find) { exportFind(find); });
     FuncOp initializer = initializerOf(module);
     for (FuncOp function : signaturesOf(module)) {
@@ -195,12 +218,17 @@ private:
     // Subgraphs capture nothing, so what the regions use from outside is passed in.
     llvm::SetVector<Value> outside;
     mlir::getUsedValuesDefinedAbove(op->getRegions(), outside);
-    const auto captured =
-        llvm::filter_to_vector(outside, [](Value value) { return !isConstant(value); });
+    auto captured = llvm::filter_to_vector(outside, [](Value value) { return !isConstant(value); });
+    const bool isLoop = isa<WhileOp>(op);
     Values operands(op->getOperands());
+    const Value gate = guards.contains(op) ? b.ints(0) : Value();
+    for (mlir::Region &region : op->getRegions().drop_front(isLoop ? 1 : 0))
+      if (gate && region.front().getOperations().size() > 1)
+        deferPreparation(region, gate);
+    if (gate)
+      captured.push_back(gate);
     operands.append(captured);
     SmallVector<Type> results(op->getResultTypes());
-    const bool isLoop = isa<WhileOp>(op);
     if (isLoop)
       llvm::append_range(results, ValueRange(captured).getTypes());
     const FuncOp first = outline(op->getRegion(0), captured, false);
@@ -208,6 +236,14 @@ private:
     return create(b, isLoop ? "while" : "if", operands, results,
                   {subgraphOption(isLoop ? "cond_subgraph_index" : "then_subgraph_index", first),
                    subgraphOption(isLoop ? "body_subgraph_index" : "else_subgraph_index", second)});
+  }
+
+  /// LiteRT prepares a subgraph up to its first operator whose size is known only at run time, and
+  /// the rest when it runs. `gate`, a vector of one 0, is no constant in there.
+  static void deferPreparation(mlir::Region &region, Value gate) {
+    auto ops = mlir::OpBuilder::atBlockBegin(&region.front());
+    Builder b(ops, region.getParentOp()->getLoc());
+    create(b, "slice", {gate, gate, gate}, b.type({DType::I32, Shape{kDynamic}}));
   }
 
   FuncOp outline(mlir::Region &region, ArrayRef<Value> captured, bool returnsCaptured) {
@@ -272,6 +308,7 @@ private:
   }
 
   ModuleOp module;
+  llvm::DenseSet<Operation *> guards;
   int outlined = 0;
   std::map<std::vector<std::string>, int64_t> tables;
   llvm::StringMap<Value> handles;

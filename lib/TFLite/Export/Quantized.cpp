@@ -74,10 +74,21 @@ Spelling spellQuantized(Operation *op) {
   return {op->getName().stripDialect(), op->getOperands()};
 }
 
-Verdict judgeQuantized(Operation *op) {
-  if (spellQuantized(op))
+Verdict judgeQuantized(Operation *op, Platform platform) {
+  const Spelling spelling = spellQuantized(op);
+  if (!spelling)
+    return {Verdict::Kind::NoForm, "LiteRT has no builtin for it on these quantized types"};
+  Values operands;
+  for (const Spelling::Operand &operand : spelling.operands)
+    operands.push_back(std::holds_alternative<Value>(operand) ? std::get<Value>(operand) : Value());
+  const std::string obstacle =
+      platform == Platform::Micro
+          ? obstacleByType(*spelling.row, operands, op->getResults(), platform)
+          : "";
+  if (obstacle.empty())
     return {};
-  return {Verdict::Kind::NoForm, "LiteRT has no builtin for it on these quantized types"};
+  return {Verdict::Kind::NoForm,
+          cat(nameOf(platform), "'s ", spelling.row->name.upper(), " ", obstacle)};
 }
 
 } // namespace lathe::tfl

@@ -45,9 +45,10 @@ Spelling spellOp(BinaryOp op) {
   if (op.getActivation() != Activation::None || (kind == Binary::Prelu && !keepsShape) ||
       (kind == Binary::Atan2 && !haveOneShape(op.getLhs(), op.getRhs())))
     return {};
-  // The kernel fails on a divisor of 0, even a float.
-  if (kind == Binary::FloorDiv && isFloat(dtypeOf(op)) &&
-      uniformValue(op.getRhs()).value_or(0) == 0)
+  // The kernel fails on a divisor of 0, and does not round the quotient: 1 // 0.1 would be 9.
+  if (int exponent = 0;
+      kind == Binary::FloorDiv && isFloat(dtypeOf(op)) &&
+      std::abs(std::frexp(uniformValue(op.getRhs()).value_or(0), &exponent)) != 0.5)
     return {};
   if (const std::optional<double> slope =
           kind == Binary::Prelu ? scalarValue(op.getRhs()) : std::nullopt)
@@ -88,6 +89,31 @@ Spelling spellOp(BroadcastToOp op) {
 /// The kernel reverses one run of neighbouring axes.
 Spelling spellOp(ReverseOp op) {
   return specOf(op.getAxes()).shape == Shape{1} ? plain("reverse_v2", op) : Spelling();
+}
+
+/// The GPU takes only bounds that lie within their axis.
+Spelling spellOp(StridedSliceOp op) {
+  std::optional<Shape> starts = constantInts(op.getStarts());
+  std::optional<Shape> stops = constantInts(op.getStops());
+  const std::optional<Shape> steps = constantInts(op.getSteps());
+  if (!starts || !stops || !steps || !hasRank(op.getInput()))
+    return plain("strided_slice", op);
+  const Shape sizes = shapeOf(op.getInput());
+  int64_t openEnds = 0;
+  for (auto [axis, start, stop, step, size] : llvm::enumerate(*starts, *stops, *steps, sizes)) {
+    if (step > 0 && size != kDynamic) {
+      start = std::clamp(start < 0 ? start + size : start, int64_t{0}, size);
+      stop = std::clamp(stop < 0 ? stop + size : stop, int64_t{0}, size);
+    } else if (step > 0 && stop == INT32_MAX) {
+      openEnds |= int64_t{1} << axis;
+      stop = 0;
+    }
+  }
+  auto vector = [](Dims values) {
+    return Tensor::ofInts(DType::I32, static_cast<int64_t>(values.size()), values);
+  };
+  return Spelling("strided_slice", {op.getInput(), vector(*starts), vector(*stops), op.getSteps()})
+      .with("end_mask", openEnds);
 }
 
 Spelling spellOp(ConcatOp op) {
@@ -182,11 +208,13 @@ Spelling spellOp(MatmulOp op) {
                   : Spelling();
   if (!op.getTransposeWeights())
     return {};
-  // The builtin flattens its input to rows by itself.
+  // The builtin flattens its input to rows by itself, but on the GPU only if they are its last
+  // axis.
   Value input = op.getInput();
   if (auto flatten = input.getDefiningOp<ReshapeOp>();
       flatten && rankOf(input) == 2 && hasRank(flatten.getInput()) &&
-      rankOf(flatten.getInput()) >= 2 && rankOf(flatten.getInput()) <= kXnnpackRank)
+      rankOf(flatten.getInput()) >= 2 && rankOf(flatten.getInput()) <= kXnnpackRank &&
+      dimOf(flatten.getInput(), -1) == dimOf(op.getWeights(), -1))
     input = flatten.getInput();
   return Spelling("fully_connected", {input, op.getWeights(), op.getBias()})
       .with(kActivation, op.getActivation())
@@ -309,9 +337,9 @@ Spelling spell(Operation *op) {
       .Case<UnaryOp, BinaryOp, ReduceOp, ArgReduceOp, CumulativeSumOp, SoftmaxOp, SqueezeOp,
             BroadcastToOp, ReverseOp, ConcatOp, StackOp, SplitOp, UnstackOp, PadOp, GatherOp,
             ScatterNdOp, LocalResponseNormOp, MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp,
-            PoolOp, ResizeOp, RandomOp>([](auto typed) { return spellOp(typed); })
-      .Case<CastOp, ReshapeOp, ExpandDimsOp, TransposeOp, TileOp, RangeOp, SliceOp, StridedSliceOp,
-            BitcastOp, UniqueOp>([&](auto) { return plain(op->getName().stripDialect(), op); })
+            PoolOp, ResizeOp, RandomOp, StridedSliceOp>([](auto typed) { return spellOp(typed); })
+      .Case<CastOp, ReshapeOp, ExpandDimsOp, TransposeOp, TileOp, RangeOp, SliceOp, BitcastOp,
+            UniqueOp>([&](auto) { return plain(op->getName().stripDialect(), op); })
       .Case<SpaceToDepthOp, DepthToSpaceOp>([&](auto typed) -> Spelling {
         return plain(op->getName().stripDialect(), op).with("block_size", typed.getBlock());
       })

@@ -1,11 +1,16 @@
+#include "NN/IR/Arithmetic.h"
 #include "NN/IR/ChannelOps.h"
 #include "NN/IR/Idioms.h"
 #include "NN/IR/Ops.h"
+#include "NN/IR/QuantizedOps.h"
 #include "NN/IR/SignalOps.h"
 #include "NN/IR/TableOps.h"
+#include "NN/Legalize/Means.h"
 #include "NN/Transforms/Match.h"
+#include "NN/Transforms/Signs.h"
 #include "TFLite/Export/Quantized.h"
 #include "TFLite/Export/Spelling.h"
+#include "TFLite/Export/Workarounds.h"
 #include "TFLite/Platforms.h"
 #include "TFLite/TFLite.h"
 
@@ -14,8 +19,6 @@ namespace {
 
 using namespace nn;
 using Kind = Verdict::Kind;
-
-constexpr size_t kMostMicroParts = 10;
 
 /// XNNPACK takes these ops at any rank, and past its own limit the model then fails to load.
 bool isUncheckedByXnnpack(Operation *op, Value data) {
@@ -27,9 +30,13 @@ bool isUncheckedByXnnpack(Operation *op, Value data) {
 
 Verdict judge(Operation *op, Platform platform) {
   if (isQuantizedFamily(op))
-    return judgeQuantized(op);
+    return judgeQuantized(op, platform);
   if (isa<IfOp, WhileOp, ReadVariableOp, AssignVariableOp, FindOp, DetectOp>(op))
     return {};
+  // XNNPACK's gives NaN for 0.
+  if (const Value x = isa<UnaryOp>(op) ? matchUnary(op->getResult(0), Unary::Rsqrt) : Value();
+      x && platform != Platform::Micro && dtypeOf(x) == DType::F32 && !isKeptFromZero(x))
+    return {Kind::NoForm};
   const Spelling spelling = spell(op);
   const std::optional<Limits> limits = spelling ? limitsOf(*spelling.row, platform) : std::nullopt;
   if (!limits)
@@ -70,7 +77,8 @@ Verdict judgeForMicro(Operation *op) {
 Verdict judgeForGpu(Operation *op) {
   Verdict onCpu = judge(op, Platform::LiteRt);
   if (onCpu.kind != Kind::Legal || op->getNumResults() != 1 || !isRealFloat(op->getResult(0)) ||
-      !specOf(op->getResult(0)).isStatic())
+      isQuantizedFamily(op) || !hasRank(op->getResult(0)) ||
+      llvm::count(shapeOf(op->getResult(0)), kDynamic) > 1)
     return onCpu;
   Verdict onGpu = judge(op, Platform::Gpu);
   const bool canCollapse = onGpu.kind == Kind::RankTooHigh &&
@@ -82,30 +90,6 @@ Verdict judgeForGpu(Operation *op) {
   return canCollapse || canDecompose ? onGpu : onCpu;
 }
 
-Values joinInStages(Builder &b, ConcatOp op) {
-  const ValueRange parts = op.getParts();
-  if (parts.size() <= kMostMicroParts)
-    return {};
-  Values joined;
-  for (size_t first = 0; first < parts.size(); first += kMostMicroParts)
-    joined.push_back(b.concat(parts.drop_front(first).take_front(kMostMicroParts), op.getAxis()));
-  return b.concat(joined, op.getAxis());
-}
-
-/// An index that is in range fits int32.
-Values narrowIndices(Builder &b, Operation *op) {
-  const Value indices = op->getOperand(1);
-  return dtypeOf(indices) == DType::I64 ? b.remake(op, {op->getOperand(0), b.asInts(indices)})
-                                        : Values();
-}
-
-Values findInInt32(Builder &b, ArgReduceOp op) {
-  if (op.getTo() != DType::I64)
-    return {};
-  return b.cast(b.make<ArgReduceOp>(op.getInput(), op.getAxis(), op.getKind(), DType::I32),
-                DType::I64);
-}
-
 /// FULLY_CONNECTED has its weights as [outputs, inputs].
 Values transposeWeights(Builder &b, MatmulOp op) {
   if (op.getTransposeWeights() || op.getTransposeInput() || rankOf(op.getWeights()) != 2 ||
@@ -114,6 +98,21 @@ Values transposeWeights(Builder &b, MatmulOp op) {
   Values operands(op->getOperands());
   operands[1] = b.transpose(op.getWeights(), {1, 0});
   return b.remake(op, operands, b.ops.getNamedAttr("transpose_weights", b.ops.getBoolAttr(true)));
+}
+
+/// The kernel would keep a box without area again and again. So each gets one, far from all others.
+Values giveBoxesArea(Builder &b, SuppressOp op) {
+  if (op.getRepeatsEmpty())
+    return {};
+  const Expr boxes(b, op.getBoxes());
+  const Expr sides = boxes.with(b.sub(b.slice(boxes, 1, 2, 2), b.slice(boxes, 1, 0, 2)));
+  const Expr hasArea = abs(sides.at(0) * sides.at(1)) > 0;
+  const Expr reach = clamp(boxes.with(b.reduce(Reduction::Max, abs(boxes), {0, 1})), 1, 1e15);
+  const Expr places = upTo(b, b.dim(boxes, 0), DType::F32).expand(1) * 2 + 2;
+  const Expr square(b, b.constant(Tensor::ofDoubles(DType::F32, 4, {0, 0, 1, 1})));
+  Values operands(op->getOperands());
+  operands[0] = hasArea.choose(boxes, (places + square) * reach);
+  return b.remake(op, operands, b.ops.getNamedAttr("repeats_empty", b.ops.getBoolAttr(true)));
 }
 
 /// ATAN2 does not broadcast.
@@ -139,13 +138,18 @@ Target liteRtTarget() { return targetFor(Platform::LiteRt); }
 
 Target targetFor(Platform platform) {
   Target target{[](Operation *op) { return judge(op, Platform::LiteRt); }};
-  if (platform == Platform::Gpu)
+  if (platform == Platform::Gpu) {
     target.judge = judgeForGpu;
+    addGpuForms(target.workarounds);
+  }
   if (platform == Platform::Micro) {
     target.judge = judgeForMicro;
-    target.ownForms.add(joinInStages);
-    target.ownForms.addFor<GatherOp, GatherNdOp>(narrowIndices);
-    target.ownForms.add(findInInt32);
+    addMicroForms(target.ownForms);
+    // Micro casts nothing to int64.
+    target.workarounds.addFor<BinaryOp>(narrowSmallNumbers);
+  } else {
+    addWorkarounds(target.workarounds);
+    target.ownForms.add(giveBoxesArea);
   }
   target.ownForms.add(transposeWeights);
   target.ownForms.add(broadcastAtan2);

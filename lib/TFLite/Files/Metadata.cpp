@@ -29,8 +29,8 @@ std::optional<size_t> findArchiveEnd(StringRef file) {
   return std::nullopt;
 }
 
-/// The archive at the end of `file`, with offsets that count from its own start.
-std::string detachArchive(StringRef file) {
+/// The archive at the end of `file`, with the offsets that it needs if it starts at `place`.
+std::string movedArchive(StringRef file, uint64_t place) {
   constexpr const char *kDamaged = "the files appended to it are damaged, or in a ZIP64 archive";
   constexpr size_t kEntry = 46;
   constexpr size_t kEntryOffset = 42;
@@ -53,8 +53,9 @@ std::string detachArchive(StringRef file) {
   }
   const size_t start = directory - directoryOffset + firstOffset;
   std::string archive = file.substr(start).str();
+  LATHE_REQUIRE(place + archive.size() <= UINT32_MAX, "files cannot be appended past 4 GB");
   auto rebase = [&](size_t field) {
-    write32le(&archive[field - start], read32le(&archive[field - start]) - firstOffset);
+    write32le(&archive[field - start], read32le(&archive[field - start]) - firstOffset + place);
   };
   for (const size_t entry : entries)
     rebase(entry + kEntryOffset);
@@ -75,7 +76,7 @@ void readMetadata(const wire::Model &model, const Bytes &file, ModuleOp module) 
   }
   if (!entries.empty())
     module->setAttr(kMetadata, make.getArrayAttr(entries));
-  if (const std::string archive = detachArchive(file.view); !archive.empty())
+  if (const std::string archive = movedArchive(file.view, 0); !archive.empty())
     module->setAttr(kArchive, make.getStringAttr(archive));
 }
 
@@ -87,9 +88,9 @@ SmallVector<std::pair<StringRef, StringRef>> metadataOf(ModuleOp module) {
   return entries;
 }
 
-StringRef appendedArchiveOf(ModuleOp module) {
+std::string appendedArchiveOf(ModuleOp module, uint64_t place) {
   auto archive = module->getAttrOfType<mlir::StringAttr>(kArchive);
-  return archive ? archive.getValue() : "";
+  return archive ? movedArchive(archive.getValue(), place) : "";
 }
 
 void carryMetadata(ModuleOp edge, ModuleOp imported, const nn::Selection &selection) {

@@ -13,6 +13,7 @@ void readMetadata(const wire::Model &model, const Bytes &file, ModuleOp module);
 /// Each entry's name and bytes.
 SmallVector<std::pair<StringRef, StringRef>> metadataOf(ModuleOp module);
 /// Valid at any place in a file. Empty if there is none.
-StringRef appendedArchiveOf(ModuleOp module);
+/// `place` is where it will start: Android counts its offsets from the start of the whole file.
+std::string appendedArchiveOf(ModuleOp module, uint64_t place);
 
 } // namespace lathe::tfl

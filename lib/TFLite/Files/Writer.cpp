@@ -54,7 +54,7 @@ public:
     }
     // XNNPACK reads a little past the end of a constant.
     file.writeAt(end, std::string(kAlignment, '\0'));
-    file.writeAt(end + kAlignment, appendedArchiveOf(module));
+    file.writeAt(end + kAlignment, appendedArchiveOf(module, end + kAlignment));
     file.writeAt(0,
                  {reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()});
   }
@@ -89,6 +89,12 @@ private:
     return builder.CreateSharedString(value.data(), value.size());
   }
 
+  /// Other tools look a tensor up by its name alone, in whichever subgraph it is.
+  std::string uniqueName(StringRef name) {
+    const unsigned repeat = namesUsed[name]++;
+    return repeat == 0 ? name.str() : uniqueName(cat(name, ";", repeat));
+  }
+
   /// The buffer of the tensor that is added next.
   uint32_t addBuffer(Value value, const Bytes &bytes = {}) {
     constants.push_back({value, bytes, current, tensors.size()});
@@ -118,9 +124,8 @@ private:
       shape.push_back(size == kDynamic ? 1 : static_cast<int32_t>(size));
       signature.push_back(size == kDynamic ? -1 : static_cast<int32_t>(size));
     }
-    const unsigned repeat = namesUsed[name]++;
     const auto storedShape = builder.CreateVector(shape);
-    const auto storedName = text(repeat == 0 ? name.str() : cat(name, ";", repeat));
+    const auto storedName = text(uniqueName(name));
     tensors.push_back(wire::CreateTensor(builder, storedShape, storedTypeCodeOf(type), buffer,
                                          storedName, quantization, isVariable, sparsity,
                                          shape == signature ? 0 : builder.CreateVector(signature),
@@ -213,7 +218,6 @@ private:
   Offset<wire::SubGraph> buildSubgraph(FuncOp function) {
     tensors.clear();
     indices.clear();
-    namesUsed.clear();
     std::vector<Offset<wire::TensorMap>> namedInputs;
     std::vector<Offset<wire::TensorMap>> namedOutputs;
     const auto inputs = addPorts(function.getArguments(), nn::inputsOf(function), namedInputs);
@@ -248,7 +252,10 @@ private:
       buffers.push_back(constantBytes > kInlineLimit ? wire::CreateBuffer(builder, 0, 1, 1)
                                                      : wire::CreateBuffer(builder, noBytes));
     std::vector<Offset<wire::Metadata>> metadata;
-    for (const auto &[name, bytes] : metadataOf(module)) {
+    auto entries = metadataOf(module);
+    if (constantBytes > kInlineLimit)
+      entries.emplace_back("buffer_location", "outside flatbuffers");
+    for (const auto &[name, bytes] : entries) {
       metadata.push_back(wire::CreateMetadata(builder, text(name), buffers.size()));
       buffers.push_back(wire::CreateBuffer(builder, alignedBytes(bytes)));
     }

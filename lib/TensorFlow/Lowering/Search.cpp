@@ -17,15 +17,20 @@ constexpr int64_t kShortList = 64;
 Value countBefore(Builder &b, Value sorted, Value values, Binary before) {
   const int64_t length = dimOf(sorted, -1);
   const int64_t batchRank = rankOf(sorted) - 1;
+  auto precedes = [&](Value entries, Value x) {
+    // TensorFlow looks for the first entry above x, and NaN has none.
+    return before == Binary::LessEqual && isFloat(dtypeOf(x)) ? logicalNot(b, b.less(x, entries))
+                                                              : b.binary(before, entries, x);
+  };
   if (length <= kShortList) {
     const Value rows = batchRank == 0 ? sorted : b.expandDims(sorted, 1);
-    return b.reduce(Reduction::Sum,
-                    b.cast(b.binary(before, rows, b.expandDims(values, -1)), DType::I32), -1);
+    return b.reduce(Reduction::Sum, b.cast(precedes(rows, b.expandDims(values, -1)), DType::I32),
+                    -1);
   }
   Value count = b.fill(b.shape(values), DType::I32, 0);
   for (auto step = static_cast<int64_t>(llvm::bit_floor<uint64_t>(length)); step > 0; step /= 2) {
     const Value probe = b.min(b.add(count, b.index(step - 1)), b.index(length - 1));
-    const Value isBefore = b.binary(before, b.gather(sorted, probe, batchRank, batchRank), values);
+    const Value isBefore = precedes(b.gather(sorted, probe, batchRank, batchRank), values);
     count = b.select(isBefore, b.add(probe, 1), count);
   }
   return count;
@@ -126,14 +131,35 @@ Values lowerRaggedBincount(Builder &b, Node &n) {
                    b.sub(b.dim(n[0], 0), 1));
 }
 
-/// (values, [low, high], count)
+/// The least number of `dtype` in each bin but the first, for bins that are `step` wide.
+Tensor edgesOf(DType dtype, double step, int64_t count) {
+  std::vector<double> edges;
+  for (int64_t bin = 1; bin < count; ++bin) {
+    const double near = static_cast<double>(bin) * step;
+    const double edge = isInteger(dtype) ? std::floor(near) : static_cast<float>(near);
+    const double next =
+        isInteger(dtype) ? edge + 1 : std::nextafter(static_cast<float>(near), INFINITY);
+    edges.push_back(edge / step >= static_cast<double>(bin) ? edge : next);
+  }
+  return Tensor::ofDoubles(dtype, count - 1, edges);
+}
+
+/// (values, [low, high], count). TensorFlow divides in float64, which decides values on an edge.
 Values lowerFixedHistogram(Builder &b, Node &n) {
-  const DType dtype = dtypeOf(n[0]) == DType::F64 ? DType::F64 : DType::F32;
+  constexpr double kMostEdges = 1 << 20;
   const Value low = elementOf(b, n[1], 0);
-  const Value bins = b.cast(n[2], dtype);
-  const Value share = b.div(b.mul(b.cast(b.sub(b.max(n[0], low), low), dtype), bins),
-                            b.cast(b.sub(elementOf(b, n[1], 1), low), dtype));
-  const Value ids = b.cast(b.min(share, b.sub(bins, 1)), DType::I32);
+  const Value bins = b.cast(n[2], DType::F64);
+  const Value step = b.div(b.cast(b.sub(elementOf(b, n[1], 1), low), DType::F64), bins);
+  Value above = b.sub(b.max(n[0], low), low);
+  const double count = uniformValue(bins).value_or(0);
+  Value ids;
+  if (uniformValue(step) > 0 && count > 1 && count <= kMostEdges && dtypeOf(above) != DType::F64) {
+    above = flatten(b, isNarrowFloat(dtypeOf(above)) ? b.cast(above, DType::F32) : above);
+    const Tensor edges = edgesOf(dtypeOf(above), *uniformValue(step), static_cast<int64_t>(count));
+    ids = countBefore(b, b.constant(edges), above, Binary::LessEqual);
+  } else {
+    ids = b.cast(b.min(b.div(b.cast(above, DType::F64), step), b.sub(bins, 1)), DType::I32);
+  }
   return b.cast(segmentSizes(b, ids, n[2]), n.dtype("dtype", DType::I32));
 }
 

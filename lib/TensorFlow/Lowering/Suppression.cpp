@@ -64,7 +64,9 @@ Kept suppressInLoop(Expr scores, Value limit, Expr overlap, Expr lowestScore, Ex
     const Expr score(b, b.gather(left, best, 1, 1));
     const Expr found = score > lowestScore;
     const Expr overlaps = overlapsWith(best);
-    const Expr dropped = equal(places, best) | ((overlaps > overlap) & (sigma <= 0));
+    // Without XNNPACK, LiteRT's product would turn -inf into a finite score.
+    const Expr dropped =
+        equal(places, best) | ((overlaps > overlap) & (sigma <= 0)) | equal(left, -kInfinity);
     const Expr decay = exp((sigma > 0).choose(-0.5 / sigma, 0.0) * overlaps * overlaps);
     const Expr here = found & equal(slots, trip);
     return {dropped.choose(-kInfinity, left * decay), here.choose(best, now[1]),
