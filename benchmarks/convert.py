@@ -16,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 LATHE = Path(os.environ.get("LATHE_BIN", ROOT / "build/bin")) / "lathe"
 SIGNATURE = "serving_default"
+RUNNERS = ("litert", "builtin")
 APPLICATIONS = ("MobileNetV2", "MobileNetV3Small", "EfficientNetV2B0", "ResNet50")
 
 EXPORT = """
@@ -75,27 +76,28 @@ def main() -> None:
     parser.add_argument("--peer-runs", type=int, default=1, help="the same for TensorFlow")
     args = parser.parse_args()
 
-    print("| Model | lathe | Peak memory | TensorFlow | Peak memory | Speed-up |")
-    print("|---|--:|--:|--:|--:|--:|")
-    ratios = []
+    print("| Model | lathe, in LiteRT | Peak memory | `builtin` | Peak memory ", end="")
+    print("| TensorFlow | Peak memory | Speed-ups |")
+    print("|---" + "|--:" * 7 + "|")
+    ratios: list[list[float]] = []
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "model.tflite"
         for model in args.models or export_applications(Path(scratch)):
-            ours = median_cost(
-                [LATHE, "convert", model, "-o", output, "--signature", SIGNATURE], output, args.runs
-            )
+            command: list[str | Path] = [LATHE, "convert", model, "-o", output]
+            command += ["--signature", SIGNATURE, "--verify-with"]
+            ours = [median_cost([*command, runner], output, args.runs) for runner in RUNNERS]
             peer = median_cost(
                 [sys.executable, "-c", PEER, model, output, SIGNATURE], output, args.peer_runs
             )
-            ratio = ""
-            if ours and peer:
-                ratios.append(peer.seconds / ours.seconds)
-                ratio = f"{ratios[-1]:.0f}x"
+            own = [peer.seconds / cost.seconds for cost in ours if cost and peer]
+            ratios += [own] if len(own) == len(RUNNERS) else []
             name = model.parent.name if model.name == "saved_model" else model.name
-            print(f"| {name} | {cells(ours)} | {cells(peer)} | {ratio} |", flush=True)
+            row = [name, *map(cells, [*ours, peer]), ", ".join(f"{ratio:.0f}x" for ratio in own)]
+            print("|", " | ".join(row), "|", flush=True)
     if not ratios:
         sys.exit("no model converted in both")
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.0f}x")
+    for runner, column in zip(RUNNERS, zip(*ratios, strict=True), strict=True):
+        print(f"Geometric mean with {runner}: {statistics.geometric_mean(column):.0f}x")
 
 
 if __name__ == "__main__":

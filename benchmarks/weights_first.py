@@ -1,4 +1,4 @@
-"""Times transformer encoders in LiteRT, as written by default and with --no-xnnpack."""
+"""Times transformer encoders in LiteRT, as written with --weights-first and by default."""
 
 import argparse
 import tempfile
@@ -44,8 +44,8 @@ def compare(scratch: Path, tokens: int, width: int, blocks: int, seconds: float)
     model = scratch / "saved_model"
     save_encoder(model, tokens, width, blocks)
     files = [
-        convert(model, scratch / "first.tflite"),
-        convert(model, scratch / "last.tflite", "--no-xnnpack"),
+        convert(model, scratch / "first.tflite", "--weights-first"),
+        convert(model, scratch / "last.tflite"),
     ]
     inputs = {"x": np.random.default_rng(0).standard_normal((1, tokens, width), np.float32)}
     candidates, starts = zip(*(start(path, inputs) for path in files), strict=True)
@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=4, help="how long to time each file")
     seconds = parser.parse_args().seconds
     print("| Tokens | Width | Blocks | Speedup (quartiles) | Start: ms | MB ", end="")
-    print("| `--no-xnnpack`: ms | MB | Speedup with XNNPACK off |")
+    print("| By default: ms | MB | Speedup with XNNPACK off |")
     print("|--:" * 9 + "|")
     for size in SIZES:
         with tempfile.TemporaryDirectory() as scratch:

@@ -99,7 +99,8 @@ def _worker(device):
 def run_on(device, inputs, path="model.tflite"):
     """`device` is "gpu" or "micro"."""
     process, log = _worker(device)
-    log.truncate(0)
+    log.seek(0)
+    log.truncate()
     pickle.dump((str(Path(path).resolve()), inputs), process.stdin)
     process.stdin.flush()
     try:

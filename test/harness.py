@@ -129,11 +129,11 @@ def run_tensorflow(saved_model, runs, signature="serving_default"):
     return [function(**{k: tf.constant(v) for k, v in inputs.items()}) for inputs in runs]
 
 
-def check_model(model, runs, wanted, *flags, verified=True, **tolerance):
+def check_model(model, runs, wanted, *flags, verified=True, narrows=False, **tolerance):
     """`lathe run`, a Session and LiteRT on the converted file must give `wanted`. Gives its ops."""
     assert_same(run_lathe(model, runs, *flags), wanted, **tolerance)
     assert_same(run_session(model, runs, *flags), wanted, **tolerance)
-    report = convert(model, *flags)
+    report = convert(model, *flags, *["--allow-precision-loss"] * narrows)
     assert report["verified"] == verified, report
     assert_same(run_litert("model.tflite", runs), wanted, **tolerance)
     return operators()

@@ -144,4 +144,37 @@ Tensor resize(Interpolation kind, const Tensor &x, Dims size, bool alignCorners,
       .cast(x.dtype());
 }
 
+Tensor resizeInFixedPoint(const Tensor &x, Dims size, bool alignCorners, bool halfPixelCenters) {
+  constexpr int64_t kOne = 1 << 10;
+  // The two pixels around an output's place along an axis, each with its weight.
+  auto tapsOf = [&](int64_t axis, int64_t place) {
+    const int64_t corner = alignCorners && size[axis - 1] > 1 ? 1 : 0;
+    const int64_t steps = size[axis - 1] - corner;
+    const int64_t scale = (kOne * (x.dim(axis) - corner) + steps / 2) / steps;
+    const int64_t at = place * scale + (halfPixelCenters ? scale / 2 - kOne / 2 : 0);
+    const int64_t low = std::max<int64_t>(at / kOne, 0);
+    const int64_t last = x.dim(axis) - 1;
+    return std::array{std::pair(std::min(low, last), kOne - (at - low * kOne)),
+                      std::pair(std::min((at + kOne - 1) / kOne, last), at - low * kOne)};
+  };
+  const int64_t channels = x.dim(3);
+  Tensor result(DType::I16, {x.dim(0), size[0], size[1], channels});
+  for (int64_t pixel = 0; pixel < x.dim(0) * size[0] * size[1]; ++pixel) {
+    const int64_t image = pixel / (size[0] * size[1]);
+    const auto rows = tapsOf(1, pixel / size[1] % size[0]);
+    const auto columns = tapsOf(2, pixel % size[1]);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      int64_t sum = 0;
+      for (const auto &[row, down] : rows)
+        for (const auto &[column, across] : columns)
+          sum += down * across *
+                 x.data<int16_t>()[((image * x.dim(1) + row) * x.dim(2) + column) * channels +
+                                   channel];
+      result.mutableData<int16_t>()[pixel * channels + channel] =
+          static_cast<int16_t>((sum + (sum > 0 ? 1 : -1) * kOne * kOne / 2) / (kOne * kOne));
+    }
+  }
+  return result;
+}
+
 } // namespace lathe::kernels

@@ -13,6 +13,9 @@ Tensor pool(Reduction kind, const Tensor &x, const Window &window);
 Tensor resize(Interpolation kind, const Tensor &x, Dims size, bool alignCorners,
               bool halfPixelCenters);
 
+/// LiteRT's bilinear resize of int16, whose positions have only ten bits after the point.
+Tensor resizeInFixedPoint(const Tensor &x, Dims size, bool alignCorners, bool halfPixelCenters);
+
 /// These compute only in float32 and float64.
 Task poolTask(Reduction kind, const View &x, const Window &window);
 Task resizeTask(Interpolation kind, const View &x, Dims size, bool alignCorners,

@@ -35,7 +35,9 @@ StringRef obstacleToProduct(Operation *op) {
   const Shape right = shapeOf(op->getOperand(1));
   if (isFixed(op->getOperand(0)))
     return "takes no constant as its first operand";
-  return Dims(left).drop_back(2) != Dims(right).drop_back(2) &&
+  const bool hasNoBatch =
+      elementCount(Dims(left).drop_back(2)) == 1 && elementCount(Dims(right).drop_back(2)) == 1;
+  return Dims(left).drop_back(2) != Dims(right).drop_back(2) && !hasNoBatch &&
                  !(isFixed(op->getOperand(1)) && right.size() == 2)
              ? "does not broadcast"
              : "";
@@ -59,6 +61,12 @@ StringRef obstacleOnGpu(Operation *op, const Operator &row) {
     return "takes no negative stride";
   if (name == "transpose_conv" && optionOf(op, "fused_activation_function") != 0)
     return "takes no activation";
+  if (name == "dynamic_update_slice" && isFixed(op->getOperand(2)))
+    return "takes no constant starts";
+  if (name == "select_v2" && llvm::any_of(op->getOperands().drop_front(), [&](Value x) {
+        return shapeOf(x) != shapeOf(op->getResult(0)) && !(rankOf(x) == 0 && isFixed(x));
+      }))
+    return "does not broadcast its choices";
   if (name == "batch_matmul")
     return obstacleToProduct(op);
   if (kindOf(kBinaryBuiltins, name) && rankOf(op->getResult(0)) > 0 &&

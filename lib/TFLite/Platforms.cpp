@@ -58,13 +58,14 @@ constexpr auto kMicro = std::to_array<Group>({
 constexpr auto kGpu = std::to_array<Group>({
   {"abs add concatenation div dynamic_update_slice equal floor_div floor_mod gather greater "
    "greater_equal less less_equal maximum minimum mul neg not_equal pack reduce_max reduce_min "
-   "reduce_prod reshape reverse_v2 select select_v2 sign slice strided_slice sub sum tile arg_max",
+   "reduce_prod reshape reverse_v2 select select_v2 sign slice strided_slice sub sum arg_max",
    {{F32, I32, Bool}, {I8, U8}, 4}},
   {"add_n atan2 average_pool_2d batch_matmul ceil conv_2d cos cumsum depth_to_space "
    "depthwise_conv_2d elu exp floor fully_connected gelu hard_swish leaky_relu log logistic "
    "max_pool_2d mean pow relu relu6 relu_n1_to_1 resize_bilinear resize_nearest_neighbor round rsqrt "
    "sin softmax space_to_depth split split_v sqrt square squared_difference tanh topk_v2 "
    "transpose_conv unpack", {{F32}, {I8, U8}, 4}},
+  {"tile", {{F32, I32}, {I8, U8}, 4}},
   {"prelu", {{F32}, {I8, U8}, 4, 2}},
   {"transpose", {{F32, I32, Bool}, {I8, U8}, 4, 2}},
   {"mirror_pad pad padv2", {{F32}, {I8, U8}, 4, 3}},

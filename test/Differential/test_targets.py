@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from tflite_micro.python.tflite_micro import runtime
 
+from devices import run_on
 from drawing import CASES
 from harness import (
     BIN,
@@ -17,26 +18,15 @@ from harness import (
     lathe,
     normal,
     operators,
-    read_tflite,
+    run_lathe,
 )
 from trials import TRIALS, draw_what_tensorflow_runs, tolerance_for
 
 
 def run_micro(inputs):
-    model = read_tflite()
-    graph, (signature,) = model.subgraphs[0], model.signatureDefs
-    interpreter = runtime.Interpreter.from_file("model.tflite", arena_size=1 << 22)
-    for port in signature.inputs:
-        interpreter.set_input(
-            inputs[port.name.decode()], list(graph.inputs).index(port.tensorIndex)
-        )
-    interpreter.invoke()
-    return {
-        port.name.decode(): interpreter.get_output(
-            list(graph.outputs).index(port.tensorIndex)
-        ).copy()
-        for port in signature.outputs
-    }
+    run = run_on("micro", inputs)
+    assert run.outputs, run.log
+    return run.outputs
 
 
 def check_micro(function, *inputs):
@@ -59,6 +49,7 @@ def test_micro_refuses_or_is_right(name, trial):
         *flags,
         "--target",
         "micro",
+        "--allow-precision-loss",
         "--data",
         "in.npz",
         "-o",
@@ -93,6 +84,47 @@ def test_micro_needs_fixed_sizes():
     assert convert(*command, "--input-shape", "x0=2")["verified"]
 
 
+def test_micro_takes_a_dynamic_batch_as_one():
+    runs = as_runs([normal(1, 4)], [normal(3, 4)])
+    flags, wanted = freeze(lambda x: tf.tanh(x @ normal(4, 2)), runs)
+    assert convert("graph.pb", *flags, "--target", "micro")["verified"]
+    assert_same([run_micro(runs[0])], wanted[:1])
+
+
+def test_micro_has_embeddings_and_one_hots():
+    def look_up(ids):
+        rows = tf.gather(normal(9, 4), tf.where(ids < 0, ids + 9, ids))
+        return rows, tf.one_hot(tf.cast(ids, "int64"), 9), ids // 2, ids % -3
+
+    check_micro(look_up, np.int32([[3, -1, 8, -4]]))
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_quantized_ops_that_micro_lacks_stay_float(mode):
+    def layers(x):
+        y = tf.image.resize(tf.nn.conv2d(x, normal(1, 1, 2, 4), 1, "SAME"), [8, 8])
+        return (
+            tf.reduce_max(tf.nn.softplus(y), 1),
+            tf.sqrt(tf.abs(y) + 1),
+            tf.gather(y, [1, 3], axis=2),
+        )
+
+    runs = as_runs([normal(1, 4, 4, 2)])
+    flags, _ = freeze(layers, runs)
+    np.savez("samples.npz", x0=normal(20, 4, 4, 2))
+    quantize = "--quantize", mode, "--calibration", "samples.npz"
+    assert convert("graph.pb", *flags, *quantize, "--target", "micro")["verified"]
+    assert_same([run_micro(runs[0])], run_lathe("model.tflite", runs), rtol=0.02)
+
+
+@pytest.mark.parametrize("mode", ["fp16", "dynamic", "weight-int8"])
+def test_micro_refuses_a_source_with_weights_that_it_cannot_expand(mode):
+    flags, _ = freeze(lambda x: x @ normal(64, 64), as_runs([normal(1, 64)]))
+    convert("graph.pb", *flags, "--quantize", mode, output="small.tflite")
+    printed = lathe("convert", "small.tflite", "--target", "micro", "-o", "out", status=1).stderr
+    assert "TensorFlow Lite Micro" in printed
+
+
 def test_gpu_prefers_what_the_delegate_takes():
     flags, _ = freeze(
         lambda x: tf.nn.log_softmax(tf.clip_by_value(x, 0, 1)), as_runs([normal(1, 8)])
@@ -106,10 +138,10 @@ def test_gpu_prefers_what_the_delegate_takes():
 
 def test_gpu_lists_what_falls_back():
     flags, _ = freeze(
-        lambda x: tf.math.top_k(tf.tanh(x), 2, name="best")[0], as_runs([normal(1, 8)])
+        lambda x: tf.gather_nd(tf.tanh(x), [[0, 1]], name="best"), as_runs([normal(1, 8)])
     )
     (warning,) = convert("graph.pb", *flags, "--target", "gpu", "--strict")["warnings"]
-    assert "TOPK_V2" in warning and "CPU" in warning and "'best'" in warning
+    assert "GATHER_ND" in warning and "CPU" in warning and "'best'" in warning
 
 
 @pytest.mark.parametrize("dtype", ["float16", "uint32"])

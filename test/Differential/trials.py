@@ -32,6 +32,10 @@ def draw_what_tensorflow_runs(name, trial, run_count=2):
     raise refusal
 
 
+def has_wide_floats(runs):
+    return any(x.dtype in ("float64", "complex128") for x in runs[0].values())
+
+
 def tolerance_for(runs):
     """TensorFlow rounds to float16 after each step of a sum or a formula; we round once."""
     is_narrow = any(x.dtype == "float16" for x in runs[0].values())

@@ -60,7 +60,7 @@ def test_one_definition_serves_any_shape_dtype_and_attribute(keep):
         lambda a, b: (tf.nn.leaky_relu(a, 0.25), tf.nn.elu(b)), runs, LeakyRelu="Snake", Elu="Snake"
     )
     wanted = [{"y0": snake(run["x0"], 0.25), "y1": snake(run["x1"], 1)} for run in runs]
-    ops = check_model("graph.pb", runs, wanted, *flags, *SNAKE, *keep)
+    ops = check_model("graph.pb", runs, wanted, *flags, *SNAKE, *keep, narrows=True)
     assert ops["STABLEHLO_COMPOSITE"] == (2 if keep else 0)
 
 

@@ -100,7 +100,7 @@ def test_dynamic_sizes_are_tried_twice_and_large_enough():
     runs = as_runs([normal(1, 9, 9, 2)], [normal(2, 12, 13, 2)])
     flags, _ = freeze(lambda x: tf.nn.conv2d(x, normal(9, 9, 2, 3), 1, "VALID"), runs)
     report = convert("graph.pb", *flags)
-    assert report["verified"] and report["runs"] == 2
+    assert report["verified"] and report["runs"] == 3, "two sizes, and zeros"
 
 
 def test_verify_holds_two_models_to_a_tolerance():

@@ -39,6 +39,7 @@ def test_float64_that_is_only_moved_keeps_every_bit():
 
 def test_float64_arithmetic_warns_and_names_the_op():
     arguments = write_graph(lambda x: tf.tanh(x, name="squash"), np.ones(3))
+    arguments = (*arguments, "--allow-precision-loss")
     (warning,) = convert(*arguments)["warnings"]
     assert "tanh on float64 is computed in float32" in warning and "'squash'" in warning
 

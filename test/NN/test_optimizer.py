@@ -138,7 +138,7 @@ REWRITES = {
     ),
     "gain into the next layers": (
         X,
-        (lambda x: [dense(y, 3 + i) for y in [x * normal(8)] for i in range(2)], {"MUL": 0}),
+        (lambda x: [dense(y, 3 + i) for y in [x * (normal(8) + 5)] for i in range(2)], {"MUL": 0}),
         (lambda x: dense(x * normal(6, 1)), {"MUL": 1}),
     ),
     "shift into a residual block": (

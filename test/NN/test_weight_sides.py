@@ -9,9 +9,8 @@ import tensorflow as tf
 from harness import (
     as_runs,
     assert_same,
-    check,
-    check_runs,
     convert,
+    freeze,
     lathe,
     normal,
     operators,
@@ -79,6 +78,14 @@ def gated(x):
     return x + dense(tf.nn.silu(gate) * value, 6, bias=False)
 
 
+def with_weights_first(model, *input_lists):
+    runs = as_runs(*input_lists)
+    flags, wanted = freeze(model, runs)
+    assert convert("graph.pb", *flags, "--weights-first")["verified"]
+    assert_same(run_litert("model.tflite", runs), wanted)
+    return operators()
+
+
 @pytest.mark.parametrize(
     ("model", "x", "transposes"),
     [
@@ -92,12 +99,12 @@ def gated(x):
     ],
 )
 def test_weights_come_first(model, x, transposes):
-    found = check(model, x)
+    found = with_weights_first(model, [x])
     assert found["FULLY_CONNECTED"] == 0
     assert found["TRANSPOSE"] <= transposes
-    convert("model.tflite", "--no-xnnpack", output="last.tflite")
+    convert("model.tflite", output="last.tflite")
     assert xnnpack_partitions() <= xnnpack_partitions("last.tflite")
-    convert("model.tflite", output="again.tflite")
+    convert("model.tflite", "--weights-first", output="again.tflite")
     assert operators("again.tflite").total() <= found.total()
     assert_same(run_litert("again.tflite", as_runs([x])), run_litert("model.tflite", as_runs([x])))
 
@@ -114,17 +121,19 @@ def test_weights_come_first(model, x, transposes):
     ],
 )
 def test_weights_stay_last(model, shapes):
-    found = check_runs(model, *([normal(*shape)] for shape in shapes))
+    found = with_weights_first(model, *([normal(*shape)] for shape in shapes))
     assert found["FULLY_CONNECTED"] == (4 if model is encoder else 2)
 
 
 def test_a_vocabulary_keeps_its_weights_last():
-    assert check(lambda x: dense(attention(x), 4, 9 * WIDTH), X)["FULLY_CONNECTED"] == 1
+    assert (
+        with_weights_first(lambda x: dense(attention(x), 4, 9 * WIDTH), [X])["FULLY_CONNECTED"] == 1
+    )
 
 
-@pytest.mark.parametrize("flags", [["--no-xnnpack"], ["--target", "gpu"], ["--sparsify"]])
+@pytest.mark.parametrize("flags", [[], ["--no-xnnpack"], ["--target", "gpu"], ["--sparsify"]])
 def test_other_kernels_get_fully_connected_layers_back(flags):
-    first = check(encoder, X)
+    first = with_weights_first(encoder, [X])
     assert convert("model.tflite", *flags, output="last.tflite")["verified"]
     last = operators("last.tflite")
     assert (last["FULLY_CONNECTED"], last["TRANSPOSE"]) == (4, 2)
@@ -134,7 +143,7 @@ def test_other_kernels_get_fully_connected_layers_back(flags):
 
 @pytest.mark.parametrize(("mode", "share"), [("fp16", 0.52), ("dynamic", 0.3), ("int8", 0.3)])
 def test_written_file_can_still_be_quantized(mode, share):
-    check(encoder, X)
+    with_weights_first(encoder, [X])
     np.savez("samples.npz", x0=normal(16, *X.shape))
     calibration = ["--calibration", "samples.npz"] if mode == "int8" else []
     assert convert("model.tflite", "--quantize", mode, *calibration, output="q.tflite")["verified"]
@@ -149,3 +158,9 @@ def test_written_file_can_still_be_quantized(mode, share):
 def test_no_xnnpack_is_for_tflite_output():
     done = lathe("convert", "model", "-o", "m.mlir", "--to", "mlir", "--no-xnnpack", status=2)
     assert "--no-xnnpack applies only to .tflite" in done.stderr
+
+
+@pytest.mark.parametrize("flags", [["--no-xnnpack"], ["--target", "gpu"], ["--sparsify"]])
+def test_weights_first_is_for_xnnpack(flags):
+    done = lathe("convert", "model", "-o", "m.tflite", "--weights-first", *flags, status=2)
+    assert "--weights-first" in done.stderr

@@ -41,12 +41,14 @@ def attention(ids):
 @pytest.mark.parametrize("generic", [False, True])
 def test_a_cnn_becomes_its_layers(generic):
     ops = check_jax(cnn, normal(2, 12, 12, 3), generic=generic)
-    assert ops == {"CONV_2D": 1, "DEPTHWISE_CONV_2D": 1, "MAX_POOL_2D": 1, "FULLY_CONNECTED": 1}
+    assert ops == dict.fromkeys(
+        ["CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "RESHAPE", "FULLY_CONNECTED"], 1
+    )
 
 
 @pytest.mark.parametrize("release", ["0.9.0", "0.12.0", "0.14.0", "1.0.0", "1.17.0"])
 def test_artifacts_of_any_release(release):
-    assert check_jax(cnn, normal(2, 12, 12, 3), release=release).total() == 4
+    assert check_jax(cnn, normal(2, 12, 12, 3), release=release).total() == 5
 
 
 def export(function, shapes):
@@ -119,7 +121,7 @@ def test_attention_keeps_its_softmax_and_gelu():
         lambda x, i: lax.scan(lambda total, row: (total + row, total * 2), x[0], x),
         lambda x, i: lax.switch(i[0], [jnp.sin, jnp.cos, jnp.tanh], x),
         lambda x, i: lax.pad(x, 2.0, [(1, -1, 1), (-1, 2, 0)]),
-        lambda x, i: (i // (i - 1), i % 3, i << 33, lax.shift_right_logical(-i, 3)),
+        lambda x, i: (i // (i - 1), i % 3, (i << 33) + i, lax.shift_right_logical(-i, 3)),
         lambda x, i: jax.grad(
             lambda y: lax.reduce_window(y, -jnp.inf, lax.max, (2, 2), (1, 2), "SAME").sum()
         )(x),

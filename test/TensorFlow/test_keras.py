@@ -28,6 +28,7 @@ def test_a_cnn_is_fused_down_to_its_layers():
         "DEPTHWISE_CONV_2D": 1,
         "ADD": 1,
         "MAX_POOL_2D": 1,
+        "RESHAPE": 1,
         "FULLY_CONNECTED": 1,
         "SOFTMAX": 1,
     }

@@ -31,7 +31,8 @@ def eigh(a):
     ],
 )
 def test_square_matrices(function, size):
-    check(function, normal(2, size, size))
+    # The order of one row is constant, which verification takes for no proof.
+    check(function, normal(2, size, size), verified=function is not tf.linalg.lu or size > 1)
 
 
 @pytest.mark.parametrize("shape", [(2, 6, 3), (3, 5)])

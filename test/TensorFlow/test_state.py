@@ -86,7 +86,7 @@ def test_stores_that_nothing_reads_are_dropped():
         ready = tf.raw_ops.VarIsInitializedOp(resource=weight.handle)
         return tf.cond(ready, lambda: scratch + 0, lambda: -x)
 
-    assert check_function(detour, [scratch, weight], [normal(3)]) == {"MUL": 1}
+    assert check_function(detour, [scratch, weight], [normal(3)]) == {"MUL": 1, "RESHAPE": 2}
 
 
 def test_scattered_updates_carry_over():

@@ -9,7 +9,7 @@ namespace lathe {
 
 /// The inner tensors of the candidate, over all trials.
 using Trace = ArrayRef<Observation>;
-/// Runs all trials on the reference, with the given hooks.
+/// Runs the reference, with the given hooks.
 using Replay = function_ref<void(const nn::ExecutorOptions &)>;
 
 /// Options under which the reference takes the candidate's side at every near tie.

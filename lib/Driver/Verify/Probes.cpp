@@ -118,10 +118,12 @@ public:
       consider(usual, kZeros);
     for (const Guess &guess : ArrayRef(kExtremes).take_front(3))
       consider(usual, guess);
-    for (const int64_t size : {1, 0, 40})
+    for (const int64_t size : {1, 0, 40, 1000, 20000})
       for (auto [i, input] : llvm::enumerate(function.getArguments()))
         for (size_t axis = 0; axis < usual[i].size() && hasRank(input); ++axis)
-          if (dimOf(input, static_cast<int64_t>(axis)) == kDynamic && !untried.empty())
+          if (dimOf(input, static_cast<int64_t>(axis)) == kDynamic &&
+              (size > 1 || !untried.empty()) &&
+              (size <= 40 || size * elementCount(usual[i]) < kSmallModel))
             considerSize(usual, i, axis, size);
     for (const Guess &guess : ArrayRef(kExtremes).drop_front(3))
       consider(usual, guess);

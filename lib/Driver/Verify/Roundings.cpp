@@ -6,6 +6,8 @@
 #include "NN/IR/Quantization.h"
 #include "NN/IR/QuantizedOps.h"
 
+#include <list>
+
 namespace lathe {
 namespace {
 
@@ -60,17 +62,19 @@ bool hasDynamicRange(Operation *op) {
          dtypeOf(op->getOperand(0)) == DType::F32 && dtypeOf(op->getResult(0)) == DType::F32;
 }
 
-/// The twin that is least far from `own`, among those that have a distance; else `own`.
-Tensor closestTo(const Tensor &own, ArrayRef<Tensor> twins,
-                 function_ref<std::optional<double>(const Tensor &)> distanceOf) {
-  Tensor closest = own;
+/// Takes out of `twins` the first that is least far from `own`, among those that have a distance.
+/// Small tensors often agree by chance, so none may serve twice.
+Tensor takeClosest(const Tensor &own, std::list<Tensor> &twins,
+                   function_ref<std::optional<double>(const Tensor &)> distanceOf) {
+  Tensor closest;
+  auto taken = twins.end();
   double least = kInfinity;
-  for (const Tensor &twin : twins)
-    for (const Tensor &other : layoutsOf(twin, own.shape()))
-      if (const std::optional<double> distance = distanceOf(other); distance && *distance < least) {
-        least = *distance;
-        closest = other;
-      }
+  for (auto twin = twins.begin(); twin != twins.end() && least > 0; ++twin)
+    for (const Tensor &other : layoutsOf(*twin, own.shape()))
+      if (const std::optional<double> distance = distanceOf(other); distance && *distance < least)
+        std::tie(least, closest, taken) = std::tuple(*distance, other, twin);
+  if (closest)
+    twins.erase(taken);
   return closest;
 }
 
@@ -84,7 +88,8 @@ bool isQuantizedGraph(ModuleOp module) {
 
 ExecutorOptions followingRoundings(Trace candidate, ExecutorOptions options, Tolerance tolerance) {
   constexpr double kNoiseMargin = 4;
-  std::map<std::pair<DType, int64_t>, Tensors> recorded;
+  constexpr int64_t kMayAgreeByChance = 64;
+  std::map<std::pair<DType, int64_t>, std::list<Tensor>> recorded;
   for (const Observation &seen : candidate)
     recorded[{seen.value.dtype(), seen.value.size()}].push_back(seen.value);
   const auto operands = std::make_shared<Tensors>();
@@ -96,27 +101,32 @@ ExecutorOptions followingRoundings(Trace candidate, ExecutorOptions options, Tol
       operands->assign(given.begin(), given.end());
   };
   options.after = [recorded = std::move(recorded), operands, tolerance](Operation *op,
-                                                                        Inputs results) {
+                                                                        Inputs results) mutable {
     if (results.size() != 1)
       return;
     Tensor own = results[0];
     const auto twins = recorded.find({own.dtype(), own.size()});
     if (twins == recorded.end())
       return;
-    Tensor closest = own;
+    Tensor closest;
     if (hasDynamicRange(op)) {
       Tolerance wider = tolerance;
       wider.atol += kNoiseMargin * noiseOfDynamicRange(op, *operands, own);
-      closest = closestTo(own, twins->second, [&](const Tensor &other) {
+      closest = takeClosest(own, twins->second, [&](const Tensor &other) {
         const Difference difference = compare(other, own, wider);
         return difference.problem.empty() ? std::optional(difference.error) : std::nullopt;
       });
     } else if (isNarrow(own) && rounds(op)) {
-      closest = closestTo(own, twins->second,
-                          [&](const Tensor &other) { return stepsBetween(own, other); });
+      closest = takeClosest(own, twins->second,
+                            [&](const Tensor &other) { return stepsBetween(own, other); });
+    } else if (isNarrow(own) && own.size() < kMayAgreeByChance) {
+      takeClosest(own, twins->second, [&](const Tensor &other) {
+        return other.raw() == own.raw() ? std::optional(0.0) : std::nullopt;
+      });
     }
     // Nothing has read the result yet.
-    std::memmove(own.mutableData<char>(), closest.data<char>(), own.raw().size());
+    if (closest)
+      std::memmove(own.mutableData<char>(), closest.data<char>(), own.raw().size());
   };
   return options;
 }

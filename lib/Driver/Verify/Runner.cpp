@@ -9,6 +9,10 @@
 #include "TFLite/Runtime/Library.h"
 #include "TFLite/TFLite.h"
 
+#include <fstream>
+#include <sys/resource.h>
+#include <unistd.h>
+
 namespace lathe {
 namespace {
 
@@ -32,9 +36,11 @@ public:
   RunResult run(ArrayRef<Call> calls, bool traces, seconds limit) override {
     std::vector<Observation> trace;
     size_t bytes = 0;
+    size_t started = 0;
     auto record = [&](Operation *op, StringRef variable, const Tensor &value) {
       if ((bytes += value.raw().size() + sizeof(Observation)) < tfl::kTraceBytes)
-        trace.push_back({tfl::layerOfTensor(nn::layerOf(op)).str(), variable.str(), value});
+        trace.push_back(
+            {tfl::layerOfTensor(nn::layerOf(op)).str(), variable.str(), value, started - 1});
     };
     nn::ExecutorOptions options{.repeatsRandom = true, .loopTimeLimit = limit};
     if (traces) {
@@ -49,6 +55,7 @@ public:
     }
     nn::Executor executor(module, options);
     RunResult outcome = runEach(calls, [&](const Call &call) {
+      ++started;
       return executor.run(nn::signatureOf(module, call.signature), call.inputs);
     });
     outcome.trace = std::move(trace);
@@ -110,6 +117,17 @@ bool namesLiteRt(StringRef choice) {
   return !choice.empty() && choice != kInterpreter && choice != kSession;
 }
 
+/// LiteRT holds the weights twice, and more if it expands them. The interpreter holds one layer's.
+bool fitsInMemory(const Bytes &file) {
+  auto memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+  for (const auto resource : {RLIMIT_DATA, RLIMIT_AS})
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0)
+      memory = std::min<uint64_t>(memory, limit.rlim_cur);
+  if (uint64_t allowed = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> allowed)
+    memory = std::min(memory, allowed);
+  return file.view.size() < memory / 4;
+}
+
 std::string libraryFor(StringRef choice) {
   std::error_code ignored;
   return choice.empty() || choice == kLiteRt
@@ -146,7 +164,8 @@ SmallVector<std::unique_ptr<Runner>, 2> runnersFor(const Candidate &candidate, S
   if (choice == kSession)
     runners.push_back(std::make_unique<SessionRunner>(module));
   else if (namesLiteRt(choice) ||
-           (choice.empty() && candidate.isForLiteRt && !candidate.tflite.view.empty()))
+           (choice.empty() && candidate.isForLiteRt && !candidate.tflite.view.empty() &&
+            fitsInMemory(candidate.tflite)))
     if (std::string library = libraryFor(choice); !library.empty())
       runners.push_back(std::make_unique<LiteRtRunner>(std::move(library), candidate));
   if (isRandom || runners.empty())

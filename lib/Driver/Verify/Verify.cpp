@@ -10,6 +10,7 @@
 #include "NN/IR/Constants.h"
 #include "NN/IR/CoreOps.h"
 #include "Tensor/Numpy.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace lathe {
 namespace {
@@ -34,11 +35,19 @@ bool hasState(ModuleOp module) {
   return llvm::any_of(signaturesOf(module), [](FuncOp function) {
     return function
         .walk([](Operation *op) {
-          return mlir::hasEffect<mlir::MemoryEffects::Write>(op) ? mlir::WalkResult::interrupt()
-                                                                 : mlir::WalkResult::advance();
+          return mlir::hasEffect<mlir::MemoryEffects::Write>(op) || isa<RandomOp>(op)
+                     ? mlir::WalkResult::interrupt()
+                     : mlir::WalkResult::advance();
         })
         .wasInterrupted();
   });
+}
+
+/// A file draws them on a coarser grid near 0, so that none rounds up to 1.
+bool drawsNarrowFloats(ModuleOp module) {
+  bool draws = false;
+  module.walk([&](RandomOp op) { draws |= isNarrowFloat(dtypeOf(op)); });
+  return draws;
 }
 
 /// Where each of `wanted` is among `offered`: by name if the names agree, and else by position.
@@ -113,19 +122,40 @@ private:
       problem = compareAll(run.outputs);
       if (problem.empty() && !isQuantized)
         problem = compareClosely(run.outputs, tied, kReruns);
-      if (problem.empty() || (isQuantized && differsOnlyByFusion(run, traced, alone)))
+      if (problem.empty() || differsOnlyByFusion(run, traced, alone))
         return;
     }
-    const std::string layer = firstDifferingLayer(
-        [&](const ExecutorOptions &hooks) { runReference(hooks); }, traced.trace, tied, tolerance);
+    const std::string layer = diagnose(traced.trace, tied);
     refuse(runner.name == kLiteRt ? "in LiteRT, " + problem : problem,
-           layer.empty() ? differingOutputLayer : layer);
+           layer.empty() ? culprit.layer : layer);
   }
 
-  /// XNNPACK fuses float ops whose results nobody reads, so a traced run may round a later
-  /// quantized op the other way. It may move the outputs about as far as following it did.
+  /// Looks only at the trial that failed: on zeros, say, even wrong weights agree.
+  std::string diagnose(Trace trace, const ExecutorOptions &tied) {
+    std::vector<Observation> own = trace.vec();
+    std::erase_if(own, [&](const Observation &seen) { return seen.call != culprit.trial; });
+    auto replay = [&](const ExecutorOptions &recording) {
+      bool isReached = false;
+      ExecutorOptions hooks = tied;
+      hooks.after = [&](Operation *op, Inputs results) {
+        if (const auto &after = (isReached ? recording : tied).after)
+          after(op, results);
+      };
+      Executor executor(reference, hooks);
+      for (size_t i = 0; i <= culprit.trial; ++i) {
+        isReached = i == culprit.trial;
+        executor.run(trials[i].function, trials[i].inputs);
+      }
+    };
+    return firstDifferingLayer(replay, own, tied, tolerance);
+  }
+
+  /// XNNPACK fuses float ops whose results nobody reads, so a traced run may take a later rounding
+  /// or tie the other way. It may move the outputs about as far as following it did.
   bool differsOnlyByFusion(const RunResult &run, const RunResult &traced, ArrayRef<Trial> alone) {
-    if (!traced.failure.empty() || !compareAll(traced.outputs).empty())
+    const llvm::SaveAndRestore keep(culprit);
+    if (!traced.failure.empty() || !compareAll(traced.outputs).empty() ||
+        !compareClosely(traced.outputs, running, 0).empty())
       return false;
     for (auto [got, followed, own] : llvm::zip(run.outputs, traced.outputs, alone)) {
       for (auto [fused, unfused, unfollowed] : llvm::zip(got, followed, own.outputs)) {
@@ -280,6 +310,8 @@ private:
   /// to prove to be noise.
   std::string compareClosely(ArrayRef<Tensors> results, const ExecutorOptions &hooks,
                              unsigned reruns) {
+    if (drawsNarrowFloats(reference))
+      return "";
     std::map<std::pair<size_t, size_t>, Tensors> disturbed;
     auto firstProblem = [&]() -> std::string {
       for (auto [t, trial, outputs] : llvm::enumerate(trials, results))
@@ -306,10 +338,11 @@ private:
     return problem;
   }
 
-  std::string blame(Trial trial, size_t output, const std::string &problem) {
-    if (Operation *last = trial.function.front().back().getOperand(output).getDefiningOp())
-      differingOutputLayer = layerOf(last);
-    return cat("the output ", quote(outputsOf(trial.function)[output].name), " ", problem);
+  std::string blame(const Trial &trial, size_t output, const std::string &problem) {
+    FuncOp function = trial.function;
+    Operation *last = function.front().back().getOperand(output).getDefiningOp();
+    culprit = {static_cast<size_t>(&trial - trials.data()), last ? layerOf(last) : ""};
+    return cat("the output ", quote(outputsOf(function)[output].name), " ", problem);
   }
 
   ModuleOp reference;
@@ -320,7 +353,11 @@ private:
   const ExecutorOptions running{.repeatsRandom = true, .loopTimeLimit = kLoopTimeLimit};
   std::vector<Trial> trials;
   Verification outcome;
-  StringRef differingOutputLayer;
+  /// Where the last disagreement was, and the layer of that output.
+  struct {
+    size_t trial = 0;
+    StringRef layer;
+  } culprit;
 };
 
 } // namespace

@@ -146,6 +146,8 @@ Slots planQuantized(Planner &p, Site &site) {
     return p.emit(kernel.sumTask(resolveAxes(site.in[1].known.toInts(), x.view.rank())), p.dense(x),
                   site.out[0]);
   case Way::Arithmetic:
+  case Way::Resize:
+  case Way::Root:
     return {};
   default:
     return inFloats(p, site, kernel);

@@ -4,6 +4,7 @@
 
 #include "Kernels/Elementwise.h"
 #include "Kernels/Reduce.h"
+#include "Kernels/Sampling.h"
 #include "Kernels/Walk.h"
 #include "Kernels/Wide.h"
 #include "NN/IR/Ops.h"
@@ -53,6 +54,8 @@ QuantizedKernel::Way QuantizedKernel::chooseWay() const {
                         llvm::count_if(from(1).grid, [](int64_t blocks) { return blocks > 1; }) <=
                             1,
                     Way::Product);
+  if (auto root = dyn_cast<UnaryOp>(op); root && root.getKind() == Unary::Sqrt)
+    return orFloats(to().scales.size() == 1, Way::Root);
   if (auto unary = dyn_cast<UnaryOp>(op))
     return orFloats(clampOf(unary.getKind()) || unary.getKind() == Unary::Abs ||
                         isInterpolated(source, unary.getKind()),
@@ -68,6 +71,8 @@ QuantizedKernel::Way QuantizedKernel::chooseWay() const {
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return orFloats(reduce.getKind() == Reduction::Sum || reduce.getKind() == Reduction::Mean,
                     Way::Sum);
+  if (isa<ResizeOp>(op))
+    return orFloats(views[0].dtype == DType::I16 && from(0) == to(), Way::Resize);
   return orFloats(isa<PoolOp>(op), Way::Pool);
 }
 
@@ -87,6 +92,18 @@ Tensors QuantizedKernel::run(Inputs in, ArrayRef<Spec> out) const {
     // A tie must survive the division to round away from zero.
     const DType exact = sizeOf(in[0].dtype()) == 1 ? DType::F32 : DType::F64;
     return {kernels::quantize(evaluate(op, in[0].cast(exact))[0], asPlainNumbers(to()))};
+  }
+  case Way::Root: {
+    const Tensor steps = kernels::binary(Binary::Div, evaluate(op, reals(in))[0],
+                                         Tensor::ofDoubles(DType::F32, {}, to().scale()));
+    Quantization unscaled = to();
+    unscaled.scales = {1};
+    return {kernels::quantize(kernels::unary(Unary::Floor, steps), unscaled)};
+  }
+  case Way::Resize: {
+    auto resize = cast<ResizeOp>(op);
+    return {kernels::resizeInFixedPoint(in[0], in[1].toInts(), resize.getAlignCorners(),
+                                        resize.getHalfPixelCenters())};
   }
   default:
     return inFloat(reals(in));

@@ -20,6 +20,10 @@ public:
     Sum,
     /// The float op on the stored numbers as floats, rounded.
     Pool,
+    /// A bilinear one of int16, in fixed point.
+    Resize,
+    /// A square root, which LiteRT rounds down.
+    Root,
     /// The float op, between dequantizing and quantizing.
     Floats,
   };

@@ -2,6 +2,7 @@
 
 #include "NN/IR/Module.h"
 #include "NN/IR/Ops.h"
+#include "NN/IR/Quantization.h"
 #include "NN/Legalize/Means.h"
 #include "NN/Transforms/Passes.h"
 
@@ -17,6 +18,8 @@ Values improve(Builder &b, Operation *op, const Verdict &verdict, const Target &
                const Rules &decompositions) {
   const bool wrongDType = verdict.kind == Verdict::Kind::WrongDType;
   Values found;
+  if (isQuantizedFamily(op))
+    return found;
   if (verdict.kind == Verdict::Kind::RankTooHigh)
     found = collapseRank(b, op, verdict.maxRank);
   if (found.empty() && wrongDType)

@@ -190,17 +190,23 @@ Values fuseDilation(Builder &b, BatchToSpaceOp op) {
   return image ? b.squeeze(dilated, 1) : dilated;
 }
 
-/// reshape(matmul(reshape(x), w)) -> reshape(matmul(x, w)), if x already has the rows.
+/// reshape(matmul(reshape(x), w)) -> reshape(matmul(x, w)), if x already has the rows; else
+/// matmul(reshape(x), w), if the outer reshape only regroups them.
 Values multiplyUnflattened(Builder &b, ReshapeOp op) {
   auto matmul = matchSole<MatmulOp>(op.getInput());
   auto flatten = matmul ? matmul.getInput().getDefiningOp<ReshapeOp>() : nullptr;
   if (!flatten || matmul.getTransposeInput() || rankOf(matmul.getWeights()) != 2)
     return {};
   const Value rows = flatten.getInput();
-  if (!hasRank(rows) || rankOf(rows) < 2 || dimOf(rows, -1) == kDynamic ||
-      dimOf(rows, -1) != dimOf(flatten, -1))
-    return {};
   Values operands(matmul->getOperands());
+  if (!hasRank(rows) || rankOf(rows) < 2 || dimOf(rows, -1) == kDynamic ||
+      dimOf(rows, -1) != dimOf(flatten, -1)) {
+    if (!canReshapeLike(op) || rankOf(op) <= 2 || rankOf(op) > 4 || dimOf(op, -1) == kDynamic ||
+        dimOf(op, -1) != dimOf(matmul, -1) || dimOf(flatten, -1) <= 0 || !flatten->hasOneUse())
+      return {};
+    operands[0] = b.reshape(rows, concatDims({Dims(shapeOf(op)).drop_back(), dimOf(flatten, -1)}));
+    return b.remake(matmul, operands);
+  }
   operands[0] = rows;
   return b.reshape(b.remake(matmul, operands)[0], op.getShape());
 }

@@ -46,6 +46,17 @@ Values gatherByVector(Builder &b, GatherOp op) {
   return b.reshape(b.remake(op, {op.getInput(), b.reshape(b.asInts(indices), -1)})[0], shapeOf(op));
 }
 
+/// The GPU broadcasts a condition, but of the choices only a constant scalar.
+Values broadcastChoices(Builder &b, SelectOp op) {
+  if (!hasFixedSizes(op) || !specOf(op).isStatic() || dtypeOf(op) != DType::F32)
+    return {};
+  Values operands(op->getOperands());
+  for (Value &x : llvm::drop_begin(operands))
+    if (shapeOf(x) != shapeOf(op) && !(rankOf(x) == 0 && isConstant(x)))
+      x = b.broadcastTo(x, b.shape(op));
+  return llvm::equal(operands, op->getOperands()) ? Values() : b.remake(op, operands);
+}
+
 Values searchForMaximum(Builder &b, ArgReduceOp op) {
   if (op.getKind() != Reduction::Min || dtypeOf(op.getInput()) != DType::F32)
     return {};
@@ -66,6 +77,7 @@ void addGpuForms(Rules &rules) {
   rules.add(splitActivation);
   rules.add(broadcastByTiling);
   rules.add(gatherByVector);
+  rules.add(broadcastChoices);
   rules.add(searchForMaximum);
   rules.addFor<PadOp, MirrorPadOp>(padAsImage);
 }

@@ -52,14 +52,27 @@ Values averageByConvolving(Builder &b, PoolOp op) {
   return b.binary(Binary::Div, sums(x), counts, op.getActivation());
 }
 
-/// The GPU lays a float constant out by its last axes, and a computed tensor by its first.
-Values liftConstantBatch(Builder &b, BinaryOp op) {
-  const Value result = op.getResult();
-  const bool isMisread = llvm::any_of(op->getOperands(), [&](Value x) {
-    return isConstant(constantBehind(x)) && dtypeOf(x) == DType::F32 && hasMisplacedBatch(x) &&
-           maySuitGpu(result) && rankOf(x) == rankOf(result);
-  });
-  return isMisread ? liftRank(b, op, 1) : Values();
+/// The GPU lays a constant out in other ways than a computed tensor. They agree if both have the
+/// same rank, and for floats, if the constant's first axis is then not taken for a batch.
+Values alignWithConstant(Builder &b, BinaryOp op) {
+  const unsigned side = isConstant(constantBehind(op.getRhs())) ? 1 : 0;
+  Values operands(op->getOperands());
+  Value &fixed = operands[side];
+  Value &computed = operands[1 - side];
+  const bool isInteger = dtypeOf(fixed) == DType::I32;
+  if (!isConstant(constantBehind(fixed)) || !maySuitGpu(op) || rankOf(fixed) == 0 ||
+      op.getKind() == Binary::Prelu ||
+      (isInteger ? rankOf(computed) == 0 : dtypeOf(fixed) != DType::F32))
+    return {};
+  if (!isInteger && rankOf(fixed) == rankOf(op) && hasMisplacedBatch(fixed)) {
+    computed = withRank(b, computed, rankOf(op) + 1);
+    return withoutLeadingAxes(b, b.remake(op, operands)[0], 1);
+  }
+  Value &lower = isInteger && rankOf(fixed) < rankOf(op) ? fixed : computed;
+  if (rankOf(lower) == rankOf(op) || rankOf(lower) == 0)
+    return {};
+  lower = withRank(b, lower, rankOf(op));
+  return b.remake(op, operands);
 }
 
 /// The GPU's LEAKY_RELU is a maximum.
@@ -69,23 +82,6 @@ Values avoidSteepLeak(Builder &b, BinaryOp op) {
     return {};
   return b.binary(slope > 1 ? Binary::Min : Binary::Max, op.getLhs(),
                   b.mul(op.getLhs(), op.getRhs()));
-}
-
-/// The GPU does not stretch the last axis of integers: the comparison in a one-hot.
-Values compareAsFloats(Builder &b, BinaryOp op) {
-  if (!isComparison(op.getKind()) || dtypeOf(op.getLhs()) != DType::I32 || !maySuitGpu(op))
-    return {};
-  for (const unsigned side : {0, 1}) {
-    const Value fixed = op->getOperand(side);
-    const Value other = op->getOperand(1 - side);
-    // A larger number stays larger, however it is rounded.
-    if (isConstant(fixed) && rankOf(fixed) > 0 && dimOf(fixed, -1) > 1 && rankOf(other) > 0 &&
-        dimOf(other, -1) == 1 && llvm::all_of(constantValue(fixed).toInts(), [](int64_t n) {
-          return std::abs(n) < 1 << 24;
-        }))
-      return computeIn(b, op, DType::F32);
-  }
-  return {};
 }
 
 Values compareSmallNumbers(Builder &b, BinaryOp op) {
@@ -109,9 +105,9 @@ Values sumPlainly(Builder &b, CumulativeSumOp op) {
   const std::optional<Shape> given = constantInts(op.getAxis());
   if (!given || dtypeOf(op) != DType::F32 || !maySuitGpu(op))
     return {};
-  if (!op.getExclusive() && !op.getBackward())
-    return rankOf(op) == 1 && hasMisplacedBatch(op) ? liftRank(b, op, 1) : Values();
   const int64_t axis = resolveAxis((*given)[0], rankOf(op));
+  if (!op.getExclusive() && !op.getBackward())
+    return axis == 0 && hasMisplacedBatch(op) ? liftRank(b, op, 1) : Values();
   if (dimOf(op, axis) == kDynamic)
     return {};
   auto oriented = [&](Value x) {
@@ -136,6 +132,56 @@ Values liftPad(Builder &b, Operation *op) {
   const bool isWrong =
       rankOf(x) == 3 ? padsFirst || dimOf(x, 0) > 1 : padsFirst && dimOf(x, 0) <= 1;
   return isWrong ? liftRank(b, op, 1) : Values();
+}
+
+/// The GPU reverses channels in groups of four.
+Values reverseByGathering(Builder &b, ReverseOp op) {
+  const std::optional<Shape> axes = constantInts(op.getAxes());
+  if (!axes || axes->size() != 1 || !maySuitGpu(op) || rankOf(op) < 2 ||
+      resolveAxis((*axes)[0], rankOf(op)) != rankOf(op) - 1 || dimOf(op, -1) < 2 ||
+      dimOf(op, -1) % 4 == 0 || !DTypeSet{DType::F32, DType::I32, DType::Bool}.has(dtypeOf(op)))
+    return {};
+  return b.gather(op.getInput(), b.ints(llvm::to_vector(llvm::reverse(iota(0, dimOf(op, -1))))),
+                  -1);
+}
+
+/// The GPU works SAME padding out from the input's size, where the output's decides it.
+Values cropTransposedConv(Builder &b, TransposeConvOp op) {
+  if (op.getPadding() != Padding::Same || rankOf(op) != 4 || !maySuitGpu(op) ||
+      !specOf(op.getWeights()).isStatic() || !isConstant(op.getShape()) || !specOf(op).isStatic())
+    return {};
+  Shape whole = shapeOf(op);
+  Shape starts(4, 0);
+  bool isMisplaced = false;
+  for (const int64_t axis : {1, 2}) {
+    const int64_t stride = op.getStrides()[axis - 1];
+    const int64_t taps = dimOf(op.getWeights(), axis);
+    const int64_t steps = llvm::divideCeilSigned(whole[axis], stride) - 1;
+    whole[axis] = std::max(whole[axis], steps * stride + taps);
+    starts[axis] = (whole[axis] - dimOf(op, axis)) / 2;
+    isMisplaced |= starts[axis] != std::max<int64_t>(0, taps - 1 - steps % stride) / 2;
+  }
+  if (!isMisplaced)
+    return {};
+  Values operands(op->getOperands());
+  operands[2] = b.ints(whole);
+  return b.make<SliceOp>(b.remake(op, operands, b.kind("padding", Padding::Valid))[0],
+                         b.ints(starts), op.getShape());
+}
+
+/// With a depth multiplier, the GPU gets a filter of one tap wrong, and aborts on a computed one.
+Values repeatChannels(Builder &b, DepthwiseConvOp op) {
+  const Value weights = op.getWeights();
+  const int64_t inputs = dimOf(op.getInput(), -1);
+  const int64_t outputs = dimOf(op, -1);
+  if (!maySuitGpu(op) || inputs <= 1 || outputs <= inputs ||
+      (isConstant(constantBehind(weights)) && elementCount(shapeOf(weights)) != outputs))
+    return {};
+  const auto sources =
+      llvm::map_to_vector(iota(0, outputs), [&](int64_t i) { return i / (outputs / inputs); });
+  Values operands(op->getOperands());
+  operands[0] = b.gather(op.getInput(), b.ints(sources), -1);
+  return b.remake(op, operands);
 }
 
 bool updatesAlongBatch(UpdateSliceOp op) {
@@ -209,7 +255,7 @@ Values avoidDense(Builder &b, MatmulOp op) {
     return {};
   kernels::Quantization numbers = quantizationOf(stored.getType());
   const int64_t outputs = dimOf(stored, 0);
-  if (numbers.high < 16 || (numbers.scales.size() > 1 && numbers.grid != Shape{outputs, 1}))
+  if (numbers.scales.size() > 1 && numbers.grid != Shape{outputs, 1})
     return {};
   const Shape shape{outputs, 1, 1, dimOf(stored, 1)};
   numbers.grid = numbers.scales.size() > 1 ? Shape{outputs, 1, 1, 1} : Shape();
@@ -227,14 +273,7 @@ Values avoidDense(Builder &b, MatmulOp op) {
 Values liftRank(Builder &b, Operation *op, int64_t extra) {
   const int64_t rank = rankOf(op->getResult(0));
   Values operands(op->getOperands());
-  for (Value &x : MutableArrayRef<Value>(operands).take_front(isa<BinaryOp>(op) ? 2 : 1))
-    if (rankOf(x) == rank && (!isa<BinaryOp>(op) || !isConstant(constantBehind(x))))
-      x = withRank(b, x, rank + extra);
-  // Perhaps only the constant had all the axes.
-  if (isa<BinaryOp>(op) && llvm::all_of(operands, [&](Value x) { return rankOf(x) <= rank; })) {
-    Value &computed = operands[isConstant(constantBehind(operands[0])) ? 1 : 0];
-    computed = withRank(b, computed, rank + extra);
-  }
+  operands[0] = withRank(b, operands[0], rank + extra);
   if (isa<PadOp, MirrorPadOp>(op))
     operands[1] = b.pad(operands[1], {extra, 0, 0, 0});
   if (isa<CumulativeSumOp>(op))
@@ -246,8 +285,10 @@ void addWorkarounds(Rules &rules) {
   rules.add(averageByConvolving);
   rules.add(avoidSteepLeak);
   rules.add(compareSmallNumbers);
-  rules.add(compareAsFloats);
-  rules.add(liftConstantBatch);
+  rules.add(alignWithConstant);
+  rules.add(reverseByGathering);
+  rules.add(cropTransposedConv);
+  rules.add(repeatChannels);
   rules.add(liftCondition);
   rules.add(liftVector);
   rules.add(sumPlainly);

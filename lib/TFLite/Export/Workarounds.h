@@ -13,8 +13,8 @@ void addMicroForms(nn::Rules &rules);
 
 constexpr size_t kMostMicroParts = 10;
 
-/// The op on `extra` more leading axes of size 1, with reshapes around it. For an elementwise op, a
-/// softmax, a pad, or a cumulative sum along a constant axis.
+/// The op on `extra` more leading axes of size 1, with reshapes around it. For a softmax, a pad,
+/// or a cumulative sum along a constant axis.
 nn::Values liftRank(nn::Builder &b, Operation *op, int64_t extra);
 
 } // namespace lathe::tfl

@@ -45,6 +45,23 @@ Tensor viewOf(const abi::Tensor &tensor) {
       {bytes.take_front(elementCount(shape) * sizeOf(*dtype)), std::make_shared<char>()});
 }
 
+abi::Ints *newInts(Dims values) {
+  auto *ints = static_cast<abi::Ints *>(std::calloc(values.size() + 1, sizeof(int)));
+  ints->size = static_cast<int>(values.size());
+  llvm::copy(values, ints->begin());
+  return ints;
+}
+
+/// Gives the tensor memory of its own, as LiteRT's is not there until a run begins.
+void provide(abi::Tensor &tensor, StringRef content) {
+  tensor.allocation = dtypeOf(tensor) == DType::String ? abi::kDynamicMemory : abi::kCustomMemory;
+  tensor.bytes = content.size();
+  tensor.data = static_cast<char *>(
+      std::aligned_alloc(kSlack, llvm::alignTo(content.size(), kSlack) + kSlack));
+  LATHE_REQUIRE(tensor.data, "it is out of memory");
+  llvm::copy(content, tensor.data);
+}
+
 class Host {
 public:
   Host(const LiteRt &liteRt, const Bytes &file, const Hooks &hooks)
@@ -147,6 +164,8 @@ private:
     abi::Ints *plan = nullptr;
     if (context->getPlan(context, &plan) != 0)
       return 1;
+    const bool wrapsAll =
+        current->hooks.enter || llvm::any_of(*current->stored.subgraphs(), hasState);
     for (const int index : *plan) {
       abi::Node *node = nullptr;
       abi::Kernel *kernel = nullptr;
@@ -154,19 +173,39 @@ private:
         return 1;
       const StringRef custom = kernel->builtinCode == kCustomCode ? kernel->customName : "";
       if (custom == kTap) {
-        current->contexts[subgraphOf(*node)] = context;
+        if (!std::exchange(current->contexts[subgraphOf(*node)], context))
+          restoreState(*context, *current->stored.subgraphs()->Get(subgraphOf(*node)));
         kernel->prepare = [](abi::Context *, abi::Node *) { return 0; };
         kernel->invoke = [](abi::Context *own, abi::Node *tap) {
           return current->take(*own, *tap);
         };
-      } else if ((current->hooks.enter || custom == nn::kDetection) && kernel->prepare &&
-                 !kernel->external && kernel->invoke != wrapped<&abi::Kernel::invoke>) {
+      } else if ((wrapsAll || custom == nn::kDetection) && kernel->prepare && !kernel->external &&
+                 kernel->invoke != wrapped<&abi::Kernel::invoke>) {
         current->kernels[node->inputs] = *kernel;
         kernel->prepare = wrapped<&abi::Kernel::prepare>;
         kernel->invoke = wrapped<&abi::Kernel::invoke>;
       }
     }
     return 0;
+  }
+
+  static void restoreState(abi::Context &context, const wire::SubGraph &source) {
+    for (size_t i = 0; i < countOf(source.tensors()); ++i) {
+      abi::Tensor &tensor = context.tensors[i];
+      if (!source.tensors()->Get(i)->is_variable())
+        continue;
+      tensor.isVariable = true;
+      provide(tensor, std::string(tensor.bytes, dtypeOf(tensor) == DType::I8
+                                                    ? static_cast<char>(tensor.zeroPoint)
+                                                    : '\0'));
+    }
+    for (size_t i = 0; i < countOf(source.operators()); ++i) {
+      abi::Node *node = nullptr;
+      abi::Kernel *kernel = nullptr;
+      if (const Shape places = intsOf(source.operators()->Get(i)->intermediates());
+          !places.empty() && context.getNode(&context, static_cast<int>(i), &node, &kernel) == 0)
+        node->intermediates = newInts(places);
+    }
   }
 
   template <abi::Step abi::Kernel::*Which>
@@ -181,7 +220,12 @@ private:
           kernel.customName == nn::kDetection)
         std::fill_n(tensor.data, tensor.bytes, 0);
     }
-    return (kernel.*Which)(context, node);
+    const int status = (kernel.*Which)(context, node);
+    // An LSTM asks the arena for its state, which the arena was never told of.
+    for (const int input : *node->inputs)
+      if (input >= 0 && context->tensors[input].isVariable)
+        context->tensors[input].allocation = abi::kCustomMemory;
+    return status;
   }
 
   int take(const abi::Context &context, const abi::Node &tap) const {
@@ -203,21 +247,10 @@ private:
     return 0;
   }
 
-  void feed(abi::Context &context, abi::Tensor &tensor, const Tensor &input) {
-    const bool isText = input.dtype() == DType::String;
-    if (!llvm::equal(*tensor.dims, input.shape())) {
-      auto *dims = static_cast<abi::Ints *>(std::calloc(input.rank() + 1, sizeof(int)));
-      dims->size = static_cast<int>(input.rank());
-      llvm::copy(input.shape(), dims->begin());
-      LATHE_REQUIRE(context.resize(&context, &tensor, dims) == 0, step);
-    }
-    const Bytes bytes = isText ? packStrings(input) : input.bytes();
-    const auto padded = static_cast<int64_t>(bytes.view.size()) + kSlack;
-    tensor.allocation = isText ? abi::kDynamicMemory : abi::kCustomMemory;
-    tensor.data = isText ? static_cast<char *>(std::malloc(padded))
-                         : fed.emplace_back(Tensor::zeros(DType::U8, padded)).mutableData<char>();
-    tensor.bytes = bytes.view.size();
-    llvm::copy(bytes.view, tensor.data);
+  void feed(abi::Context &context, abi::Tensor &tensor, const Tensor &input) const {
+    if (!llvm::equal(*tensor.dims, input.shape()))
+      LATHE_REQUIRE(context.resize(&context, &tensor, newInts(input.shape())) == 0, step);
+    provide(tensor, (input.dtype() == DType::String ? packStrings(input) : input.bytes()).view);
   }
 
   /// LiteRT's callbacks carry no pointer of ours.
@@ -235,7 +268,6 @@ private:
   const StoredSignature *running = nullptr;
   /// What it means if LiteRT reports a failure now.
   const char *step = "";
-  std::vector<Tensor> fed;
 };
 
 } // namespace

@@ -67,7 +67,7 @@ RunResult receive(const Bytes &sent) {
       if (header.kind == Header::Output)
         outputs.push_back(value);
       else
-        outcome.trace.push_back({parts[0].str(), parts[1].str(), value});
+        outcome.trace.push_back({parts[0].str(), parts[1].str(), value, outcome.outputs.size()});
     }
   }
   return outcome;
@@ -77,9 +77,10 @@ RunResult receive(const Bytes &sent) {
 std::string complaintsIn(StringRef log) {
   std::vector<std::string> lines;
   for (StringRef line : llvm::split(log, '\n'))
-    if (line.consume_front("ERROR: ") && !line.starts_with("[") && !line.trim().empty() &&
-        lines.size() < 3)
-      lines.push_back(quote(line.trim()));
+    // Some lines begin with their place in its source.
+    if (line.consume_front("ERROR: ") && lines.size() < 3)
+      if (line = (line.starts_with("[") ? line.split(']').second : line).trim(); !line.empty())
+        lines.push_back(quote(line));
   return lines.empty() ? "" : "\n  it says " + llvm::join(lines, "\n  and ");
 }
 

@@ -19,6 +19,8 @@ struct Observation {
   /// If not empty, the tensor is what this variable was set to.
   std::string variable;
   Tensor value;
+  /// The place of its call among the calls.
+  size_t call = 0;
 };
 
 /// Bounds what is recorded of a long run.

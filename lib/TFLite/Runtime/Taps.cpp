@@ -37,6 +37,7 @@ public:
       releasePages(file.view.substr(at, kChunk));
     }
     shiftFileOffsets(*wire::GetModel(copy), headSize);
+    hideState(*wire::GetModel(copy));
     return {whole.bytes(), std::move(inner)};
   }
 
@@ -93,13 +94,14 @@ private:
     return found;
   }
 
-  /// The subgraphs of loops and branches. Those of composites are not run as they stand.
+  /// The subgraphs of loops, branches and the initializer. Those of composites are not run as they
+  /// stand.
   [[nodiscard]] std::set<int32_t> regions() const {
     std::set<int32_t> found;
     for (const wire::SubGraph *source : *model.subgraphs())
       for (size_t i = 0; i < countOf(source->operators()); ++i)
         if (const wire::Operator &op = *source->operators()->Get(i);
-            op.builtin_options() && (is(op, "while") || is(op, "if")))
+            op.builtin_options() && (is(op, "while") || is(op, "if") || is(op, "call_once")))
           for (const flatbuffers::voffset_t field : {4, 6})
             found.insert(optionsOf(op.builtin_options()).GetField<int32_t>(field, 0));
     return found;
@@ -142,7 +144,8 @@ private:
     inner.resize(subgraphs.size());
     const std::set<int32_t> traced = traces ? regions() : std::set<int32_t>();
     for (uint32_t i = 0; i < subgraphs.size(); ++i)
-      if (entered.contains(i) || traced.contains(static_cast<int32_t>(i)))
+      if (entered.contains(i) || traced.contains(static_cast<int32_t>(i)) ||
+          hasState(model.subgraphs()->Get(i)))
         subgraphs[i] = withTap(*model.subgraphs()->Get(i), i, entered.contains(i));
     std::vector codes = allExisting(model.operator_codes());
     codes.push_back(
@@ -154,6 +157,21 @@ private:
                                    existing(model.description()), existing(model.buffers()),
                                    existing(model.metadata_buffer()), existing(model.metadata()),
                                    builder.CreateVector(signatures)));
+  }
+
+  static void hideState(const wire::Model &copy) {
+    auto clear = [](const void *vector) {
+      if (vector)
+        flatbuffers::WriteScalar<flatbuffers::uoffset_t>(const_cast<void *>(vector), 0);
+    };
+    for (const wire::SubGraph *source : *copy.subgraphs()) {
+      for (size_t i = 0; i < countOf(source->tensors()); ++i)
+        asTable(source->tensors()->Get(i))->SetField<uint8_t>(wire::Tensor::VT_IS_VARIABLE, 0);
+      for (size_t i = 0; i < countOf(source->operators()); ++i) {
+        clear(source->operators()->Get(i)->intermediates());
+        clear(source->operators()->Get(i)->mutating_variable_inputs());
+      }
+    }
   }
 
   /// Bytes outside the flatbuffer are found by their place in the file.
@@ -178,6 +196,11 @@ private:
 };
 
 } // namespace
+
+bool hasState(const wire::SubGraph *source) {
+  return source->tensors() &&
+         llvm::any_of(*source->tensors(), [](const wire::Tensor *t) { return t->is_variable(); });
+}
 
 Tapped addTaps(const Bytes &file, bool traces) { return Tapper(file, traces).tap(); }
 

@@ -17,11 +17,15 @@ struct Tapped {
   };
 
   /// A new root, and then the file's own bytes. Its signatures are in the order of
-  /// storedSignaturesOf, and have no outputs.
+  /// storedSignaturesOf, and have no outputs. It shows no variable or intermediate tensors, which
+  /// the C API refuses though the kernels take them: they must be put back once it is loaded.
   Bytes file;
   /// By subgraph. A tap takes these, and then a signature's outputs.
   std::vector<std::vector<Inner>> inner;
 };
+
+/// Whether it has variable tensors.
+bool hasState(const wire::SubGraph *source);
 
 /// `file` must be one that readFile takes. Unless it `traces`, only outputs are tapped.
 Tapped addTaps(const Bytes &file, bool traces);

@@ -132,33 +132,35 @@ Values lowerRaggedBincount(Builder &b, Node &n) {
 }
 
 /// The least number of `dtype` in each bin but the first, for bins that are `step` wide.
-Tensor edgesOf(DType dtype, double step, int64_t count) {
+Tensor edgesOf(DType dtype, double low, double step, int64_t count) {
   std::vector<double> edges;
   for (int64_t bin = 1; bin < count; ++bin) {
-    const double near = static_cast<double>(bin) * step;
-    const double edge = isInteger(dtype) ? std::floor(near) : static_cast<float>(near);
+    const double near = low + static_cast<double>(bin) * step;
+    const double edge = isInteger(dtype) ? std::round(near) : static_cast<float>(near);
     const double next =
         isInteger(dtype) ? edge + 1 : std::nextafter(static_cast<float>(near), INFINITY);
-    edges.push_back(edge / step >= static_cast<double>(bin) ? edge : next);
+    edges.push_back((edge - low) / step >= static_cast<double>(bin) ? edge : next);
   }
   return Tensor::ofDoubles(dtype, count - 1, edges);
 }
 
-/// (values, [low, high], count). TensorFlow divides in float64, which decides values on an edge.
+/// (values, [low, high], count). TensorFlow works in float64, which decides values on an edge.
 Values lowerFixedHistogram(Builder &b, Node &n) {
   constexpr double kMostEdges = 1 << 20;
-  const Value low = elementOf(b, n[1], 0);
+  const Value limits = b.cast(n[1], DType::F64);
+  const Value low = elementOf(b, limits, 0);
   const Value bins = b.cast(n[2], DType::F64);
-  const Value step = b.div(b.cast(b.sub(elementOf(b, n[1], 1), low), DType::F64), bins);
-  Value above = b.sub(b.max(n[0], low), low);
+  const Value step = b.sub(b.div(elementOf(b, limits, 1), bins), b.div(low, bins));
   const double count = uniformValue(bins).value_or(0);
+  const Value x = flatten(b, isNarrowFloat(dtypeOf(n[0])) ? b.cast(n[0], DType::F32) : n[0]);
   Value ids;
-  if (uniformValue(step) > 0 && count > 1 && count <= kMostEdges && dtypeOf(above) != DType::F64) {
-    above = flatten(b, isNarrowFloat(dtypeOf(above)) ? b.cast(above, DType::F32) : above);
-    const Tensor edges = edgesOf(dtypeOf(above), *uniformValue(step), static_cast<int64_t>(count));
-    ids = countBefore(b, b.constant(edges), above, Binary::LessEqual);
+  if (uniformValue(step) > 0 && count > 1 && count <= kMostEdges && dtypeOf(x) != DType::F64) {
+    const Tensor edges =
+        edgesOf(dtypeOf(x), *uniformValue(low), *uniformValue(step), static_cast<int64_t>(count));
+    ids = countBefore(b, b.constant(edges), x, Binary::LessEqual);
   } else {
-    ids = b.cast(b.min(b.div(b.cast(above, DType::F64), step), b.sub(bins, 1)), DType::I32);
+    const Value above = b.sub(b.max(b.cast(x, DType::F64), low), low);
+    ids = b.cast(b.min(b.div(above, step), b.sub(bins, 1)), DType::I32);
   }
   return b.cast(segmentSizes(b, ids, n[2]), n.dtype("dtype", DType::I32));
 }

@@ -1,0 +1,200 @@
+"""The default file is right on each of LiteRT's back ends, where the plain spelling is not."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from devices import run_on
+from harness import (
+    as_runs,
+    assert_same,
+    check,
+    check_runs,
+    convert,
+    freeze,
+    normal,
+    operators,
+    run_lathe,
+)
+
+IDS = np.int32([[3, 0, 7, 1]])
+
+
+def dense(x, outputs=8):
+    return x @ normal(x.shape[-1], outputs) + normal(outputs)
+
+
+def fill_list(x):
+    def step(i, rows):
+        return i + 1, rows.write(i, tf.tanh(tf.gather(x, i, axis=1) * tf.cast(i, "float32")))
+
+    rows = tf.TensorArray("float32", 5, element_shape=[1, 8])
+    return tf.while_loop(lambda i, _: i < 5, step, (0, rows))[1].stack()
+
+
+def upsample(x):
+    return tf.nn.conv2d_transpose(x, normal(3, 3, 4, 2), [1, 14, 14, 4], 2, "SAME")
+
+
+ON_GPU = {
+    "flatten_then_dense": (lambda x: dense(tf.reshape(x, [1, -1])), normal(1, 4, 4, 8)),
+    "computed_weights": (
+        lambda x, w: tf.matmul(x, w, False, True) + normal(5),
+        normal(3, 8),
+        normal(5, 8),
+    ),
+    "selu": (tf.nn.selu, normal(1, 8)),
+    "negative_leak": (lambda x: tf.nn.leaky_relu(x, -0.5), normal(1, 8)),
+    "constant_vector": (lambda x: x * normal(8, seed=1), normal(8)),
+    "constant_column": (lambda x: x - normal(6, 1), normal(6, 8)),
+    "constant_of_higher_rank": (lambda x: x + normal(3, 1), normal(6)),
+    "integer_constant": (lambda x: x + np.int32([1, 2, 3, 4]), IDS),
+    "one_hot": (lambda ids: tf.one_hot(ids, 10), IDS),
+    "condition_of_lower_rank": (lambda x: tf.where(normal(8) > 0, x, x * x), normal(6, 8)),
+    "softmax_of_vector": (tf.nn.softmax, normal(8)),
+    "sum_down_rows": (tf.cumsum, normal(3, 6)),
+    "exclusive_sum_backward": (lambda x: tf.cumsum(x, 1, True, True), normal(3, 6)),
+    "pad_with_batch": (lambda x: tf.pad(x, [[0, 0], [2, 0], [0, 0]]), normal(4, 6, 8)),
+    "pad_the_batch": (
+        lambda x: tf.pad(x, [[1, 2], [0, 0], [0, 0], [0, 0]]) + 1,
+        normal(1, 4, 6, 8),
+    ),
+    "pad_integers": (lambda x: tf.pad(x[None], [[0, 0], [1, 1], [0, 0]]) + 1, IDS),
+    "reverse_colours": (lambda x: tf.reverse(x, [3]), normal(1, 4, 4, 3)),
+    "upsample_odd_size": (upsample, normal(1, 7, 7, 2)),
+    "depth_multiplier": (
+        lambda x: tf.nn.depthwise_conv2d(x, normal(1, 1, 3, 2), [1] * 4, "SAME"),
+        normal(1, 4, 4, 3),
+    ),
+    "search_among_bools": (lambda x: tf.argmax(x > 0, 1, "int32"), normal(4, 8)),
+    "list_in_a_loop": (fill_list, normal(1, 5, 8)),
+}
+
+
+def assert_right_on_gpu(function, inputs, *flags):
+    runs = as_runs(inputs)
+    names, wanted = freeze(function, runs)
+    report = convert("graph.pb", *names, *flags)
+    run = run_on("gpu", runs[0])
+    assert run.outputs, run.log
+    assert_same([run.outputs], run_lathe("model.tflite", runs) if "--quantize" in flags else wanted)
+    return run.stayed, report["warnings"]
+
+
+@pytest.mark.parametrize("name", ON_GPU)
+def test_the_default_file_is_right_on_the_gpu(name):
+    function, *inputs = ON_GPU[name]
+    assert_right_on_gpu(function, inputs)
+
+
+@pytest.mark.parametrize("mode", ["fp16", "weight-int8", "weight-int4"])
+def test_small_weights_run_on_the_gpu(mode):
+    def layers(x):
+        return dense(tf.nn.relu(dense(x, 64)), 32)
+
+    stayed, _ = assert_right_on_gpu(layers, [normal(2, 3, 64)], "--quantize", mode)
+    assert stayed and operators()["DEQUANTIZE"] == 2
+
+
+STAYING = {
+    "dilated_conv1d": (lambda x: tf.nn.convolution(x, normal(3, 8, 8), padding="SAME", dilations=2), normal(1, 16, 8)),
+    "every_other": (lambda x: x[:, ::2], normal(1, 6, 6, 4)),
+    "hard_sigmoid": (lambda x: tf.clip_by_value(x / 6 + 0.5, 0, 1), normal(1, 8)),
+    "upsample_with_relu": (lambda x: tf.nn.relu(upsample(x) + normal(4)), normal(1, 7, 7, 2)),
+    "broadcast_mask": (lambda x: tf.broadcast_to(x, [1, 4, 6, 8]), normal(1, 1, 1, 8)),
+    "embedding": (lambda ids: tf.gather(normal(10, 8), ids), IDS),
+    "search": (lambda x: tf.argmin(tf.round(x * 9) + tf.math.ceil(x), 1, "int32"), normal(1, 8)),
+    "log_softmax": (tf.nn.log_softmax, normal(1, 8)),
+}  # fmt: skip
+LEAVING = {
+    "MIRROR_PAD": (lambda x: tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "SYMMETRIC") + 1, normal(1, 4, 4, 4)),
+    "STRIDED_SLICE": (lambda x: x[:, ::-2] + 1, normal(1, 6, 6, 4)),
+    "GATHER_ND": (lambda x: tf.gather_nd(x, [[0, 1], [2, 3]]) + 1, normal(4, 4, 4)),
+    "BATCH_MATMUL": (lambda x, y: x @ y + 1, normal(2, 5, 3, 8), normal(2, 1, 8, 4)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", STAYING)
+def test_target_gpu_stays_there(name):
+    function, *inputs = STAYING[name]
+    assert assert_right_on_gpu(function, inputs, "--target", "gpu") == (True, [])
+
+
+def test_target_gpu_is_right_with_five_axes():
+    def scale(x):
+        return tf.reshape(tf.reshape(x, [1, 2, 3, 2, 4]) * normal(2, 3, 2, 4), [1, 48])
+
+    assert_right_on_gpu(scale, [normal(1, 48)], "--target", "gpu")
+
+
+@pytest.mark.parametrize("builtin", LEAVING)
+def test_target_gpu_warns_of_what_leaves(builtin):
+    function, *inputs = LEAVING[builtin]
+    stayed, (warning,) = assert_right_on_gpu(function, inputs, "--target", "gpu")
+    assert not stayed and builtin in warning and "CPU" in warning
+
+
+def test_the_gpu_takes_a_dynamic_batch():
+    runs = as_runs([normal(1, 8)], [normal(2, 8)])
+    flags, _ = freeze(lambda x: tf.clip_by_value(dense(x), 0, 1), runs)
+    assert convert("graph.pb", *flags, "--target", "gpu")["warnings"] == []
+    assert run_on("gpu", runs[0]).stayed
+
+
+def test_inverse_roots_of_zero_are_infinite():
+    x = np.float32([0, 1, 0.25, 4])
+    check(lambda x: tf.minimum(tf.math.rsqrt(x), 100), x)
+    check(lambda x: tf.minimum(1 / tf.sqrt(1 - x * x / 16), 100), x)
+    assert check(lambda x: tf.math.rsqrt(x + 1e-5), x)["RSQRT"] == 1
+
+
+@pytest.mark.parametrize("other_size", [5, 9])
+def test_a_window_larger_than_the_image(other_size):
+    def pool(x):
+        return tf.nn.avg_pool2d(x, 7, 2, "SAME")
+
+    check(pool, normal(1, 5, 5, 3), also=[normal(1, other_size, 5, 3)])
+
+
+def test_a_quotient_is_rounded_before_its_floor():
+    check(lambda x: x // 0.1, np.float32([1, 0.5, 0.3, 2, -1]))
+
+
+def test_a_box_without_area_is_kept_once():
+    boxes = np.float32([[1, 1, 1, 1], [0, 0, 0.5, 0.5], [0, 0, 0.5, 0.45], [0.6, 0.6, 0.9, 0.9]])
+    ops = check(
+        lambda b, s: tf.image.non_max_suppression(b, s, 4, 0.5), boxes, np.float32([9, 8, 7, 6])
+    )
+    assert ops["NON_MAX_SUPPRESSION_V5"] == 1
+
+
+def test_soft_suppression_is_right_without_xnnpack():
+    def suppress(boxes, scores):
+        return tf.image.non_max_suppression_with_scores(boxes, scores, 6, soft_nms_sigma=0.5)
+
+    runs = as_runs([abs(normal(3, 4)), abs(normal(3))], [abs(normal(4, 4)), abs(normal(4))])
+    flags, wanted = freeze(suppress, runs)
+    assert convert("graph.pb", *flags, "--no-xnnpack")["verified"]
+    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    runner = Interpreter("model.tflite", experimental_op_resolver_type=plain).get_signature_runner()
+    assert_same([runner(**inputs) for inputs in runs], wanted)
+
+
+def test_a_branch_may_guard_a_size():
+    def first_or_filler(x):
+        return tf.cond(tf.shape(x)[0] > 0, lambda: x[0] * 2, lambda: tf.ones(3))
+
+    check_runs(first_or_filler, [normal(0, 3)], [normal(2, 3)], [normal(0, 3)])
+
+
+def test_a_loop_may_make_no_trip():
+    def over_chunks(wave):
+        def step(rest, total):
+            return rest[4:], total + tf.reshape(rest[:4], [1, 4]) @ normal(4, 2)
+
+        shapes = tf.TensorShape([None]), tf.TensorShape([1, 2])
+        start = wave, tf.zeros([1, 2])
+        return tf.while_loop(lambda rest, _: tf.size(rest) >= 4, step, start, shapes)[1]
+
+    check_runs(over_chunks, [normal(3)], [normal(9)], [normal(2)])
