@@ -263,7 +263,7 @@ ConvertReport convert(const ConvertOptions &options,
         verify(lossy ? *lossy->module : *source.module,
                {*graph, format == Format::TFLite ? written : Bytes(),
                 options.platform != tfl::Platform::Micro, options.countsOnXnnpack},
-               verification);
+               verification, lossy ? Bytes() : source.tflite);
     if (!report.verification.verified)
       workspace.warnings.push_back("not verified: " + report.verification.reason);
     checkWarnings(workspace, options);

@@ -44,7 +44,8 @@ void readTFLite(MLIRContext *context, const Bytes &file, const nn::Selection &se
                 LoadedModel &model) {
   const mlir::OwningOpRef<ModuleOp> edge = tfl::readFile(context, file);
   model.operators = tfl::countOperators(file);
-  model.tflite = file;
+  if (selection.inputs.empty() && selection.outputs.empty() && !selection.isWeight)
+    model.tflite = file;
   model.module = nn::importModule(*edge, tfl::findLowering, selection);
   tfl::carryMetadata(*edge, *model.module, selection);
 }

@@ -28,7 +28,7 @@ struct LoadedModel {
   uint64_t bytes = 0;
   /// The file's own operators by name, for a format that stores them in running order.
   std::map<std::string, int64_t> operators;
-  /// The file itself, if it is a .tflite.
+  /// The file itself, if it is a .tflite whose signatures are the module's as they stand.
   Bytes tflite;
   /// The layers of the assertions that were dropped, though an input could fail them.
   std::vector<std::string> uncheckedLayers;

@@ -93,8 +93,18 @@ def test_an_operator_that_litert_cannot_prepare_is_named():
     graph.op("CAST", [graph.input([4])], wide)
     graph.op("TANH", [wide], graph.output([4], "float64"))
     graph.save()
-    printed = lathe("verify", "source.tflite", "source.tflite", status=3).stderr
+    np.savez("data.npz", t1=normal(4))
+    printed = lathe(
+        "verify", "source.tflite", "source.tflite", "--data", "data.npz", status=3
+    ).stderr
     assert "LiteRT fails" in printed and "the first layer that differs is 't2'" in printed
+
+
+def test_inputs_that_litert_refuses_of_the_source_too_are_no_mismatch():
+    graph = Graph()
+    shapes = [graph.input([3], "int32"), graph.input([3], "int32")]
+    graph.op("BROADCAST_ARGS", shapes, graph.output([3], "int32"))
+    assert convert(graph.save())["verified_with"] == "litert"
 
 
 def test_a_library_that_crashes_takes_only_the_child():

@@ -187,3 +187,29 @@ def test_linear_algebra_through_lapack():
     Path("model.jax").write_bytes(jax.export.export(jax.jit(function))(x).serialize())
     wanted = {f"result{i}": y for i, y in enumerate(jax.tree.leaves(function(jnp.asarray(x))))}
     assert check_model("model.jax", [{"arg0": x}], [wanted]) == ops
+
+
+def test_an_adjoint_triangular_solve_conjugates():
+    matrix = "tensor<4x4xcomplex<f32>>"
+    Path("model.mlir").write_text(f"""
+        func.func @main(%a: {matrix}, %b: {matrix}) -> {matrix} {{
+          %x = "stablehlo.triangular_solve"(%a, %b) {{left_side = true, lower = true,
+            unit_diagonal = false, transpose_a = #stablehlo<transpose ADJOINT>}}
+            : ({matrix}, {matrix}) -> {matrix}
+          return %x : {matrix}
+        }}""")
+    a, b = (np.complex64(normal(4, 4, seed=k) + 1j * normal(4, 4, seed=k + 1)) for k in (0, 2))
+    a = np.complex64(np.tril(a) + 4 * np.eye(4))
+    wanted = np.linalg.solve(a.conj().T, b)
+    check_model("model.mlir", [{"arg0": a, "arg1": b}], [{"result0": wanted}])
+
+
+def test_a_logical_shift_of_a_negative_int64():
+    Path("model.mlir").write_text("""
+        func.func @main(%x: tensor<4xi64>, %n: tensor<4xi64>) -> tensor<4xi64> {
+          %y = stablehlo.shift_right_logical %x, %n : tensor<4xi64>
+          return %y : tensor<4xi64>
+        }""")
+    x, n = np.int64([-1, -(2**62) - 5, -7, 9]), np.int64([1, 33, 0, 2])
+    wanted = (x.view(np.uint64) >> n.view(np.uint64)).view(np.int64)
+    check_model("model.mlir", [{"arg0": x, "arg1": n}], [{"result0": wanted}])

@@ -1,6 +1,7 @@
 """Operators that are several ops to lathe: each means what it does to LiteRT, and stays whole."""
 
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -445,3 +446,8 @@ def test_metadata_and_appended_files_survive():
     assert kept == {b"TFLITE_METADATA": b"\0about\xff"}
     with zipfile.ZipFile("model.tflite") as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == files
+    # Android's reader takes offsets as they stand, where Python's finds a shifted archive too.
+    content = Path("model.tflite").read_bytes()
+    directory = int.from_bytes(content[-6:-2], "little")
+    first = int.from_bytes(content[directory + 42 : directory + 46], "little")
+    assert (content[directory:][:4], content[first:][:4]) == (b"PK\1\2", b"PK\3\4")

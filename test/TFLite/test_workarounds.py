@@ -15,6 +15,7 @@ from harness import (
     freeze,
     normal,
     operators,
+    read_tflite,
     run_lathe,
 )
 
@@ -98,7 +99,10 @@ def test_small_weights_run_on_the_gpu(mode):
 
 
 STAYING = {
-    "dilated_conv1d": (lambda x: tf.nn.convolution(x, normal(3, 8, 8), padding="SAME", dilations=2), normal(1, 16, 8)),
+    "dilated_conv1d": (
+        lambda x: tf.nn.convolution(x, normal(3, 8, 8), padding="SAME", dilations=2),
+        normal(1, 16, 8),
+    ),
     "every_other": (lambda x: x[:, ::2], normal(1, 6, 6, 4)),
     "hard_sigmoid": (lambda x: tf.clip_by_value(x / 6 + 0.5, 0, 1), normal(1, 8)),
     "upsample_with_relu": (lambda x: tf.nn.relu(upsample(x) + normal(4)), normal(1, 7, 7, 2)),
@@ -106,13 +110,16 @@ STAYING = {
     "embedding": (lambda ids: tf.gather(normal(10, 8), ids), IDS),
     "search": (lambda x: tf.argmin(tf.round(x * 9) + tf.math.ceil(x), 1, "int32"), normal(1, 8)),
     "log_softmax": (tf.nn.log_softmax, normal(1, 8)),
-}  # fmt: skip
+}
 LEAVING = {
-    "MIRROR_PAD": (lambda x: tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "SYMMETRIC") + 1, normal(1, 4, 4, 4)),
+    "MIRROR_PAD": (
+        lambda x: tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "SYMMETRIC") + 1,
+        normal(1, 4, 4, 4),
+    ),
     "STRIDED_SLICE": (lambda x: x[:, ::-2] + 1, normal(1, 6, 6, 4)),
     "GATHER_ND": (lambda x: tf.gather_nd(x, [[0, 1], [2, 3]]) + 1, normal(4, 4, 4)),
     "BATCH_MATMUL": (lambda x, y: x @ y + 1, normal(2, 5, 3, 8), normal(2, 1, 8, 4)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", STAYING)
@@ -198,3 +205,13 @@ def test_a_loop_may_make_no_trip():
         return tf.while_loop(lambda rest, _: tf.size(rest) >= 4, step, start, shapes)[1]
 
     check_runs(over_chunks, [normal(3)], [normal(9)], [normal(2)])
+
+
+def test_tensors_have_different_names_in_all_subgraphs():
+    """LiteRT's quantizer tells them apart by name alone."""
+    check(
+        lambda x: tf.while_loop(lambda y: tf.reduce_sum(y) < 99, lambda y: y * y + 1, [x]),
+        normal(3),
+    )
+    names = [t.name for subgraph in read_tflite().subgraphs for t in subgraph.tensors]
+    assert len(read_tflite().subgraphs) == 3 and len(set(names)) == len(names)

@@ -18,7 +18,7 @@ public:
     const LoadedModel reference = loadRunnable(workspace, path, selection);
     const LoadedModel other = loadRunnable(workspace, otherPath, {});
     const Verification verification =
-        verify(*reference.module, {*other.module, other.tflite}, options);
+        verify(*reference.module, {*other.module, other.tflite}, options, reference.tflite);
     printWarnings(workspace.warnings);
     // Comparing is this verb's whole job, so not having compared is no success.
     LATHE_REQUIRE(verification.verified, verdictOf(verification));

@@ -14,7 +14,8 @@ using namespace nn;
 /// What a search may compute, in elements. It gets a few runs however large the model is.
 constexpr int64_t kBudget = int64_t{1} << 26;
 constexpr int kFewestRuns = 5;
-/// A model with fewer elements in all its results is always tried on zeros.
+/// A model with fewer elements in all its results is always tried on zeros, a larger one only
+/// if they are likely to matter.
 constexpr int64_t kSmallModel = 1 << 18;
 
 constexpr Guess kZeros{0, 0, 0, 1};
@@ -74,11 +75,9 @@ SmallVector<size_t> movableOutputsOf(FuncOp function) {
   return movable;
 }
 
-bool treatsZeroApart(Operation *op) {
+bool compares(Operation *op) {
   auto binary = dyn_cast<BinaryOp>(op);
-  auto unary = dyn_cast<UnaryOp>(op);
-  return hasPole(op) || (binary && isComparison(binary.getKind())) ||
-         (unary && unary.getKind() == Unary::Sign);
+  return binary && isComparison(binary.getKind());
 }
 
 bool hasNan(const Tensor &tensor) {
@@ -94,7 +93,8 @@ public:
       : function(ordinary[0].function), options(options), trials(ordinary.vec()),
         movable(movableOutputsOf(function)) {
     function.walk([&](Operation *op) {
-      isSpecialAtZero |= treatsZeroApart(op);
+      hasPoles |= hasPole(op);
+      hasComparisons |= compares(op);
       for (const Value result : op->getResults())
         if (findDType(result.getType()) && !isConstant(op))
           elements += specOf(result).isStatic() ? elementCount(shapeOf(result)) : 1 << 12;
@@ -112,7 +112,7 @@ public:
     for (size_t i = 0; i < given && !untried.empty(); ++i)
       attempt(trials[i].inputs, Keep::Never);
     const Shapes usual = llvm::map_to_vector(trials[0].inputs, std::mem_fn(&Tensor::shape));
-    if (isSpecialAtZero || elements < kSmallModel)
+    if (hasPoles || elements < (hasComparisons ? 16 : 1) * kSmallModel)
       attempt(inputsOf(usual, kZeros), Keep::Always);
     else
       consider(usual, kZeros);
@@ -236,7 +236,8 @@ private:
   std::vector<Trial> trials;
   SmallVector<size_t> movable;
   std::set<Path> untried;
-  bool isSpecialAtZero = false;
+  bool hasPoles = false;
+  bool hasComparisons = false;
   int64_t elements = 0;
   int runs = 0;
   int64_t spent = 0;

@@ -77,7 +77,9 @@ public:
   Verification check(Runner &runner) {
     const bool isLiteRt = runner.name == kLiteRt;
     tolerance.excusesNonFinite = isLiteRt && options.dataFiles.empty();
-    const RunResult run = runCandidate(runner, false);
+    RunResult run = runCandidate(runner, false);
+    while (!run.failure.empty() && dropIfSourceFailsToo(run.outputs.size()))
+      run = runCandidate(runner, false);
     std::string problem = run.failure.empty() ? compareAll(run.outputs) : run.failure;
     if (problem.empty())
       problem = compareClosely(run.outputs, running, 0);
@@ -94,7 +96,39 @@ public:
       refuse(failure, runCandidate(runner, true).failedLayer);
   }
 
+  /// Runs the source's own file; may be null.
+  std::unique_ptr<Runner> source;
+
 private:
+  /// LiteRT refuses some generated sizes and strides that the reference lets pass.
+  bool dropIfSourceFailsToo(size_t call) {
+    if (!source || call >= trials.size() || !options.dataFiles.empty() ||
+        !source->run({}, false, timeLimit).failure.empty())
+      return false;
+    const RunResult own = runOn(reference, *source, false);
+    if (own.failure.empty() || own.outputs.size() != call)
+      return false;
+    const FuncOp function = trials[call].function;
+    trials.erase(trials.begin() + static_cast<std::ptrdiff_t>(call));
+    runReference(running);
+    if (trialsOf(function).empty())
+      noteFault(Error(own.failure), false);
+    else if (outcome.reason.empty())
+      outcome.reason = whyUntelling(trialsOf(function));
+    return true;
+  }
+
+  bool agreesWithSource(const RunResult &run) {
+    const RunResult own = source ? runOn(reference, *source, false) : RunResult();
+    if (own.outputs.size() != trials.size())
+      return false;
+    const llvm::SaveAndRestore keepTrials(trials);
+    const llvm::SaveAndRestore keepCulprit(culprit);
+    for (auto [trial, outputs] : llvm::zip(trials, own.outputs))
+      trial.outputs = outputs;
+    return compareAll(run.outputs).empty() && compareClosely(run.outputs, running, 0).empty();
+  }
+
   [[noreturn]] static void refuse(const std::string &problem, StringRef layer) {
     throw Error(cat("verification failed: ", problem,
                     layer.empty() ? "" : "\n  the first layer that differs is " + quote(layer)),
@@ -125,6 +159,8 @@ private:
       if (problem.empty() || differsOnlyByFusion(run, traced, alone))
         return;
     }
+    if (agreesWithSource(run))
+      return;
     const std::string layer = diagnose(traced.trace, tied);
     refuse(runner.name == kLiteRt ? "in LiteRT, " + problem : problem,
            layer.empty() ? culprit.layer : layer);
@@ -266,16 +302,18 @@ private:
       trial.outputs = executor.run(trial.function, trial.inputs);
   }
 
+  RunResult runCandidate(Runner &runner, bool traces) { return runOn(candidate, runner, traces); }
+
   /// The outputs come in the reference's order.
-  RunResult runCandidate(Runner &runner, bool traces) {
+  RunResult runOn(ModuleOp module, Runner &runner, bool traces) {
     const bool bothHaveOne =
-        signaturesOf(reference).size() == 1 && signaturesOf(candidate).size() == 1;
+        signaturesOf(reference).size() == 1 && signaturesOf(module).size() == 1;
     std::vector<Call> calls;
     std::vector<Shape> outputPlaces;
     try {
       for (Trial &trial : trials) {
-        FuncOp twin = bothHaveOne ? soleSignature(candidate)
-                                  : signatureOf(candidate, trial.function.getName());
+        FuncOp twin =
+            bothHaveOne ? soleSignature(module) : signatureOf(module, trial.function.getName());
         Call &call = calls.emplace_back(Call{twin.getName().str()});
         for (const int64_t place : pairPorts(inputsOf(twin), inputsOf(trial.function), "inputs"))
           call.inputs.push_back(trial.inputs[place]);
@@ -362,7 +400,8 @@ private:
 
 } // namespace
 
-Verification verify(ModuleOp reference, const Candidate &candidate, const VerifyOptions &options) {
+Verification verify(ModuleOp reference, const Candidate &candidate, const VerifyOptions &options,
+                    const Bytes &sourceFile) {
   std::vector<std::string> unknown;
   reference.walk([&](OpaqueOp op) {
     if (!llvm::is_contained(unknown, op.getSource()))
@@ -378,11 +417,15 @@ Verification verify(ModuleOp reference, const Candidate &candidate, const Verify
   try {
     for (const auto &runner : llvm::drop_begin(runners))
       verifier.requireToRun(*runner);
+    if (runners[0]->name == kLiteRt && !sourceFile.view.empty())
+      verifier.source = std::move(
+          runnersFor({reference, sourceFile, true, candidate.usesXnnpack}, options.runner)[0]);
     return verifier.check(*runners[0]);
   } catch (const UnusableLibrary &error) {
     if (!options.runner.empty())
       throw;
     mlir::emitWarning(mlir::UnknownLoc::get(reference.getContext()), error.what());
+    verifier.source.reset();
     return verifier.check(*runnersFor(candidate, kInterpreter)[0]);
   }
 }

@@ -31,6 +31,10 @@ struct Verification {
 
 /// Runs both graphs on the same inputs. Throws an error of kind Mismatch, which names the first
 /// layer that differs, if they disagree.
-Verification verify(ModuleOp reference, const Candidate &candidate, const VerifyOptions &options);
+///
+/// `sourceFile` is the .tflite that `reference` is the whole of, if there is one. What LiteRT makes
+/// of it then has the last word.
+Verification verify(ModuleOp reference, const Candidate &candidate, const VerifyOptions &options,
+                    const Bytes &sourceFile = {});
 
 } // namespace lathe

@@ -259,9 +259,16 @@ Values avoidDense(Builder &b, MatmulOp op) {
     return {};
   const Shape shape{outputs, 1, 1, dimOf(stored, 1)};
   numbers.grid = numbers.scales.size() > 1 ? Shape{outputs, 1, 1, 1} : Shape();
-  const Value filter = b.constant(toAttribute(quantizedType(op.getContext(), numbers, shape),
-                                              constantValue(stored).reshaped(shape)));
-  releaseConstant(stored);
+  const mlir::TensorType type = quantizedType(op.getContext(), numbers, shape);
+  Value filter;
+  if (auto rounding = stored.getDefiningOp<QuantizeOp>()) {
+    // Weights that are rounded as they are written stay so, or all would be in memory at once.
+    filter = quantize(b, b.reshape(rounding.getInput(), shape), type);
+    setPending(filter.getDefiningOp(), true);
+  } else {
+    filter = b.constant(toAttribute(type, constantValue(stored).reshaped(shape)));
+    releaseConstant(stored);
+  }
   const int64_t extra = kGpuRank - rankOf(x);
   const Value pixels = b.make<ConvOp>(withRank(b, x, kGpuRank), dequantize(b, filter), op.getBias(),
                                       Shape{1, 1}, Shape{1, 1}, Padding::Valid, op.getActivation());
