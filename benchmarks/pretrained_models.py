@@ -15,11 +15,13 @@ from PIL import Image
 from quality import Arrays
 from safetensors.numpy import load_file
 from sklearn import datasets
+from tokenizers import Tokenizer
 
 CALIBRATION, TEST = 64, 64
 TOKENS = 32
 RESNET = "microsoft/resnet-50"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+DISTILGPT2 = "distilbert/distilgpt2"
 
 
 def loaded(layer: Any, x: Any, *weights: Any) -> Any:
@@ -94,6 +96,40 @@ def distilbert() -> Any:
     return keras.Model([ids, mask], dense(dense(x[:, 0], "pre_classifier", "relu"), "classifier"))
 
 
+def distilgpt2() -> Any:
+    stored = load_file(hf_hub_download(DISTILGPT2, "model.safetensors"))
+    w = {key.removeprefix("transformer."): value for key, value in stored.items()}
+
+    def dense(x: Any, key: str) -> Any:
+        return loaded(layers.Dense(len(w[f"{key}.bias"])), x, w[f"{key}.weight"], w[f"{key}.bias"])
+
+    def norm(x: Any, key: str) -> Any:
+        return loaded(
+            layers.LayerNormalization(epsilon=1e-5), x, w[f"{key}.weight"], w[f"{key}.bias"]
+        )
+
+    def attend(x: Any, key: str) -> Any:
+        attention = layers.MultiHeadAttention(12, 64)
+        y = attention(x, x, use_causal_mask=True)
+        thirds = (np.split(w[f"{key}.c_attn.{part}"], 3, -1) for part in ("weight", "bias"))
+        parts = [part for pair in zip(*thirds, strict=True) for part in pair]
+        parts += [w[f"{key}.c_proj.weight"], w[f"{key}.c_proj.bias"]]
+        attention.set_weights(
+            [part.reshape(own.shape) for part, own in zip(parts, attention.weights, strict=True)]
+        )
+        return y
+
+    ids = keras.Input((TOKENS,), 1, "int32", name="ids")
+    words = w["wte.weight"]
+    x = loaded(layers.Embedding(*words.shape), ids, words) + w["wpe.weight"][None, :TOKENS]
+    for key in (f"h.{i}" for i in range(6)):
+        x = x + attend(norm(x, f"{key}.ln_1"), f"{key}.attn")
+        y = keras.ops.gelu(dense(norm(x, f"{key}.ln_2"), f"{key}.mlp.c_fc"), approximate=True)
+        x = x + dense(y, f"{key}.mlp.c_proj")
+    head = layers.Dense(len(words), use_bias=False)
+    return keras.Model([ids], loaded(head, norm(x, "ln_f"), words.T))
+
+
 def photos(rng: np.random.Generator, count: int) -> Arrays:
     """Crops of the two photos in scikit-learn, by danielbuechele and vultilion (CC BY 2.0)."""
     crops = []
@@ -149,10 +185,20 @@ def reviews(rng: np.random.Generator, count: int) -> Arrays:
     return {"ids": ids, "mask": (ids > 0).astype(np.int32)}
 
 
+def passages(rng: np.random.Generator, count: int) -> Arrays:
+    """Stretches of the Apache License. The labels are the tokens that come next."""
+    text = " ".join((Path(__file__).parents[1] / "LICENSE").read_text("utf-8").split())
+    tokenizer = Tokenizer.from_file(hf_hub_download(DISTILGPT2, "tokenizer.json"))
+    tokens = np.array(tokenizer.compile().encode(text).ids, np.int32)
+    places = rng.integers(len(tokens) - TOKENS, size=(count // 2, 1, 1)) + np.arange(TOKENS)
+    return {"ids": tokens[places], "labels": tokens[places + 1]}
+
+
 Sampler = Callable[[np.random.Generator, int], Arrays]
 MODELS: dict[str, tuple[Callable[[], Any], Sampler]] = {
     "resnet-50": (resnet, photos),
     "distilbert-sst-2": (distilbert, reviews),
+    "distilgpt2": (distilgpt2, passages),
 }
 
 

@@ -29,6 +29,8 @@ class Quality:
     accuracy: float | None
     size: int
     seconds: float
+    #: If the labels are those of a sequence.
+    perplexity: float | None = None
 
 
 def samples_of(path: Path) -> list[Arrays]:
@@ -45,6 +47,12 @@ def run(file: Path, inputs: list[Arrays]) -> Arrays:
         return array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
 
     return {name: np.concatenate([rows(r[name]) for r in runs]) for name in runs[0]}
+
+
+def perplexity(logits: Array, labels: Array) -> float:
+    shifted = logits - logits.max(-1, keepdims=True)
+    losses = np.log(np.exp(shifted).sum(-1)) - shifted[np.arange(len(labels)), labels]
+    return float(np.exp(losses.mean()))
 
 
 def timed(command: list[str | Path]) -> tuple[subprocess.CompletedProcess[str], float]:
@@ -100,7 +108,9 @@ class Subject:
                 worst.sqnr = float(sqnr)
                 worst.agreement = 100 * float(np.mean(tops == wanted.argmax(-1)))
                 if self.labels is not None:
-                    worst.accuracy = 100 * float(np.mean(tops == self.labels))
+                    worst.accuracy = 100 * float(np.mean(tops == self.labels.ravel()))
+                if self.labels is not None and self.labels.ndim > 2:
+                    worst.perplexity = perplexity(got[name], self.labels.ravel())
         return worst
 
     def quantize(self, *flags: str | Path) -> tuple[Quality, dict[str, Any]]:

@@ -41,10 +41,10 @@ def brief(quality: Quality) -> str:
     return ("runs" if np.isnan(quality.sqnr) else f"{quality.sqnr:.1f}") + accuracy
 
 
-def with_freak_pixel(subject: Subject) -> Path:
+def with_outlier(subject: Subject) -> Path:
     arrays = dict(np.load(subject.calibration))
     next(iter(arrays.values())).flat[0] = 100
-    np.savez(path := subject.scratch / "freak.npz", **arrays)
+    np.savez(path := subject.scratch / "outlier.npz", **arrays)
     return path
 
 
@@ -59,12 +59,12 @@ def every_mode(subjects: list[Subject]) -> None:
         for mode in MODES:
             applies = has_data or not mode.startswith("int")
             cells.append(brief(subject.quantize(mode, *data)[0]) if applies else "")
-        freak = (
+        outlier = (
             ""
             if accuracy is None
-            else brief(subject.quantize("int8", "--calibration", with_freak_pixel(subject))[0])
+            else brief(subject.quantize("int8", "--calibration", with_outlier(subject))[0])
         )
-        print(f"| {subject.folder.name} | {' | '.join(cells)} | {freak} |", flush=True)
+        print(f"| {subject.folder.name} | {' | '.join(cells)} | {outlier} |", flush=True)
 
 
 def peer(subject: Subject, python: str | Path, script: str, model: Path) -> Quality | None:

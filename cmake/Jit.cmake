@@ -10,7 +10,3 @@ set_target_properties(LatheJitModule PROPERTIES
   OUTPUT_NAME lathe-jit LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib LINK_DEPENDS ${exports}
   LINK_OPTIONS "-fuse-ld=lld;-Wl,--gc-sections,-s,-z,defs,--version-script=${exports}")
 install(TARGETS LatheJitModule LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-
-set_target_properties(lathe PROPERTIES
-  BUILD_RPATH "$ORIGIN/../lib" INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-set_target_properties(LatheShared PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")

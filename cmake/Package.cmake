@@ -15,6 +15,11 @@ set_target_properties(LatheShared PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_OPTIONS "-fuse-ld=lld;-Wl,--gc-sections,-z,nodelete,--version-script=${exports}")
 
+# Both load their modules by name.
+set_target_properties(lathe PROPERTIES
+  BUILD_RPATH "$ORIGIN/../lib" INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+set_target_properties(LatheShared PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")
+
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tensorlathe)
 install(TARGETS lathe)
 install(FILES ${PROJECT_BINARY_DIR}/lib/libLiteRt.so DESTINATION lib OPTIONAL)

@@ -37,12 +37,14 @@ endforeach()
 # The wheel. It carries the libraries that cannot be linked into a shared object statically.
 set(wheel COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS LathePython LIBRARY DESTINATION tensorlathe ${wheel})
+add_dependencies(LathePython LatheMediaModule)
+install(FILES $<TARGET_FILE:LatheMediaModule> DESTINATION tensorlathe/lib ${wheel})
 if(TARGET LatheJitModule)
   add_dependencies(LathePython LatheJitModule)
   install(FILES $<TARGET_FILE:LatheJitModule> DESTINATION tensorlathe/lib ${wheel})
 endif()
 get_target_property(highway hwy::hwy LOCATION)
-foreach(library ${PROTOBUF_FOR_LINKED_SHARED} ${JPEG_FOR_LINKED_SHARED} ${PNG_FOR_LINKED_SHARED}
+foreach(library ${PROTOBUF_FOR_LINKED_SHARED} ${BZIP2_FOR_LINKED_SHARED} ${LZMA_FOR_LINKED_SHARED}
     ${highway})
   file(REAL_PATH ${library} file)
   execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${file} OUTPUT_VARIABLE headers
@@ -50,7 +52,7 @@ foreach(library ${PROTOBUF_FOR_LINKED_SHARED} ${JPEG_FOR_LINKED_SHARED} ${PNG_FO
   string(REGEX MATCH "SONAME +([^\n]+)" soname "${headers}")
   install(FILES ${file} RENAME ${CMAKE_MATCH_1} DESTINATION tensorlathe/lib ${wheel})
 endforeach()
-file(STRINGS ${PROJECT_SOURCE_DIR}/scripts/packages.txt linked REGEX "^(lib|zlib).*-dev$")
+file(STRINGS ${PROJECT_SOURCE_DIR}/scripts/packages.txt linked REGEX "^(lib|nettle|zlib).*-dev$")
 foreach(name IN LISTS linked)
   install(FILES /usr/share/doc/${name}/copyright RENAME ${name}.txt
     DESTINATION tensorlathe/licenses OPTIONAL ${wheel})

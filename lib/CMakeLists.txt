@@ -1,6 +1,8 @@
 find_library(ARCHIVE_LIBRARY libarchive.a REQUIRED)
+find_library(NETTLE_LIBRARY libnettle.a REQUIRED)
 lathe_library(Support
-  LINKS LLVMSupport Threads::Threads ${ARCHIVE_LIBRARY} ${MINIZIP_LIBRARY} ZLIB::ZLIB)
+  LINKS LLVMSupport Threads::Threads ${ARCHIVE_LIBRARY} ${NETTLE_LIBRARY} ${BZIP2_FOR_LINKED}
+    ${LZMA_FOR_LINKED} ${ZSTD_LIBRARY} ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 lathe_library(Tensor USES Support)
 lathe_library(Kernels USES Support Tensor LINKS hwy::hwy)
 set_source_files_properties(Kernels/Fourier.cpp PROPERTIES
@@ -63,7 +65,7 @@ set_source_files_properties(${numerics} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
 
 include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
 lathe_library(Driver USES Support Tensor Kernels NN Jit Autodiff Quantize StableHLO TensorFlow TFLite
-  LINKS MLIRParser ${JPEG_FOR_LINKED} ${PNG_FOR_LINKED} ZLIB::ZLIB)
+  LINKS MLIRParser ZLIB::ZLIB)
 
 lathe_library(API USES Support Tensor NN Jit Autodiff Driver)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -7,13 +7,16 @@
 namespace lathe {
 
 autodiff::WorstEntry checkGradients(const std::string &path, const nn::Selection &selection,
-                                    const Derivation &derivation, ArrayRef<NamedTensors> points) {
+                                    const Derivation &derivation, ArrayRef<NamedTensors> points,
+                                    ArrayRef<std::string> dataFiles) {
   Workspace workspace;
   const LoadedModel model = loadWithWeights(workspace, path, selection, derivation);
   const FuncOp function = soleSignature(*model.module);
   std::vector<Tensors> inputs;
   for (const NamedTensors &arrays : points)
     inputs.push_back(bindInputs(function, arrays));
+  for (const std::string &file : dataFiles)
+    inputs.push_back(bindInputs(function, readInputs(file, function)));
   if (inputs.empty())
     inputs.push_back(
         within("the model does not run on generated inputs; give real ones with --data", [&] {

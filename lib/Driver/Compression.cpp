@@ -1,13 +1,13 @@
 #include "Driver/Compression.h"
 
 #include "Driver/Data.h"
+#include "Driver/Remedies.h"
 #include "Driver/Verify/Samples.h"
 #include "NN/IR/CoreOps.h"
-#include "NN/Transforms/Costs.h"
+#include "Quantize/Graph.h"
 #include "Quantize/Prepare.h"
 #include "Quantize/Search.h"
 #include "Quantize/Stored.h"
-#include "Tensor/Numpy.h"
 
 namespace lathe {
 namespace {
@@ -33,26 +33,25 @@ struct Gathered {
   Statistics statistics;
 };
 
-Gathered gather(const CalibrationData &data, ArrayRef<FuncOp> functions) {
+Gathered gather(const CalibrationData &data, ModuleOp reference, ArrayRef<FuncOp> functions) {
   Gathered found;
   for (const std::string &path : data.paths) {
     std::error_code ignored;
     const Bytes text = std::filesystem::is_regular_file(path, ignored) ? mapFile(path) : Bytes();
     if (looksLikeJson(text.view))
-      merge(found.statistics,
-            within("the statistics " + quote(path), [&] { return parseStatistics(text.view); }));
+      merge(found.statistics, within("the statistics " + quote(path), [&] {
+              return parseStatistics(text.view, fingerprintOf(reference));
+            }));
     else
       addSamples(found.samples, path, functions, data.images);
   }
+  if (found.statistics.empty())
+    requireVariety(found.samples);
   return found;
 }
 
-quant::Samples given(FuncOp function, ArrayRef<Tensors> runs, const std::string &name) {
-  quant::Samples samples;
-  for (const Tensors &inputs : runs)
-    samples.emplace_back(
-        [sample = Sample{function.getName().str(), inputs, {}, name}] { return sample; });
-  return samples;
+std::function<Sample()> given(Sample sample) {
+  return [sample = std::move(sample)] { return sample; };
 }
 
 class Compressor {
@@ -62,33 +61,32 @@ public:
         report{job.recipe, options.searches}, recipe(report.recipe) {}
 
   Compressed run() {
-    nn::refuseIfBlocked(options.calibration.paths.empty() && !options.budget
+    nn::refuseIfBlocked(options.calibration.paths.empty() && !options.budget.binds()
                             ? std::vector<nn::Blocker>()
                             : nn::opaqueBlockers(module));
     const std::vector<Alias> aliases = removeAliases(module);
     prepare(module, job.target, recipe.hasIntegerActivations());
     functions = signaturesLike(reference, module);
-    Gathered data = gather(options.calibration, functions);
+    Gathered data = gather(options.calibration, reference, functions);
     checkCalibration(data);
     chooseJudges(data.samples);
+    if (data.samples.empty() && !data.statistics.empty() && recipe.hasIntegerActivations() &&
+        llvm::all_of(flatten(judges, 1),
+                     [](const auto &load) { return load().trust != Trust::Full; }))
+      warn(module, "statistics hold no samples, so nothing shows whether the model is still good; "
+                   "give some with --eval");
     report.calibrationSamples = std::ssize(flatten(data.samples));
 
     Quantizer quantizer(module, job.target, recipe,
                         {flatten(data.samples), std::move(data.statistics), job.progress});
-    std::optional<Meter> meter;
-    if (!judges.empty())
-      meter.emplace(reference, flatten(judges));
-    if (options.searches)
-      recipe = search(quantizer, recipe, *meter, options.budget, job.progress);
-    notify("quantizing");
-    Quantized quantized = quantizer.apply(recipe);
-    if (recipe.integerOnly)
-      nn::refuseIfBlocked(floatBlockers(quantized));
-    notify("measuring");
-    if (meter)
-      judge(meter->measure(*quantized.module));
-    report.layers = layerErrors(quantizer, quantized,
-                                flatten(judges, std::max<size_t>(1, affordableRuns() / 8)));
+    const Meter meter(reference, flatten(judges));
+    if (options.searches && options.budget.binds())
+      recipe = search(quantizer, recipe, meter.spread(SIZE_MAX), options.budget, job.progress);
+    Quantized quantized = build(quantizer, meter);
+    if (report.quality && !options.budget && llvm::any_of(report.quality->outputs, needsRepair))
+      holdToFloor(quantizer, meter, quantized);
+    if (report.quality)
+      judge(*report.quality, meter);
     warnOfLayers();
     restoreAliases(*quantized.module, aliases);
     auto inputs = inputsForFile(*quantized.module, aliases);
@@ -101,12 +99,45 @@ private:
       job.progress(stage);
   }
 
-  /// As many as take well under a second.
-  size_t affordableRuns() {
-    double work = 1;
-    for (const FuncOp function : nn::signaturesOf(module))
-      work += static_cast<double>(nn::costsOf(function).multiplyAdds);
-    return static_cast<size_t>(std::clamp(5e9 / work, 2.0, 64.0));
+  Quantized build(Quantizer &quantizer, const Meter &meter) {
+    notify("quantizing");
+    Quantized quantized = quantizer.apply(recipe);
+    if (recipe.integerOnly)
+      nn::refuseIfBlocked(floatBlockers(quantized));
+    notify("measuring");
+    if (!judges.empty())
+      report.quality = meter.measure(*quantized.module);
+    report.layers =
+        layerErrors(quantizer, quantized, flatten(judges, affordableRuns(module, 6e8, 1, 8)));
+    return quantized;
+  }
+
+  /// A recipe's file says just what to do, so its result is judged but never changed.
+  void holdToFloor(Quantizer &quantizer, const Meter &meter, Quantized &quantized) {
+    const Quality before = *report.quality;
+    const Recipe asked = recipe;
+    Repairer repairer(quantizer, meter, before, report.layers, job.takesHybridOps, job.progress);
+    if (options.recipeFile.empty())
+      report.repairs = repairer.repair(asked);
+    if (!report.repairs.empty()) {
+      report.repairedBecause = describeFlaw(*weakestOf(before));
+      recipe = asked.with(report.repairs);
+      quantized = build(quantizer, meter);
+    }
+    const OutputQuality *weakest = weakestOf(*report.quality);
+    if (weakest && !ruinOf(*weakest).empty())
+      throw Error(cat("quantization ruins ", describe(*weakest, {}), ": ", ruinOf(*weakest),
+                      ", on ", describeSamples(), "\n  ",
+                      remedyFor(repairer, asked, !options.recipeFile.empty()),
+                      "\n  --min-sqnr 0 writes the model as it is"),
+                  Error::Kind::Mismatch);
+    if (weakest && !recipe.uses(Mode::WeightInt4))
+      warn(module, cat(describeFlaw(*weakest), ", on ", describeSamples(),
+                       "; check the model on your task, or give a budget"));
+  }
+
+  [[nodiscard]] std::string describeSamples() const {
+    return cat(counted(report.quality->samples, "sample"), " of ", report.measuredOn);
   }
 
   void checkCalibration(const Gathered &data) {
@@ -130,30 +161,29 @@ private:
     Dataset verification;
     for (const std::string &path :
          job.verification ? job.verification->dataFiles : std::vector<std::string>()) {
-      const NamedTensors arrays = readArrays(path);
+      const NamedTensors arrays = readInputs(path, functions);
       for (FuncOp function : functions)
         if (functions.size() == 1 || offersInputs(function, arrays))
-          llvm::append_range(
-              verification[function.getName().str()],
-              given(function, within(quote(path), [&] { return bindInputs(function, arrays); }),
-                    quote(path)));
+          verification[function.getName().str()].push_back(
+              given({function.getName().str(),
+                     within(quote(path), [&] { return bindInputs(function, arrays); }),
+                     {},
+                     quote(path)}));
     }
     const Dataset held =
         recipe.holdOutEvery > 0 ? holdOut(calibration, recipe.holdOutEvery) : Dataset();
-    if (options.budget && evaluation.empty() && held.empty() && verification.empty())
+    if (options.budget.binds() && evaluation.empty() && held.empty() && verification.empty())
       misuse("a budget needs samples to be judged on: give --eval or --calibration");
-    if ((!job.verification && !options.budget) || !isRunnable(reference))
+    if (!isRunnable(reference))
       return;
-    Dataset some = calibration;
-    for (auto &[signature, samples] : some)
-      samples.resize(std::min(samples.size(), affordableRuns()));
     addJudges(evaluation, "--eval");
     addJudges(held, "held-out calibration data");
     addJudges(verification, "--data");
-    if (!options.budget) {
-      addJudges(some, "calibration data");
+    if (options.budget.binds())
+      return;
+    addJudges(calibration, "calibration data");
+    if (job.verification)
       addJudges(seeded(), "seeded inputs");
-    }
   }
 
   void addJudges(const Dataset &more, StringRef source) {
@@ -168,11 +198,14 @@ private:
     for (FuncOp function : functions) {
       if (judges.contains(function.getName().str()))
         continue;
+      const Trust trust = function.getNumArguments() > 1 || recipe.hasIntegerActivations()
+                              ? Trust::None
+                              : Trust::Little;
       try {
         for (const Trial &trial : generateTrials(
                  function, {.repeatsRandom = true, .loopTimeLimit = std::chrono::seconds(20)}))
-          llvm::append_range(made[function.getName().str()],
-                             given(function, trial.inputs, "seeded inputs"));
+          made[function.getName().str()].push_back(
+              given({function.getName().str(), trial.inputs, {}, "seeded inputs", trust}));
       } catch (const Error &) {
         // Verification meets the same fault, and tells of it.
         made.erase(function.getName().str());
@@ -181,18 +214,28 @@ private:
     return made;
   }
 
-  void judge(const Quality &quality) {
+  void judge(const Quality &quality, const Meter &meter) {
     if (const std::string miss = options.budget.missedBy(quality); !miss.empty())
       throw Error(cat(options.searches ? "no recipe meets the budget; at the highest precision "
                                        : "the budget is missed: ",
-                      miss, ", on ", counted(quality.samples, "sample"), " of ", report.measuredOn),
+                      miss, ", on ", describeSamples()),
                   Error::Kind::Mismatch);
-    for (const OutputQuality &output : quality.outputs)
-      if (const std::string cause = output.closeness.collapse(); !cause.empty())
-        warn(module, cat("QUANTIZATION COLLAPSE in the output ", quote(output.name), ": ", cause,
-                         ", on ", report.measuredOn,
-                         "; do not ship it unchecked, and try --quantize auto with --min-sqnr"));
-    report.quality = quality;
+    for (const OutputQuality &output : quality.outputs) {
+      for (const auto &[place, sqnr] : output.worstSamples(QuantizeReport::kWorstSamples))
+        if (!report.sampleNames.contains(place))
+          report.sampleNames[place] = meter.samples[place]().name;
+      if (output.kind.mayDiverge && output.trust == Trust::Full && !options.budget &&
+          !ruinOf(output).empty())
+        warn(module, cat("check ", describe(output, {}), " on your task: ", ruinOf(output),
+                         ", but one other choice in its loop can do that to a good model"));
+    }
+    // The folders of calibration images need not be classes.
+    if (quality.accuracy && quality.accuracy->isNearChance()) {
+      if (options.evalPaths.empty())
+        report.quality->accuracy.reset();
+      else
+        warn(module, describeChance(*quality.accuracy));
+    }
   }
 
   void warnOfLayers() {
@@ -212,7 +255,7 @@ private:
   std::vector<std::pair<std::string, Tensors>> inputsForFile(ModuleOp quantized,
                                                              ArrayRef<Alias> aliases) {
     std::vector<std::pair<std::string, Tensors>> inputs;
-    for (const auto &load : flatten(judges, affordableRuns() > 2 ? 2 : 1)) {
+    for (const auto &load : flatten(judges, affordableRuns(module, 3e9, 1, 2))) {
       const Sample sample = load();
       const Tensors tensors =
           inputsFor(nn::signatureOf(quantized, sample.signature), sample.inputs);
@@ -265,13 +308,13 @@ std::pair<std::string, int64_t> gatherStatistics(ModuleOp reference, ModuleOp op
   nn::refuseIfBlocked(nn::opaqueBlockers(optimized));
   removeAliases(optimized);
   prepare(optimized, target, true);
-  Gathered found = gather(data, signaturesLike(reference, optimized));
+  Gathered found = gather(data, reference, signaturesLike(reference, optimized));
   Knowledge().adopt(optimized, found.statistics, !found.statistics.empty());
   merge(found.statistics, calibrate(optimized, flatten(found.samples), {.progress = progress}));
   int64_t samples = 0;
   for (const auto &[key, spread] : found.statistics)
-    samples = std::max(samples, spread.typical(kInfinity).samples);
-  return {toJson(found.statistics), samples};
+    samples = std::max(samples, spread.all().samples);
+  return {toJson(found.statistics, fingerprintOf(reference)), samples};
 }
 
 } // namespace lathe

@@ -1,10 +1,10 @@
 // The quantizer's place in a conversion: its options, its data and its verdict.
 #pragma once
 
-#include "Driver/Dataset.h"
+#include "Driver/Datasets/Dataset.h"
 #include "Driver/Verify/Verify.h"
+#include "Quantize/Budget.h"
 #include "Quantize/LayerErrors.h"
-#include "Quantize/Quality.h"
 
 namespace lathe {
 
@@ -38,11 +38,18 @@ struct QuantizeReport {
   /// Empty if none was written.
   std::string recipeFile;
   int64_t calibrationSamples = 0;
-  /// Against the source model. Nothing under --no-verify, unless there is a budget.
+  /// Against the source model. Nothing under --no-verify, unless there are real samples.
   std::optional<quant::Quality> quality;
   /// "the --eval samples", "seeded inputs"...
   std::string measuredOn;
   std::vector<quant::LayerError> layers;
+  /// The names of the outputs' worst samples, by their places.
+  std::map<size_t, std::string> sampleNames;
+  /// The rules that a repair added to the recipe, and what called for them.
+  std::vector<quant::Rule> repairs;
+  std::string repairedBecause;
+
+  static constexpr size_t kWorstSamples = 3;
 
   /// How many ops compute in each mode.
   [[nodiscard]] std::map<std::string, int64_t> opsByMode() const;
@@ -58,6 +65,8 @@ struct CompressionJob {
   const QuantizeOptions &options;
   quant::Recipe recipe;
   const nn::Target &target;
+  /// Whether the target has ops with 8-bit weights and float activations.
+  bool takesHybridOps;
   /// Null under --no-verify.
   const VerifyOptions *verification;
   std::function<void(StringRef)> progress;
@@ -71,7 +80,7 @@ struct Compressed {
 };
 
 /// Quantizes `optimized`, which it uses up, and measures the result against `reference`. Throws an
-/// error of kind Mismatch if that misses the budget.
+/// error of kind Mismatch if that misses the budget, or has none and is ruined.
 Compressed compress(ModuleOp reference, ModuleOp optimized, const CompressionJob &job);
 
 /// The statistics of the data, as the text of a file, and how many samples they cover.

@@ -30,6 +30,9 @@ void checkUnused(const QuantizeOptions &options) {
        {std::pair(!options.calibration.paths.empty(), "--calibration"),
         {!options.evalPaths.empty(), "--eval"},
         {options.budget.minSqnr.has_value(), "--min-sqnr"},
+        {options.budget.minCosine.has_value(), "--min-cosine"},
+        {options.budget.minTop1.has_value(), "--min-top1"},
+        {options.budget.maxKl.has_value(), "--max-kl"},
         {options.budget.maxAccuracyDrop.has_value(), "--max-accuracy-drop"},
         {options.ioType.value_or(DType::F32) != DType::F32, "--io-type"},
         {options.inputType.value_or(DType::F32) != DType::F32, "--input-type"},
@@ -44,7 +47,12 @@ void checkUnused(const QuantizeOptions &options) {
 
 void check(const QuantizeOptions &options, const quant::Recipe &recipe) {
   if (options.searches && !options.budget)
-    misuse("--quantize auto needs a budget: --min-sqnr or --max-accuracy-drop");
+    misuse("--quantize auto needs a budget: --min-sqnr, --min-cosine, --min-top1, --max-kl or "
+           "--max-accuracy-drop");
+  if (options.budget.minCosine > 1)
+    misuse("--min-cosine takes a number up to 1");
+  if (options.budget.minTop1 > 1)
+    misuse("--min-top1 takes a share up to 1, or a percentage up to 100");
   if (options.budget.maxAccuracyDrop && options.evalPaths.empty())
     misuse("--max-accuracy-drop needs labelled samples: give --eval");
   if (options.searches && !options.recipeFile.empty())
@@ -61,10 +69,10 @@ void check(const QuantizeOptions &options, const quant::Recipe &recipe) {
 } // namespace
 
 Flags flagsOf(CalibrationData &data) {
-  Flags flags{listFlag(
-      "--calibration", "DATA",
-      "Typical inputs: an .npz file, a folder of arrays or images, or statistics; may repeat",
-      data.paths)};
+  Flags flags{listFlag("--calibration", "DATA",
+                       "Typical inputs: an .npz or .csv file, a folder of arrays, images or sound, "
+                       "or statistics; may repeat",
+                       data.paths)};
   llvm::append_range(flags, flagsOf(data.images));
   return flags;
 }
@@ -83,8 +91,17 @@ Flags flagsOf(QuantizeOptions &options) {
       countFlag("--block-size", "How many 4-bit weights share a scale (default: a whole channel)",
                 [&options](int64_t count) { options.blockSize = count; }),
       numberFlag(
-          "--min-sqnr", "DB", "A budget: the least signal-to-noise ratio of any output",
+          "--min-sqnr", "DB",
+          "A budget: the least signal-to-noise ratio of any output; 0 takes any model",
           [&options](double least) { options.budget.minSqnr = least; }, -kInfinity),
+      numberFlag(
+          "--min-cosine", "C", "A budget: the least mean cosine between an output's vectors",
+          [&options](double least) { options.budget.minCosine = least; }, -1),
+      numberFlag(
+          "--min-top1", "SHARE", "A budget: how often the top class must stay, as 0.99 or 99",
+          [&options](double least) { options.budget.minTop1 = least > 1 ? least / 100 : least; }),
+      numberFlag("--max-kl", "NATS", "A budget: the largest mean KL divergence of class scores",
+                 [&options](double most) { options.budget.maxKl = most; }),
       numberFlag("--max-accuracy-drop", "POINTS", "A budget: the most accuracy to lose on --eval",
                  [&options](double most) { options.budget.maxAccuracyDrop = most; }),
       listFlag("--eval", "DATA", "Samples to judge on, perhaps with 'labels'; may repeat",
@@ -115,7 +132,7 @@ std::optional<quant::Recipe> recipeOf(const QuantizeOptions &options) {
   recipe.blockSize = options.blockSize.value_or(recipe.blockSize);
   recipe.inputType = options.inputType.value_or(options.ioType.value_or(recipe.inputType));
   recipe.outputType = options.outputType.value_or(options.ioType.value_or(recipe.outputType));
-  if (options.budget && options.evalPaths.empty() && recipe.holdOutEvery == 0)
+  if (options.budget.binds() && options.evalPaths.empty() && recipe.holdOutEvery == 0)
     recipe.holdOutEvery = kHoldOutEvery;
   check(options, recipe);
   return recipe;

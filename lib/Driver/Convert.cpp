@@ -239,6 +239,7 @@ ConvertReport convert(const ConvertOptions &options,
   if (recipe) {
     lossy = compress(*source.module, *module,
                      {options.quantization, *recipe, tfl::targetFor(options.platform),
+                      options.platform != tfl::Platform::Micro,
                       options.verify ? &options.verification : nullptr, options.progress});
     module = lossy->module->clone();
     verification.dataFiles.clear();

@@ -1,17 +1,10 @@
 #include "Driver/Data.h"
 
 #include "Support/Suggest.h"
+#include "Tensor/Numpy.h"
 
 namespace lathe {
 namespace {
-
-/// An array without a name, from an .npy file, is the only input.
-const Tensor *findInput(const NamedTensors &arrays, StringRef name, size_t inputCount) {
-  for (const auto &[key, tensor] : arrays)
-    if (key == name || (key.empty() && inputCount == 1))
-      return &tensor;
-  return nullptr;
-}
 
 Tensor adapt(const Tensor &given, DType dtype) {
   if (given.dtype() == dtype || !isNumeric(given.dtype()) || !isNumeric(dtype))
@@ -26,9 +19,29 @@ Tensor adapt(const Tensor &given, DType dtype) {
 
 } // namespace
 
+std::optional<size_t> findInput(const NamedTensors &arrays, StringRef name, size_t inputCount) {
+  for (const StringRef wanted : {name, StringRef(""), StringRef("arr_0")})
+    for (auto [place, array] : llvm::enumerate(arrays))
+      if (array.name == wanted && (wanted == name || inputCount == 1))
+        return place;
+  return std::nullopt;
+}
+
+NamedTensors readInputs(const std::string &path, ArrayRef<FuncOp> functions) {
+  const std::vector<StoredArray> stored = openArrays(path);
+  NamedTensors arrays;
+  for (const StoredArray &array : stored)
+    arrays.push_back({array.name, array.problem.empty() ? array.part(0, array.shape) : Tensor()});
+  for (FuncOp function : functions)
+    for (const nn::Port &port : nn::inputsOf(function))
+      if (const auto place = findInput(arrays, port.name, function.getNumArguments()))
+        within("cannot read " + quote(path), [&] { stored[*place].requireReadable(); });
+  return arrays;
+}
+
 bool offersInputs(FuncOp function, const NamedTensors &arrays) {
   return llvm::all_of(nn::inputsOf(function), [&](const nn::Port &port) {
-    return findInput(arrays, port.name, function.getNumArguments()) != nullptr;
+    return findInput(arrays, port.name, function.getNumArguments()).has_value();
   });
 }
 
@@ -37,7 +50,11 @@ void requireInputs(FuncOp function, const NamedTensors &arrays) {
     if (findInput(arrays, port.name, function.getNumArguments()))
       continue;
     const auto names = llvm::map_to_vector(arrays, [](const NamedTensor &a) { return a.name; });
-    std::string advice;
+    std::string advice =
+        llvm::is_contained(names, "arr_0")
+            ? cat("; their order is open to doubt, so name them, as in np.savez(file, ", port.name,
+                  "=...)")
+            : "";
     for (const std::string &name : names)
       if (const std::string meant = suggestion(name, port.name); !meant.empty())
         advice = meant;
@@ -50,11 +67,11 @@ Tensors bindInputs(FuncOp function, const NamedTensors &arrays) {
   requireInputs(function, arrays);
   Tensors inputs;
   for (const nn::Port &port : nn::inputsOf(function)) {
-    const Tensor *given = findInput(arrays, port.name, function.getNumArguments());
+    const Tensor &given = arrays[*findInput(arrays, port.name, function.getNumArguments())].tensor;
     const Spec wanted = nn::specOf(port.type);
-    inputs.push_back(adapt(*given, wanted.dtype));
+    inputs.push_back(adapt(given, wanted.dtype));
     LATHE_REQUIRE(inputs.back().spec().compatible(wanted), "the input ", quote(port.name),
-                  " must be ", wanted, ", not ", given->spec());
+                  " must be ", wanted, ", not ", given.spec());
   }
   return inputs;
 }

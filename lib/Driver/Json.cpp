@@ -14,6 +14,27 @@ json::Object layerAsJson(const quant::LayerError &layer) {
   return object;
 }
 
+json::Object outputAsJson(const quant::OutputQuality &output, const QuantizeReport &report) {
+  const quant::Closeness &closeness = output.closeness;
+  json::Array worst;
+  for (const auto &[place, sqnr] : output.worstSamples(QuantizeReport::kWorstSamples))
+    worst.push_back(
+        json::Object{{"sample", asText(report.sampleNames.at(place))}, {"sqnr_db", sqnr}});
+  json::Object object{
+      {"signature", asText(output.signature)},
+      {"name", asText(output.name)},
+      {"sqnr_db", closeness.sqnr()},
+      {"cosine", closeness.cosine()},
+      {"top1_agreement", closeness.agreement()},
+      {"kl_divergence", closeness.holdsClassScores() ? closeness.divergence() : std::nullopt},
+      {"matched_boxes", output.matchedShare()},
+      {"worst_samples", std::move(worst)},
+      {"collapsed", quant::isJudged(output) && !quant::ruinOf(output).empty()}};
+  if (const quant::Part part = closeness.weakest(); !part.name.empty())
+    object["worst_part"] = json::Object{{"part", part.name}, {"sqnr_db", part.sqnr}};
+  return object;
+}
+
 json::Object quantizationAsJson(const QuantizeReport &report) {
   json::Array leftFloat;
   for (const quant::LayerError &layer : report.layers)
@@ -23,17 +44,19 @@ json::Object quantizationAsJson(const QuantizeReport &report) {
                       {"calibration_samples", report.calibrationSamples},
                       {"ops_by_mode", asJson(report.opsByMode())},
                       {"left_float", std::move(leftFloat)}};
+  json::Array repaired;
+  for (const quant::Rule &rule : report.repairs)
+    repaired.push_back(json::Object{{"layer", rule.layer}, {"mode", quant::nameOf(rule.mode)}});
+  object["repaired"] = std::move(repaired);
+  if (!report.repairs.empty())
+    object["repaired_because"] = asText(report.repairedBecause);
   if (!report.recipeFile.empty())
     object["recipe"] = asText(report.recipeFile);
   if (!report.quality)
     return object;
   json::Array outputs;
   for (const quant::OutputQuality &output : report.quality->outputs)
-    outputs.push_back(json::Object{{"signature", asText(output.signature)},
-                                   {"name", asText(output.name)},
-                                   {"sqnr_db", output.closeness.sqnr()},
-                                   {"top1_agreement", output.closeness.agreement()},
-                                   {"collapsed", !output.closeness.collapse().empty()}});
+    outputs.push_back(outputAsJson(output, report));
   json::Array worst;
   for (const quant::LayerError &layer : report.worstLayers(5))
     worst.push_back(layerAsJson(layer));
@@ -42,8 +65,8 @@ json::Object quantizationAsJson(const QuantizeReport &report) {
   object["measured_on"] = report.measuredOn;
   object["measured_samples"] = report.quality->samples;
   if (report.quality->accuracy) {
-    object["accuracy"] = report.quality->accuracy;
-    object["float_accuracy"] = report.quality->floatAccuracy;
+    object["accuracy"] = report.quality->accuracy->quantized;
+    object["float_accuracy"] = report.quality->accuracy->source;
   }
   return object;
 }

@@ -46,6 +46,13 @@ void addRows(Moments &moments, Operation *op, const Tensor &x, int64_t wanted) {
   }
 }
 
+void note(Extremes &extremes, const Summary &values, size_t sample) {
+  if (values.low < extremes.range.low)
+    std::tie(extremes.lowest, extremes.range.low) = std::pair(sample, values.low);
+  if (values.high > extremes.range.high)
+    std::tie(extremes.highest, extremes.range.high) = std::pair(sample, values.high);
+}
+
 class Calibrator {
 public:
   Calibrator(ModuleOp module, const CalibrationOptions &options, size_t sampleCount)
@@ -57,7 +64,7 @@ public:
         return isa<SoftmaxOp>(user) && !cast<SoftmaxOp>(user).getLog();
       });
       if (byChannel || options.everyTensor)
-        watches[value] = {&statistics[key], byChannel, isScores};
+        watches[value] = {&statistics[key], byChannel, isScores, isScores && isMasked(value)};
     }
   }
 
@@ -77,13 +84,16 @@ public:
         if (const auto watch = watches.find(input); watch != watches.end())
           peaks[input].emplace_back(watch->second.current.peak(), sample.name);
       within("the model fails on " + sample.name, [&] { executor.run(function, sample.inputs); });
-      for (auto &[value, watch] : watches)
+      for (auto &[value, watch] : watches) {
+        if (options.extremes)
+          note((*options.extremes)[value], watch.current, i);
         watch.total->addSample(std::exchange(watch.current, {}));
+      }
     }
     if (options.moments)
       for (auto &[op, moments] : *options.moments)
         moments.flush();
-    warnOfFreaks();
+    warnOfOutliers();
     return std::move(statistics);
   }
 
@@ -92,6 +102,7 @@ private:
     Spread *total;
     bool byChannel;
     bool isScores;
+    bool isMasked;
     /// Of the sample that is running; a loop adds to it on each trip.
     Summary current;
   };
@@ -100,7 +111,8 @@ private:
     for (auto [value, tensor] : llvm::zip(values, tensors))
       if (const auto found = watches.find(value); found != watches.end()) {
         Watch &watch = found->second;
-        watch.current.add(watch.isScores ? relevantScores(tensor) : tensor, watch.byChannel);
+        watch.current.add(watch.isScores ? relevantScores(tensor, watch.isMasked) : tensor,
+                          watch.byChannel);
       }
   }
 
@@ -113,18 +125,20 @@ private:
       addRows(moments, op, in[0], rowsPerRun);
   }
 
-  void warnOfFreaks() {
+  void warnOfOutliers() {
     for (const auto &[input, found] : peaks) {
-      const float usual = watches[input].total->typical(kFreakGap).peak();
+      const float usual = watches[input].total->usualPeak();
+      const auto count = llvm::count_if(found, [&](const auto &one) { return one.first > usual; });
+      if (count == 0)
+        continue;
       auto argument = cast<mlir::BlockArgument>(input);
       const FuncOp function = cast<FuncOp>(argument.getOwner()->getParentOp());
-      for (const auto &[peak, name] : found)
-        if (peak > usual)
-          mlir::emitWarning(mlir::UnknownLoc::get(module.getContext()),
-                            cat("in ", name, " the input ",
-                                quote(inputsOf(function)[argument.getArgNumber()].name),
-                                " reaches ", brief(peak), ", but most samples stay within ",
-                                brief(usual), "; 8-bit ranges leave it out"));
+      const auto &[peak, name] = *llvm::max_element(found);
+      mlir::emitWarning(
+          mlir::UnknownLoc::get(module.getContext()),
+          cat("in ", name, " the input ", quote(inputsOf(function)[argument.getArgNumber()].name),
+              " reaches ", brief(peak), ", but all but ", counted(count, "sample"), " stay within ",
+              brief(usual), "; the ranges cover it, so take it out if it is a fault of the data"));
     }
   }
 

@@ -69,13 +69,6 @@ void scale(const Parameter &parameter, ArrayRef<float> factors) {
             b.constant(Tensor::ofDoubles(DType::F32, shape, llvm::to_vector_of<double>(factors)))));
 }
 
-void replaceSummary(Knowledge &knowledge, Value x, const Summary &summary) {
-  const float room = std::max(-knowledge.wide[x].low, knowledge.wide[x].high) /
-                     std::max(knowledge.typical[x].peak(), 1e-30F);
-  knowledge.wide[x] = {summary.low * room, summary.high * room};
-  knowledge.typical[x] = summary;
-}
-
 void equalizeAt(Value x, const Recipe &recipe, Knowledge &knowledge) {
   const Summary *summary = knowledge.find(x);
   const auto channels = static_cast<int64_t>(summary ? summary->channels.size() : 0);
@@ -110,9 +103,9 @@ void equalizeAt(Value x, const Recipe &recipe, Knowledge &knowledge) {
       product.low = std::min<float>(product.low, low - offset);
       product.high = std::max<float>(product.high, high - offset);
     }
-    replaceSummary(knowledge, between, product);
+    knowledge.summaries[between] = product;
   }
-  replaceSummary(knowledge, x, after);
+  knowledge.summaries[x] = after;
 }
 
 } // namespace

@@ -1,6 +1,8 @@
 #include "Quantize/Graph.h"
 
+#include "NN/IR/Module.h"
 #include "NN/IR/Quantization.h"
+#include "NN/Transforms/Costs.h"
 #include "NN/Transforms/Match.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -43,6 +45,17 @@ bool isOption(mlir::OpOperand &operand) {
   auto binary = dyn_cast<BinaryOp>(op);
   return binary && binary.getKind() == Binary::Prelu && operand.getOperandNumber() == 1 &&
          scalarValue(operand.get());
+}
+
+size_t affordableRuns(ModuleOp module, double work, size_t least, size_t most) {
+  constexpr double kWorkOfAnOp = 2e4;
+  double each = 1;
+  for (FuncOp function : signaturesOf(module)) {
+    each += static_cast<double>(costsOf(function).multiplyAdds);
+    function.walk([&](Operation *) { each += kWorkOfAnOp; });
+  }
+  return static_cast<size_t>(
+      std::clamp(work / each, static_cast<double>(least), static_cast<double>(most)));
 }
 
 int64_t elementsOf(Value value) {

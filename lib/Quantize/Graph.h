@@ -20,6 +20,10 @@ bool sharesScale(Operation *op);
 /// Whether an integer kernel takes that float operand as an option, and not as a tensor.
 bool isOption(mlir::OpOperand &operand);
 
+/// How many runs of all signatures fit into `work` multiply-adds, within the bounds. Unlike a time
+/// limit, it gives the same file on any machine.
+size_t affordableRuns(ModuleOp module, double work, size_t least, size_t most);
+
 /// 0 if a size is not known.
 int64_t elementsOf(Value value);
 

@@ -3,7 +3,6 @@
 namespace lathe::quant {
 
 void Knowledge::adopt(ModuleOp module, const Statistics &statistics, bool needsEveryTensor) {
-  constexpr float kWildGap = 16 * kFreakGap;
   for (const auto &[value, key] : keysOf(module)) {
     const auto found = statistics.find(key);
     LATHE_REQUIRE(found != statistics.end() || !needsEveryTensor,
@@ -11,17 +10,17 @@ void Knowledge::adopt(ModuleOp module, const Statistics &statistics, bool needsE
                   "; make them with the same model, signatures and --target");
     if (found == statistics.end() || found->second.byExponent.empty())
       continue;
-    Summary &summary = typical[value] = found->second.typical(kFreakGap);
+    Summary &summary = summaries[value] = found->second.all();
     if (!nn::specOf(value).compatible({DType::F32, summary.shape}))
       summary.channels = {};
-    const Summary all = found->second.typical(kWildGap);
-    wide[value] = {all.low, all.high};
+    if (found->second.usualPeak() < summary.peak())
+      withOutliers.insert(value);
   }
 }
 
 const Summary *Knowledge::find(Value value) const {
-  const auto found = typical.find(value);
-  return found == typical.end() ? nullptr : &found->second;
+  const auto found = summaries.find(value);
+  return found == summaries.end() ? nullptr : &found->second;
 }
 
 } // namespace lathe::quant

@@ -6,10 +6,11 @@ namespace lathe::quant {
 
 /// What is known of the tensors of a prepared module. It may be nothing.
 struct Knowledge {
-  /// Without freak samples.
-  llvm::DenseMap<Value, Summary> typical;
-  /// The range for 16 bits, which have room for all but the wildest samples.
-  llvm::DenseMap<Value, Interval> wide;
+  llvm::DenseMap<Value, Summary> summaries;
+  /// The tensors that are far larger in a few samples than in the rest.
+  llvm::DenseSet<Value> withOutliers;
+  /// Of the samples that were run here, as opposed to those behind stored statistics.
+  llvm::DenseMap<Value, Extremes> extremes;
   LayerMoments moments;
 
   /// Throws if it needs every tensor, and `statistics` lacks one.

@@ -49,6 +49,20 @@ Excerpts runKeeping(ModuleOp module, const Samples &samples, ArrayRef<Value> wan
   return excerpts;
 }
 
+/// Clipping what lies outside `needed` makes no difference, and is no error.
+Energy compare(std::vector<double> got, ArrayRef<double> wanted, Interval needed) {
+  got.resize(wanted.size());
+  Energy energy;
+  for (auto [actual, reference] : llvm::zip(got, wanted)) {
+    const double x = std::clamp<double>(reference, needed.low, needed.high);
+    const double error = std::clamp<double>(actual, needed.low, needed.high) - x;
+    if (std::isfinite(x))
+      energy +=
+          {x * x, std::pow(std::isfinite(error) ? error : std::numeric_limits<float>::max(), 2)};
+  }
+  return energy;
+}
+
 void countInto(LayerError &error, std::vector<double> values) {
   llvm::erase_if(values, [](double x) { return !std::isfinite(x); });
   if (values.empty())
@@ -75,30 +89,23 @@ std::vector<LayerError> layerErrors(const Quantizer &quantizer, const Quantized 
     }
   const Excerpts wanted = runKeeping(quantizer.prepared, samples, floats);
   const Excerpts got = runKeeping(*quantized.module, samples, twins);
-  llvm::DenseMap<Value, Closeness> closeness;
-  for (auto [old, made] : llvm::zip(floats, twins)) {
-    // Clipping what makes no difference is no error.
-    auto relevant = [needed = quantizer.ranges->neededOf(old)](std::vector<double> values) {
-      for (double &x : values)
-        x = std::clamp<double>(x, needed.low, needed.high);
-      return Tensor::ofDoubles(DType::F32, {std::ssize(values), 1}, values);
-    };
+  llvm::DenseMap<Value, Energy> energies;
+  for (auto [old, made] : llvm::zip(floats, twins))
     if (!wanted.at(old).empty())
-      closeness[old].add(relevant(got.at(made)), relevant(wanted.at(old)));
-  }
+      energies[old] = compare(got.at(made), wanted.at(old), quantizer.ranges->neededOf(old));
 
   std::vector<LayerError> errors;
   for (const auto &[op, outcome] : quantized.outcomes) {
     LayerError &error = errors.emplace_back(layerOf(op).str(), describe(op), outcome,
                                             weightCountOf(op, Mode::WeightInt8));
-    if (op->getNumResults() == 0 || !closeness.contains(op->getResult(0)))
+    if (op->getNumResults() == 0 || !energies.contains(op->getResult(0)))
       continue;
-    const Closeness &result = closeness.at(op->getResult(0));
-    error.sqnr = result.sqnr();
+    const Energy &result = energies.at(op->getResult(0));
+    error.sqnr = result.decibels();
     error.addedNoise = result.noiseShare();
     for (const Value operand : op->getOperands())
       error.addedNoise =
-          std::min(error.addedNoise, result.noiseShare() - closeness.lookup(operand).noiseShare());
+          std::min(error.addedNoise, result.noiseShare() - energies.lookup(operand).noiseShare());
     countInto(error, wanted.at(op->getResult(0)));
   }
   return errors;

@@ -7,9 +7,11 @@ namespace lathe::quant {
 
 /// Makes each such constant before a softmax small, though still enough to hide its score.
 void tameMasks(ModuleOp module);
+/// Whether that was done to this input of a softmax.
+bool isMasked(Value scores);
 
 /// The input of a softmax, with what is too far below its row's largest to matter raised to that
 /// level. So its range tells what the softmax needs.
-Tensor relevantScores(const Tensor &scores);
+Tensor relevantScores(const Tensor &scores, bool mayBeMasked);
 
 } // namespace lathe::quant

@@ -25,6 +25,13 @@ bool decides(Operation *op) {
          (isa<CastOp>(op) && isInteger(dtypeOf(y))) || StringRef(describe(op)).contains("suppress");
 }
 
+/// Whether it is a logarithm or an inverse root, and its operand comes close to the pole.
+bool magnifies(Operation *op, const Ranges &ranges) {
+  auto unary = dyn_cast<UnaryOp>(op);
+  return unary && llvm::is_contained({Unary::Log, Unary::Rsqrt}, unary.getKind()) &&
+         ranges.nearsZero(op->getOperand(0));
+}
+
 /// Whether its integer kernel is a last resort.
 bool losesMuch(Operation *op, const Ranges &ranges) {
   auto softmax = dyn_cast<SoftmaxOp>(op);
@@ -53,19 +60,19 @@ Plan::Plan(ModuleOp prepared, const Recipe &recipe, const Target &target, const 
       widths[op] = floats.contains(op) ? std::nullopt : widthForMoving(op, width);
 }
 
-/// Rounding pays where a layer follows. So the light ops that lead up to a decision stay float, as
-/// do those that go on from floats alone.
+/// Rounding pays where a layer follows. So the light ops that lead up to a decision or a pole stay
+/// float, as do those that go on from floats alone.
 void Plan::findFloats(ArrayRef<Operation *> ops, const Ranges &ranges) {
   auto isLight = [](Operation *op) {
     return !Layer(op) && !isLookup(op) && !trainedGridOf(op) && !onlyCarries(op);
   };
   for (Operation *op : llvm::reverse(ops))
-    if (isLight(op) && (decides(op) || llvm::any_of(op->getResults(), [&](Value result) {
-                          return isFloat32(result) &&
-                                 llvm::any_of(result.getUsers(), [&](Operation *user) {
-                                   return floats.contains(user);
-                                 });
-                        })))
+    if (isLight(op) &&
+        (decides(op) || magnifies(op, ranges) || llvm::any_of(op->getResults(), [&](Value result) {
+           return isFloat32(result) && llvm::any_of(result.getUsers(), [&](Operation *user) {
+                    return floats.contains(user);
+                  });
+         })))
       floats.insert(op);
   for (Operation *op : ops) {
     const auto operands = llvm::filter_to_vector(

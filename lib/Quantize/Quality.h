@@ -1,7 +1,7 @@
 #pragma once
 
-#include "NN/IR/Module.h"
 #include "Quantize/Numerics/Closeness.h"
+#include "Quantize/Outputs.h"
 #include "Quantize/Samples.h"
 
 namespace lathe::quant {
@@ -9,45 +9,58 @@ namespace lathe::quant {
 struct OutputQuality {
   std::string signature;
   std::string name;
+  OutputKind kind;
   Closeness closeness;
+  Trust trust = Trust::Full;
+  /// Where this signature's samples begin among the meter's.
+  size_t firstSample = 0;
+  /// For a detector's boxes: those that have a twin, and all.
+  int64_t matchedBoxes = 0, boxes = 0;
+  /// Whether it is a figure about the boxes, such as their count, which their matching speaks for.
+  bool followsBoxes = false;
+
+  [[nodiscard]] std::optional<double> matchedShare() const;
+  /// Places among the meter's samples, with their SQNR, worst first.
+  [[nodiscard]] std::vector<std::pair<size_t, double>> worstSamples(size_t most) const;
+};
+
+/// In percent.
+struct Accuracy {
+  double quantized = 0, source = 0;
+  /// What guessing would reach, or only just pass by luck.
+  double chance = 0;
+
+  [[nodiscard]] bool isNearChance() const { return source <= chance; }
 };
 
 struct Quality {
   int64_t samples = 0;
   std::vector<OutputQuality> outputs;
-  /// In percent, if the samples have labels.
-  std::optional<double> accuracy, floatAccuracy;
-
-  /// That of the worst float output.
-  [[nodiscard]] double sqnr() const;
+  /// If the samples have labels.
+  std::optional<Accuracy> accuracy;
 };
 
-/// What the user asks of a lossy model.
-struct Budget {
-  std::optional<double> minSqnr;
-  /// In points of percent.
-  std::optional<double> maxAccuracyDrop;
-
-  explicit operator bool() const { return minSqnr || maxAccuracyDrop; }
-  /// How `quality` misses it; empty if it is met.
-  [[nodiscard]] std::string missedBy(const Quality &quality) const;
-};
-
-/// Holds quantized modules against a float one.
+/// Holds quantized modules against a float one, a sample at a time.
 class Meter {
 public:
-  Meter(ModuleOp reference, Samples samples);
+  /// The samples of a signature stand together.
+  Meter(ModuleOp reference, Samples samples) : samples(std::move(samples)), reference(reference) {}
 
-  /// On the first `most` samples.
-  Quality measure(ModuleOp quantized, size_t most = SIZE_MAX) const;
+  /// A meter for many measurements on those samples. It keeps their float outputs if they are
+  /// small.
+  [[nodiscard]] Meter only(std::vector<size_t> places) const;
+  /// The same on about `count` samples that are evenly spread, and on those in `also`.
+  [[nodiscard]] Meter spread(size_t count, std::vector<size_t> also = {}) const;
+
+  [[nodiscard]] Quality measure(ModuleOp quantized) const;
 
   const Samples samples;
 
 private:
-  void score(Quality &quality, ArrayRef<Tensors> results) const;
-
-  std::vector<Tensors> expected;
-  std::vector<Tensor> labels;
+  ModuleOp reference;
+  /// How many more bytes it may keep.
+  mutable int64_t room = 0;
+  mutable std::vector<Tensors> kept;
 };
 
 /// Float inputs as a function with quantized ones takes them.

@@ -6,6 +6,7 @@
 #include "Quantize/Equalize.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Prepare.h"
+#include "Quantize/Quality.h"
 
 namespace lathe::quant {
 
@@ -20,13 +21,42 @@ Quantizer::Quantizer(ModuleOp prepared, const Target &target, const Recipe &reci
   merge(evidence.statistics,
         calibrate(prepared, evidence.samples,
                   {integers, recipe.methods.compensateRounding ? &knowledge.moments : nullptr,
-                   evidence.progress}));
+                   evidence.progress, &knowledge.extremes}));
   knowledge.adopt(prepared, evidence.statistics, needsEveryTensor);
   if (integers && recipe.methods.equalize && !hasTrainedWeights(prepared) &&
       !hasTrainedRanges(prepared))
     equalize(prepared, recipe, knowledge);
   eraseDeadOps(prepared);
-  ranges.emplace(prepared, knowledge, recipe.methods);
+  ranges.emplace(prepared, knowledge, recipe);
+  if (recipe.uses(Mode::Int8))
+    tryClipping(recipe, evidence.samples);
+}
+
+/// The least squared error of a tensor says nothing of what its rare values are worth. The outputs
+/// on the samples that hold those values do.
+void Quantizer::tryClipping(const Recipe &recipe, const Samples &samples) {
+  constexpr double kHarmless = 26;
+  constexpr double kChance = 4;
+  std::vector<size_t> places = ranges->mostClippedSamples();
+  places.resize(std::min(places.size(), affordableRuns(prepared, 1e10, 2, 32)));
+  if (places.empty())
+    return;
+  const Meter meter = Meter(prepared, samples).only(places);
+  auto decibels = [&] {
+    std::vector<double> all;
+    for (const OutputQuality &output : meter.measure(*apply({Mode::Int8}).module).outputs)
+      for (const Energy &sample : output.closeness.bySample())
+        all.push_back(std::min(sample.decibels(), kHarmless + kChance));
+    return all;
+  };
+  const std::vector<double> clipped = decibels();
+  if (llvm::all_of(clipped, [](double sqnr) { return sqnr >= kHarmless; }))
+    return;
+  Recipe unclipped = recipe;
+  unclipped.methods.clipRanges = false;
+  ranges.emplace(prepared, knowledge, unclipped);
+  if (std::ranges::equal(clipped, decibels(), [](double a, double b) { return a >= b - kChance; }))
+    ranges.emplace(prepared, knowledge, recipe);
 }
 
 Quantized Quantizer::apply(const Recipe &recipe) {

@@ -27,6 +27,8 @@ public:
   std::optional<Ranges> ranges;
 
 private:
+  void tryClipping(const Recipe &recipe, const Samples &samples);
+
   const nn::Target &target;
 };
 

@@ -76,8 +76,9 @@ Value placeOf(mlir::OpOperand &use) {
 
 } // namespace
 
-Ranges::Ranges(ModuleOp module, const Knowledge &knowledge, Methods methods)
-    : knowledge(knowledge), methods(methods) {
+Ranges::Ranges(ModuleOp module, const Knowledge &knowledge, const Recipe &recipe)
+    : knowledge(knowledge), clips(recipe.methods.clipRanges),
+      hasIntegerInputs(recipe.inputType != DType::F32) {
   llvm::StringMap<Values> held;
   module.walk([&](ReadVariableOp read) { held[read.getVariable()].push_back(read); });
   module.walk(
@@ -119,25 +120,22 @@ void Ranges::visit(mlir::Block &block) {
 }
 
 std::optional<Ranges::Choice> Ranges::chooseForAll(ValueRange values) const {
-  Interval narrow{0, 0};
-  Interval wide{0, 0};
+  Interval all{0, 0};
   bool seen = false;
   for (const Value value : values) {
     if (const std::optional<Quantization> trained = trainedRangeOf(value.getDefiningOp()))
       return Choice{*trained, spanning(rangeOf(*trained), DType::I16), true};
     if (const Summary *summary = knowledge.find(value)) {
-      narrow = hull(narrow, {summary->low, summary->high});
-      wide = hull(wide, knowledge.wide.lookup(value));
+      all = hull(all, {summary->low, summary->high});
       seen = true;
     } else if (const std::optional<Interval> range = rangeOfConstant(value)) {
-      narrow = hull(narrow, *range);
-      wide = hull(wide, *range);
+      all = hull(all, *range);
     }
   }
-  if (!seen || isEndless(narrow))
+  if (!seen || isEndless(all))
     return std::nullopt;
-  return Choice{spanning(narrow, DType::I8),
-                spanning({wide.low * kHeadroom, wide.high * kHeadroom}, DType::I16)};
+  return Choice{spanning(all, DType::I8),
+                spanning({all.low * kHeadroom, all.high * kHeadroom}, DType::I16)};
 }
 
 std::optional<Ranges::Choice> Ranges::wishOf(mlir::OpOperand &use) const {
@@ -179,11 +177,14 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
     return chooseForAll(value);
   Interval needed{0, 0};
   std::optional<Choice> wish;
-  bool mayClip = methods.clipRanges;
+  // What a few samples do beyond all others may be just what the model is there to find.
+  bool mayClip = clips && !knowledge.withOutliers.contains(value);
+  bool isJoined = false;
   for (mlir::OpOperand &use : value.getUses()) {
     if (isa<ShapeOp>(use.getOwner()))
       continue;
     needed = hull(needed, neededBy(use));
+    isJoined |= isa<ConcatOp, StackOp>(use.getOwner());
     mayClip = mayClip && !forbidsClipping(use.getOwner());
     if (const std::optional<Choice> found = wishOf(use); found && !(wish && wish->isTrained))
       wish = found;
@@ -192,6 +193,10 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
   const Summary *summary = knowledge.find(value);
   if (wish && wish->isTrained && (!summary || value.hasOneUse()))
     return wish;
+  // Callers cast their numbers without a clamp, so one outside the range would wrap around.
+  if (hasIntegerInputs && isa<mlir::BlockArgument>(value) &&
+      isa<FuncOp>(value.getParentBlock()->getParentOp()))
+    return chooseForAll(value);
   if (!summary || isEndless(clampedTo({summary->low, summary->high}, needed)))
     return std::nullopt;
 
@@ -201,15 +206,40 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
   const Interval own = mayClip && !summary->bins.empty()
                            ? leastErrorRange(*summary, needed, then)
                            : clampedTo({summary->low, summary->high}, needed);
-  // Taking the user's range saves rounding twice, but other users must not suffer much from it.
-  if (wish && (value.hasOneUse() ||
-               errorOver(*summary, rangeOf(wish->narrow)) < 2 * errorOver(*summary, own)))
+  // Taking the user's range saves rounding twice, but other users must not suffer much from it. Nor
+  // must a small part of a concatenation, which may yet be made in floats or 16 bits.
+  const double bearable = !value.hasOneUse() ? 2 : isJoined ? 64 : kInfinity;
+  if (wish && !(errorOver(*summary, rangeOf(wish->narrow)) > bearable * errorOver(*summary, own)))
     if (value.hasOneUse() || rangeOf(wish->wide).high >= summary->peak())
       return wish;
-  const Interval wide = knowledge.wide.lookup(value);
-  return Choice{
-      spanning(own, DType::I8),
-      spanning(clampedTo({wide.low * kHeadroom, wide.high * kHeadroom}, needed), DType::I16)};
+  return Choice{spanning(own, DType::I8),
+                spanning(clampedTo({summary->low * kHeadroom, summary->high * kHeadroom}, needed),
+                         DType::I16)};
+}
+
+bool Ranges::nearsZero(Value value) const {
+  const Summary *summary = knowledge.find(value);
+  return summary && summary->low >= 0 && summary->low < summary->high / 128;
+}
+
+std::vector<size_t> Ranges::mostClippedSamples() const {
+  std::map<size_t, float> losses;
+  for (const auto &[value, extremes] : knowledge.extremes) {
+    const Summary *summary = knowledge.find(value);
+    const std::optional<Quantization> chosen = pick(choices.lookup(value), DType::I8);
+    if (!summary || !chosen)
+      continue;
+    const Interval wanted = clampedTo({summary->low, summary->high}, neededOf(value));
+    const Interval kept = rangeOf(*chosen);
+    for (const auto [sample, lost] : {std::pair(extremes.lowest, kept.low - wanted.low),
+                                      {extremes.highest, wanted.high - kept.high}})
+      if (const float steps = lost / chosen->scale(); steps > 1)
+        losses[sample] = std::max(losses[sample], steps);
+  }
+  std::vector<size_t> order;
+  llvm::append_range(order, llvm::make_first_range(losses));
+  std::ranges::sort(order, [&](size_t a, size_t b) { return losses[a] > losses[b]; });
+  return order;
 }
 
 std::optional<Quantization> Ranges::pick(const std::optional<Choice> &choice, DType storage) {

@@ -9,13 +9,17 @@ namespace lathe::quant {
 /// The scale and zero point that suit each tensor of a prepared module, given what is done with it.
 class Ranges {
 public:
-  Ranges(ModuleOp module, const Knowledge &knowledge, Methods methods);
+  Ranges(ModuleOp module, const Knowledge &knowledge, const Recipe &recipe);
 
   /// Nothing if neither calibration nor training tells the range.
   [[nodiscard]] std::optional<Quantization> of(Value value, DType storage) const;
   [[nodiscard]] std::optional<Quantization> ofVariable(StringRef name, DType storage) const;
   /// The values outside this interval all have the same effect.
   [[nodiscard]] Interval neededOf(Value value) const { return needs.lookup(value); }
+  /// Whether the tensor is never negative, and comes closer to 0 than 8 bits can follow.
+  [[nodiscard]] bool nearsZero(Value value) const;
+  /// The calibration samples that lose the most by clipping, worst first.
+  [[nodiscard]] std::vector<size_t> mostClippedSamples() const;
 
 private:
   struct Choice {
@@ -34,7 +38,8 @@ private:
   static std::optional<Quantization> pick(const std::optional<Choice> &choice, DType storage);
 
   const Knowledge &knowledge;
-  Methods methods;
+  bool clips;
+  bool hasIntegerInputs;
   llvm::DenseMap<Value, std::optional<Choice>> choices;
   llvm::DenseMap<Value, Interval> needs;
   llvm::StringMap<std::optional<Choice>> variables;

@@ -75,6 +75,22 @@ Rule parseRule(const json::Value &value) {
   return rule;
 }
 
+bool fits(StringRef pattern, StringRef rest) {
+  if (!pattern.contains('*'))
+    return rest == pattern;
+  SmallVector<StringRef> parts;
+  pattern.split(parts, '*');
+  if (!rest.consume_front(parts.front()) || !rest.consume_back(parts.back()))
+    return false;
+  for (const StringRef part : ArrayRef(parts).drop_front().drop_back()) {
+    const size_t place = rest.find(part);
+    if (place == StringRef::npos)
+      return false;
+    rest = rest.drop_front(place + part.size());
+  }
+  return true;
+}
+
 } // namespace
 
 std::vector<std::string> modeNames() {
@@ -93,29 +109,24 @@ std::vector<std::string> ioTypeNames() { return {"float", "int8", "uint8", "int1
 
 DType ioTypeAt(size_t index) { return kIoTypes[index]; }
 
-bool Rule::matches(StringRef name) const {
-  const std::string text = asJsonText(name);
-  StringRef rest = text;
-  SmallVector<StringRef> parts;
-  StringRef(layer).split(parts, '*');
-  if (parts.size() == 1)
-    return rest == layer;
-  if (!rest.consume_front(parts.front()) || !rest.consume_back(parts.back()))
-    return false;
-  for (const StringRef part : ArrayRef(parts).drop_front().drop_back()) {
-    const size_t place = rest.find(part);
-    if (place == StringRef::npos)
-      return false;
-    rest = rest.drop_front(place + part.size());
-  }
-  return true;
-}
+bool Rule::matches(StringRef name) const { return fits(layer, asJsonText(name)); }
 
 Mode Recipe::modeOf(StringRef layer) const {
+  const std::string name = asJsonText(layer);
   for (const Rule &rule : llvm::reverse(rules))
-    if (rule.matches(layer))
+    if (fits(rule.layer, name))
       return rule.mode;
   return mode;
+}
+
+Recipe Recipe::with(ArrayRef<Rule> more) const {
+  std::map<std::string, Mode> modes;
+  for (const Rule &rule : more)
+    modes[asJsonText(rule.layer)] = rule.mode;
+  Recipe longer = *this;
+  for (const auto &[layer, wanted] : modes)
+    longer.rules.push_back({layer, wanted});
+  return longer;
 }
 
 bool Recipe::uses(Mode wanted) const {

@@ -47,6 +47,8 @@ struct Recipe {
   Methods methods;
 
   [[nodiscard]] Mode modeOf(StringRef layer) const;
+  /// With these rules after its own. Of several for one layer, only the last is kept.
+  [[nodiscard]] Recipe with(ArrayRef<Rule> more) const;
   [[nodiscard]] bool uses(Mode wanted) const;
   [[nodiscard]] bool hasIntegerActivations() const;
   [[nodiscard]] bool hasIntegerPorts() const {

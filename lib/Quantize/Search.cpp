@@ -4,7 +4,6 @@
 #include "Quantize/Search.h"
 
 #include "NN/IR/Quantization.h"
-#include "NN/Transforms/Costs.h"
 #include "Quantize/Graph.h"
 #include "Quantize/WeightOps.h"
 
@@ -27,8 +26,7 @@ constexpr auto kWeightRungs = std::to_array<Rung>({{Mode::WeightInt4, 4, 1},
 constexpr auto kIntegerRungs = std::to_array<Rung>({{Mode::Int8, 8, 1}, {Mode::Int16x8, 16, 0}});
 
 struct Step {
-  std::string layer;
-  Mode mode;
+  Rule rule;
   double gain;
 };
 
@@ -49,37 +47,21 @@ llvm::MapVector<StringRef, double> costsOfLayers(ModuleOp module, const Recipe &
   return costs;
 }
 
-/// Enough for a steady figure where runs are cheap.
-size_t probeCountFor(ModuleOp module) {
-  double work = 1;
-  for (const FuncOp function : signaturesOf(module))
-    work += static_cast<double>(costsOf(function).multiplyAdds);
-  return static_cast<size_t>(std::clamp(1e10 / work, 4.0, 32.0));
-}
-
-Recipe raised(Recipe recipe, ArrayRef<Step> steps) {
-  std::map<std::string, Mode> modes;
-  for (const Step &step : steps)
-    modes[step.layer] = step.mode;
-  for (const auto &[layer, mode] : modes)
-    recipe.rules.push_back({layer, mode});
-  return recipe;
-}
-
 } // namespace
 
 Mode cheapestMode(bool integerOnly) { return integerOnly ? Mode::Int8 : Mode::WeightInt4; }
 
 Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
               const Budget &budget, const std::function<void(StringRef)> &progress) {
-  auto measure = [&](const Recipe &recipe, const std::string &stage, size_t most = SIZE_MAX) {
+  auto measure = [&](const Recipe &recipe, const std::string &stage, const Meter &on) {
     if (progress)
       progress(stage);
-    return meter.measure(*quantizer.apply(recipe).module, most);
+    return on.measure(*quantizer.apply(recipe).module);
   };
   auto meets = [&](const Recipe &recipe) {
     return budget
-        .missedBy(measure(recipe, cat("trying ", counted(recipe.rules.size(), "raised layer"))))
+        .missedBy(
+            measure(recipe, cat("trying ", counted(recipe.rules.size(), "raised layer")), meter))
         .empty();
   };
   if (meets(cheapest))
@@ -88,7 +70,7 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
   const ArrayRef<Rung> rungs =
       cheapest.integerOnly ? ArrayRef<Rung>(kIntegerRungs) : ArrayRef<Rung>(kWeightRungs);
   const auto costs = costsOfLayers(quantizer.prepared, cheapest);
-  const size_t probes = probeCountFor(quantizer.prepared);
+  const Meter probes = meter.spread(affordableRuns(quantizer.prepared, 1e10, 4, 32));
   std::vector<Step> steps;
   for (auto [i, entry] : llvm::enumerate(costs)) {
     const auto &[layer, cost] = entry;
@@ -99,20 +81,21 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
     double noise = 1e-30;
     for (const OutputQuality &output :
          measure(alone, cat("probing layer ", i + 1, " of ", costs.size()), probes).outputs)
-      noise += output.closeness.noiseShare();
+      noise += std::pow(10, -output.closeness.weakest().sqnr / 10);
     for (auto [from, to] : llvm::zip(rungs, rungs.drop_front()))
-      steps.push_back(
-          {layer.str(), to.mode, noise * (from.noise - to.noise) / (cost * (to.bits - from.bits))});
+      steps.push_back({{layer.str(), to.mode},
+                       noise * (from.noise - to.noise) / (cost * (to.bits - from.bits))});
   }
   std::ranges::sort(steps, [](const Step &a, const Step &b) { return a.gain > b.gain; });
 
+  const auto rules = llvm::map_to_vector(steps, [](const Step &step) { return step.rule; });
   size_t tooFew = 0;
   size_t enough = steps.size();
   while (enough - tooFew > 1) {
     const size_t middle = (tooFew + enough) / 2;
-    (meets(raised(cheapest, ArrayRef(steps).take_front(middle))) ? enough : tooFew) = middle;
+    (meets(cheapest.with(ArrayRef(rules).take_front(middle))) ? enough : tooFew) = middle;
   }
-  return raised(cheapest, ArrayRef(steps).take_front(enough));
+  return cheapest.with(ArrayRef(rules).take_front(enough));
 }
 
 } // namespace lathe::quant

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Quantize/Quality.h"
+#include "Quantize/Budget.h"
 #include "Quantize/Quantizer.h"
 
 namespace lathe::quant {

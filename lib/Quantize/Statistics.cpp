@@ -12,7 +12,7 @@ namespace {
 namespace json = llvm::json;
 
 constexpr llvm::StringLiteral kFormat = "lathe-statistics";
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 
 json::Object summaryAsJson(const Summary &summary) {
   json::Object object{{"samples", summary.samples},
@@ -76,6 +76,18 @@ Summary parseSummary(const json::Object *object) {
   return summary;
 }
 
+Fingerprint parseFingerprint(const json::Object &object) {
+  Fingerprint fingerprint;
+  const json::Array *weights = object.getArray("weights");
+  for (size_t i = 0; weights && i < weights->size(); ++i) {
+    const json::Array *numbers = (*weights)[i].getAsArray();
+    LATHE_REQUIRE(numbers && numbers->size() == 3, "'weights' is damaged");
+    auto at = [&](size_t place) { return numberIn<double>(&(*numbers)[place], "weights"); };
+    fingerprint.push_back({at(0), at(1), at(2)});
+  }
+  return fingerprint;
+}
+
 } // namespace
 
 llvm::MapVector<Value, std::string> keysOf(ModuleOp module) {
@@ -103,9 +115,12 @@ void merge(Statistics &total, const Statistics &part) {
     total[key].merge(spread);
 }
 
-std::string toJson(const Statistics &statistics) {
-  std::string text =
-      cat("{\"format\": \"", kFormat, "\", \"version\": ", kVersion, ", \"tensors\": {");
+std::string toJson(const Statistics &statistics, const Fingerprint &fingerprint) {
+  json::Array weights;
+  for (const WeightMoments &moments : fingerprint)
+    weights.push_back(json::Array{moments.count, moments.sum, moments.norm});
+  std::string text = cat("{\"format\": \"", kFormat, "\", \"version\": ", kVersion,
+                         ",\n\"weights\": ", json::Value(std::move(weights)), ",\n\"tensors\": {");
   for (StringRef separator = "\n"; const auto &[key, spread] : statistics) {
     json::Array groups;
     for (const auto &[exponent, summary] : spread.byExponent)
@@ -116,8 +131,11 @@ std::string toJson(const Statistics &statistics) {
   return text + "\n}}\n";
 }
 
-Statistics parseStatistics(StringRef text) {
+Statistics parseStatistics(StringRef text, const Fingerprint &fingerprint) {
   const json::Object object = parseStored(text, kFormat, kVersion);
+  LATHE_REQUIRE(!contradict(parseFingerprint(object), fingerprint),
+                "they were made with other weights, perhaps those of another checkpoint; run "
+                "'lathe calibrate' on this model");
   const json::Object *tensors = object.getObject("tensors");
   LATHE_REQUIRE(tensors, "'tensors' is missing");
   Statistics statistics;

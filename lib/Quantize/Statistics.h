@@ -2,6 +2,7 @@
 #pragma once
 
 #include "NN/IR/Dialect.h"
+#include "Quantize/Fingerprint.h"
 #include "Quantize/Numerics/Summary.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -16,7 +17,8 @@ llvm::MapVector<Value, std::string> keysOf(ModuleOp module);
 
 void merge(Statistics &total, const Statistics &part);
 
-std::string toJson(const Statistics &statistics);
-Statistics parseStatistics(StringRef text);
+std::string toJson(const Statistics &statistics, const Fingerprint &fingerprint);
+/// Throws if they were made with other weights. Version 1 does not tell.
+Statistics parseStatistics(StringRef text, const Fingerprint &fingerprint);
 
 } // namespace lathe::quant

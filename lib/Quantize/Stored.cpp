@@ -2,21 +2,11 @@
 
 #include "Support/Nesting.h"
 #include "Support/Text.h"
-#include "llvm/Support/ConvertUTF.h"
 
 namespace lathe::quant {
 namespace {
 
 constexpr size_t kMaxNesting = 32;
-
-std::string asUtf8(StringRef text) {
-  const ArrayRef<char> bytes(text.data(), text.size());
-  std::string converted;
-  if (llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, converted))
-    return converted;
-  text.consume_front("\xef\xbb\xbf");
-  return text.str();
-}
 
 } // namespace
 

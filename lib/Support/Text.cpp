@@ -1,5 +1,6 @@
 #include "Support/Text.h"
 
+#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/Format.h"
 
 namespace lathe {
@@ -42,6 +43,15 @@ std::string brief(double value) { return cat(llvm::format("%.3g", value)); }
 
 std::string counted(uint64_t count, StringRef noun) {
   return cat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string asUtf8(StringRef text) {
+  const ArrayRef<char> bytes(text.data(), text.size());
+  std::string converted;
+  if (llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, converted))
+    return converted;
+  text.consume_front("\xef\xbb\xbf");
+  return text.str();
 }
 
 } // namespace lathe

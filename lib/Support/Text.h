@@ -19,4 +19,7 @@ std::string brief(double value);
 /// "1 input", "2 inputs".
 std::string counted(uint64_t count, StringRef noun);
 
+/// The text of a file in UTF-8, or in UTF-16 after a byte order mark, without the mark.
+std::string asUtf8(StringRef text);
+
 } // namespace lathe

@@ -1,48 +1,69 @@
 #include "Support/Zip.h"
 
+#include "Support/Interrupt.h"
 #include "Support/Text.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Errno.h"
 
-#include <minizip/unzip.h>
+#include <archive.h>
+#include <archive_entry.h>
+#include <clocale>
+#include <filesystem>
 #include <minizip/zip.h>
+#include <unistd.h>
 
 namespace lathe {
 namespace {
 
 constexpr size_t kBlock = 1 << 24;
 
-ZipMember readMember(unzFile archive, const Bytes &file) {
-  unz_file_info64 info{};
-  std::string name(UINT16_MAX, '\0');
-  LATHE_REQUIRE(unzGetCurrentFileInfo64(archive, &info, name.data(), name.size(), nullptr, 0,
-                                        nullptr, 0) == UNZ_OK,
-                "its directory is damaged");
-  name.resize(info.size_filename);
-  LATHE_REQUIRE(unzOpenCurrentFile(archive) == UNZ_OK, "its member ", quote(name),
-                " is damaged or uses a compression other than deflate");
-  if (info.compression_method == 0) {
-    const StringRef stored =
-        file.view.substr(unzGetCurrentFileZStreamPos64(archive), info.uncompressed_size);
-    unzCloseCurrentFile(archive);
-    LATHE_REQUIRE(stored.size() == info.uncompressed_size &&
-                      crc32_z(0, stored.bytes_begin(), stored.size()) == info.crc,
-                  "its member ", quote(name), " is damaged");
-    releasePages(stored);
-    return {name, file.share(stored)};
+/// Reading goes by such steps, so that a large file is never resident as a whole.
+constexpr size_t kStep = 1 << 20;
+
+/// Calls `take` with each block of the current member.
+void readBlocks(archive *zip, StringRef name, function_ref<void(StringRef)> take) {
+  const void *bytes = nullptr;
+  size_t size = 0;
+  la_int64_t offset = 0;
+  int status = ARCHIVE_OK;
+  while ((status = archive_read_data_block(zip, &bytes, &size, &offset)) == ARCHIVE_OK) {
+    pollInterrupt();
+    take({static_cast<const char *>(bytes), size});
   }
-  // Grown as it is read, since the declared size may be a lie.
+  LATHE_REQUIRE(status == ARCHIVE_EOF, "its member ", quote(name), " is damaged or encrypted");
+}
+
+Bytes storedMember(archive *zip, StringRef name, const Bytes &file) {
+  const StringRef rest = file.view.substr(archive_filter_bytes(zip, 0));
+  size_t size = 0;
+  readBlocks(zip, name,
+             [&](StringRef block) { releasePages(rest.take_front(size += block.size())); });
+  return file.share(rest.take_front(size));
+}
+
+Bytes inflatedMember(archive *zip, StringRef name, const Bytes &file) {
   std::string content;
-  int count = 1;
-  while (content.size() < info.uncompressed_size && count > 0) {
-    const size_t done = content.size();
-    content.resize(done + std::min<size_t>(kBlock, info.uncompressed_size - done));
-    count = unzReadCurrentFile(archive, content.data() + done, content.size() - done);
-    content.resize(done + std::max(count, 0));
-  }
-  LATHE_REQUIRE(unzCloseCurrentFile(archive) == UNZ_OK && count > 0, "its member ", quote(name),
-                " is damaged");
-  return {name, Bytes::own(std::move(content))};
+  std::optional<AtomicFile> spill;
+  uint64_t spilled = 0;
+  auto flush = [&] {
+    std::error_code ignored;
+    if (!spill)
+      spill.emplace(std::filesystem::temp_directory_path(ignored) /
+                    cat("lathe-", getpid(), ".npy"));
+    spill->writeAt(spilled, content);
+    spilled += content.size();
+    content.clear();
+  };
+  readBlocks(zip, name, [&](StringRef block) {
+    if ((content += block).size() < kStep)
+      return;
+    flush();
+    releasePages(file.view);
+  });
+  if (!spill)
+    return Bytes::own(std::move(content));
+  flush();
+  return mapFile(spill->draftPath());
 }
 
 bool writeMember(zipFile archive, const ZipMember &member) {
@@ -62,19 +83,30 @@ bool writeMember(zipFile archive, const ZipMember &member) {
 
 } // namespace
 
-std::vector<ZipMember> readZip(const std::string &path) {
-  // An archive without members is only its end record, which minizip refuses.
-  const Bytes file = mapFile(path);
+std::vector<ZipMember> readZip(const Bytes &file) {
+  // libarchive gives names in the thread's locale, and none that it cannot spell there.
+  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const llvm::scope_exit restore([before = uselocale(utf8)] { uselocale(before); });
+  // An archive without members is only its end record.
   if (file.view.starts_with("PK\5\6"))
     return {};
-  unzFile archive = unzOpen64(path.c_str());
-  LATHE_REQUIRE(archive, "it is not a ZIP archive, or is cut short");
-  const llvm::scope_exit closer([&] { unzClose(archive); });
+  archive *zip = archive_read_new();
+  const llvm::scope_exit closer([&] { archive_read_free(zip); });
+  archive_read_support_format_zip_seekable(zip);
+  LATHE_REQUIRE(archive_read_open_memory2(zip, file.view.data(), file.view.size(), kStep) ==
+                    ARCHIVE_OK,
+                "it is not a ZIP archive, or is cut short");
   std::vector<ZipMember> members;
-  int status = unzGoToFirstFile(archive);
-  for (; status == UNZ_OK; status = unzGoToNextFile(archive))
-    members.push_back(readMember(archive, file));
-  LATHE_REQUIRE(status == UNZ_END_OF_LIST_OF_FILE, "its directory is damaged");
+  archive_entry *entry = nullptr;
+  int status = ARCHIVE_OK;
+  while ((status = archive_read_next_header(zip, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN) {
+    const char *spelled = archive_entry_pathname(entry);
+    const std::string name = spelled ? spelled : "";
+    members.push_back({name, StringRef(archive_format_name(zip)).contains("uncompressed")
+                                 ? storedMember(zip, name, file)
+                                 : inflatedMember(zip, name, file)});
+  }
+  LATHE_REQUIRE(status == ARCHIVE_EOF, "its directory is damaged");
   return members;
 }
 

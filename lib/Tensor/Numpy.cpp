@@ -163,6 +163,10 @@ std::string formatNpy(const Tensor &array) {
 
 } // namespace
 
+void StoredArray::requireReadable() const {
+  LATHE_REQUIRE(problem.empty(), "array ", quote(name), ": ", problem);
+}
+
 Tensor StoredArray::part(int64_t first, Dims extents) const {
   const size_t width = sizeOf(dtype);
   return strings ? strings.part(first, extents)
@@ -178,21 +182,18 @@ std::vector<StoredArray> openArrays(const std::string &path) {
       return {parseNpy("", file)};
     LATHE_REQUIRE(file.view.starts_with("PK"), "it is not an .npz or .npy file");
     std::vector<StoredArray> arrays;
-    for (const ZipMember &member : readZip(path)) {
+    for (const ZipMember &member : readZip(file)) {
       StringRef name = member.name;
-      if (name.consume_back(".npy"))
-        arrays.push_back(
-            within(cat("array ", quote(name)), [&] { return parseNpy(name, member.content); }));
+      if (!name.consume_back(".npy"))
+        continue;
+      try {
+        arrays.push_back(parseNpy(name, member.content));
+      } catch (const Error &error) {
+        arrays.push_back({.name = name.str(), .problem = error.what()});
+      }
     }
     return arrays;
   });
-}
-
-NamedTensors readArrays(const std::string &path) {
-  NamedTensors arrays;
-  for (const StoredArray &array : openArrays(path))
-    arrays.push_back({array.name, array.part(0, array.shape)});
-  return arrays;
 }
 
 void writeArrays(const AtomicFile &file, const NamedTensors &arrays) {

@@ -4,11 +4,7 @@
 
 namespace lathe {
 
-/// Reads an .npz file, or an .npy file as one array without a name. Takes either byte order and
-/// either memory order; text becomes UTF-8 strings. Pickled objects are refused.
-NamedTensors readArrays(const std::string &path);
-
-/// An array that is still in its mapped file, unless that is compressed.
+/// An array that is still in its mapped file.
 struct StoredArray {
   std::string name;
   DType dtype;
@@ -16,11 +12,16 @@ struct StoredArray {
   /// Row-major numbers, perhaps misaligned; or else strings.
   Bytes numbers;
   Tensor strings;
+  /// Why it cannot be read, as for pickled objects or dates; else empty.
+  std::string problem;
 
+  void requireReadable() const;
   /// The elements from `first` on, as many as `extents` holds.
   [[nodiscard]] Tensor part(int64_t first, Dims extents) const;
 };
-/// As readArrays, for those who need only a part at a time.
+
+/// Opens an .npz file, or an .npy file as one array without a name. Takes either byte order and
+/// either memory order; text becomes UTF-8 strings.
 std::vector<StoredArray> openArrays(const std::string &path);
 
 /// Writes an .npz file. NumPy has no bfloat16, so that is widened to float32.

@@ -113,6 +113,8 @@ class TFLiteConverter:
         self.inference_input_type: Any = np.float32
         self.inference_output_type: Any = np.float32
         self.allow_custom_ops = False
+        #: As --min-sqnr. With 0, even a ruined model is converted.
+        self.min_sqnr: float | None = None
 
     @classmethod
     def from_saved_model(
@@ -222,9 +224,10 @@ class TFLiteConverter:
                 choices = " or ".join(["float32", *allowed])
                 raise UsageError(f"with these settings inference_{key} is {choices}, not {dtype}")
         if not allowed:
-            return {"quantize": mode}
+            return {"quantize": mode, "min_sqnr": self.min_sqnr if mode else None}
         return {
             "quantize": mode,
+            "min_sqnr": self.min_sqnr,
             "calibration": samples,
             "integer_only": wants_integers and not ops & {"TFLITE_BUILTINS", "SELECT_TF_OPS"},
             **{key: dtype.removesuffix("32") for key, dtype in ports.items()},

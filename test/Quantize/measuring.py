@@ -1,13 +1,15 @@
 """Quantizes a function of tensors, and measures the result in LiteRT against TensorFlow."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from harness import as_runs, convert, freeze, normal, read_tflite, run_litert
+from harness import as_runs, convert, freeze, lathe, normal, read_tflite, run_litert
 
 TYPES = {code: name for name, code in vars(schema.TensorType).items() if name.isupper()}
+AS_IT_IS = "--min-sqnr", "0"
 
 
 def sqnr(got, wanted):
@@ -65,6 +67,15 @@ class Subject:
     def measure(self, mode, *flags, **options):
         assert self.quantize(mode, *flags, **options)["verified"]
         return self.sqnr()
+
+
+def refusal(model, mode, *flags, data="calibration.npz", status=3):
+    """The error, after making sure that nothing was written."""
+    Path("model.tflite").unlink(missing_ok=True)
+    flags += ("--quantize", mode) + (("--calibration", data) if data else ())
+    done = lathe("convert", "graph.pb", "-o", "model.tflite", *model.flags, *flags, status=status)
+    assert not Path("model.tflite").exists()
+    return done.stderr
 
 
 def subject(function, input_lists):

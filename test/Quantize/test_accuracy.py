@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from harness import convert, normal, operators, run_litert
-from measuring import draws, save_samples, sqnr_of, subject, tensors, weights
+from measuring import AS_IT_IS, draws, save_samples, sqnr_of, subject, tensors, weights
 
 quantization = tf.quantization
 
@@ -17,7 +17,9 @@ def gain_of(method, model, mode):
     Path("without.json").write_text(
         json.dumps({"version": 1, "mode": mode, "methods": {method: False}})
     )
-    return model.measure(mode) - model.measure(None, "--recipe", "without.json")
+    return model.measure(mode, *AS_IT_IS) - model.measure(
+        None, "--recipe", "without.json", *AS_IT_IS
+    )
 
 
 def test_ranges_clip_a_long_tail():
@@ -61,16 +63,6 @@ def test_compensated_rounding_uses_the_correlation_of_inputs():
     assert gain_of("compensate_rounding", model, "weight-int4") > 6
 
 
-def test_one_freak_value_does_not_set_the_ranges():
-    model = subject(lambda x: tf.nn.relu(x @ weights(16, 32)) @ weights(32, 8), draws((4, 16)))
-    clean = model.measure("int8")
-    spoiled = [{"x0": run["x0"].copy()} for run in model.runs]
-    spoiled[5]["x0"][0, 0] = 300
-    warning = model.quantize("int8", data=save_samples(spoiled, "spoiled.npz"))["warnings"][0]
-    assert "sample 5 of 'spoiled.npz'" in warning and "300" in warning
-    assert model.sqnr() > clean - 2
-
-
 MASKS = {
     "added": lambda scores, mask: scores + (1 - tf.cast(mask, tf.float32)) * -1e9,
     "subtracted": lambda scores, mask: scores - 10000 * tf.cast(mask < 1, tf.float32),
@@ -93,19 +85,6 @@ def test_a_mask_does_not_ruin_the_softmax(form, mode, least):
     assert subject(attend, inputs).measure(mode, "--integer-only") > least
 
 
-def boxes_and_scores(x):
-    both = tf.concat([640 * tf.sigmoid(x @ weights(8, 4)), tf.sigmoid(x @ weights(8, 3))], -1)
-    return both, tf.reshape(both, (-1, 2, 7))[..., 4:]
-
-
-def test_collapse_is_a_loud_warning_and_no_failure():
-    report = subject(boxes_and_scores, draws((16, 8))).quantize("int8")
-    assert report["verified"]
-    assert [output["collapsed"] for output in report["quantization"]["outputs"]] == [True, True]
-    assert all("COLLAPSE" in warning for warning in report["warnings"])
-    assert "place 4" in report["warnings"][0] and "'y1'" in report["warnings"][1]
-
-
 def test_the_worst_layer_is_the_one_that_does_the_harm():
     def function(x):
         x = x @ weights(8, 8)
@@ -113,7 +92,7 @@ def test_the_worst_layer_is_the_one_that_does_the_harm():
             8, 4
         )
 
-    report = subject(function, draws((16, 8))).quantize("int8")["quantization"]
+    report = subject(function, draws((16, 8))).quantize("int8", *AS_IT_IS)["quantization"]
     assert report["worst_layers"][0]["layer"] == "cancels"
 
 

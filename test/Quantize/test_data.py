@@ -9,7 +9,7 @@ import tensorflow as tf
 from PIL import Image
 
 from harness import ROOT, convert, lathe, normal
-from measuring import draws, subject, tensors, weights
+from measuring import draws, refusal, subject, tensors, weights
 
 EXAMPLE = ROOT / "examples/digits/saved_model"
 STORED = Path(__file__).with_name("stored")
@@ -31,9 +31,19 @@ def in_folder(write):
     return "data"
 
 
+OTHERS = {
+    "noms é": np.array([{}, None]),
+    "labels": np.array(["cat"] * 24),
+    "dates": np.arange(3).astype("datetime64[D]"),
+    "records": np.zeros(2, "i4,f4"),
+}
 SAVINGS = {
     "no extra axis": lambda: np.savez("data.npz", image=IMAGES[:, 0]) or "data.npz",
     "float64": lambda: np.savez_compressed("data.npz", image=IMAGES.astype(">f8")) or "data.npz",
+    "arr_0": lambda: np.savez("data.npz", IMAGES) or "data.npz",
+    "no channel axis": lambda: np.savez("data.npz", image=IMAGES[:, 0, ..., 0]) or "data.npz",
+    "channels first": lambda: np.savez("data.npz", image=IMAGES[..., 0]) or "data.npz",
+    "other arrays": lambda: np.savez("data.npz", image=IMAGES, **OTHERS) or "data.npz",
     "bare array": lambda: np.save("data.npy", np.asfortranarray(IMAGES)) or "data.npy",
     "folder of npy": lambda: in_folder(np.save),
     "folder without batch": lambda: in_folder(lambda path, x: np.save(path, x[0])),
@@ -62,6 +72,9 @@ def spoiled(value):
         (spoiled(-np.inf), ["sample 17", "infinity"]),
         ({"picture": IMAGES}, ["'image'", "'picture'"]),
         ({"image": normal(4, 1, 9, 8, 1)}, ["float32[?,8,8,1]", "[4,1,9,8,1]"]),
+        ({"image": IMAGES.astype(object)}, ["'image'", "pickled"]),
+        ({"image": IMAGES * 0}, ["all 24 calibration samples are the same"]),
+        ({"image": IMAGES[:1] * 0}, ["one value throughout"]),
         ({"image": IMAGES.astype("S4")}, ["sample 0", "float32", "string"]),
     ],
 )
@@ -71,6 +84,23 @@ def test_bad_data_names_the_sample_and_the_cause(arrays, causes):
     message = lathe("convert", EXAMPLE, "-o", "out.tflite", *flags, status=1).stderr
     assert all(cause in message for cause in ["data.npz", *causes]), message
     assert not Path("out.tflite").exists()
+
+
+def test_channels_are_moved_to_where_the_input_has_them():
+    model = subject(lambda x: x @ weights(3, 4), draws((1, 6, 5, 3)))
+    np.savez("first.npz", x0=[run["x0"][0].transpose(2, 0, 1) for run in model.runs])
+    assert quantized("first.npz", model="graph.pb") == quantized(
+        "calibration.npz", model="graph.pb"
+    )
+
+
+def test_an_array_past_two_gigabytes_is_read():
+    np.savez("plain.npz", image=IMAGES)
+    np.savez("large.npz", unused=np.zeros(2**31 + 9, np.uint8), image=IMAGES)
+    try:
+        assert quantized("large.npz") == quantized("plain.npz")
+    finally:
+        Path("large.npz").unlink()
 
 
 def test_inputs_must_have_equally_many_samples():
@@ -149,7 +179,7 @@ def test_statistics_of_parts_merge_into_those_of_the_whole():
     "change, cause",
     [
         (lambda text: text[: len(text) // 2], "not valid JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade lathe"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "upgrade lathe"),
         (lambda text: text.replace("|matmul|", "|other|"), "the same model"),
         (lambda text: text.replace('"bins":[', '"bins":[1,', 1), "damaged"),
     ],
@@ -162,16 +192,25 @@ def test_unfit_statistics_are_refused(change, cause):
     assert cause in lathe("convert", EXAMPLE, "-o", "out.tflite", *flags, status=1).stderr
 
 
-def test_files_of_version_1_still_serve():
-    """They were written by the first release. If a change breaks this, it needs a migration."""
+def test_statistics_of_another_checkpoint_are_refused():
+    def checkpoint(last):
+        return subject(lambda x: tf.tanh(x @ weights(4, 6)) @ last, draws((2, 4)))
+
+    checkpoint(weights(6, 3))
+    lathe("calibrate", "graph.pb", "--calibration", "calibration.npz", "-o", "s.json")
+    tuned = checkpoint(weights(6, 3) * np.float32(1.001))
+    assert "other weights" in refusal(tuned, "int8", data="s.json", status=1)
+
+
+@pytest.mark.parametrize("statistics", ["statistics-1.json", "statistics-2.json"])
+def test_stored_files_still_serve(statistics):
+    """They were written by earlier releases. If a change breaks this, it needs a migration."""
 
     def function(x):
         x = tf.nn.relu(tf.matmul(x, weights(4, 6), name="first") + normal(6))
         return tf.nn.softmax(tf.matmul(tf.tanh(x), weights(6, 3), name="second"))
 
     model = subject(function, draws((2, 4), count=8))
-    report = model.quantize(
-        None, "--recipe", STORED / "recipe-1.json", data=STORED / "statistics-1.json"
-    )
+    report = model.quantize(None, "--recipe", STORED / "recipe-1.json", data=STORED / statistics)
     assert report["quantization"]["ops_by_mode"] == {"int8": 3, "int16x8": 1}
     assert model.sqnr() > 35

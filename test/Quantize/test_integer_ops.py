@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from harness import assert_same, normal, run_lathe, run_litert, run_session
-from measuring import draws, sqnr_of, subject, tensors, weights
+from measuring import AS_IT_IS, draws, sqnr_of, subject, tensors, weights
 
 IMAGE = (1, 8, 8, 4)
 
@@ -101,7 +101,7 @@ def test_whole_numbers_become_quantized_without_floats(dtype, mode):
 def test_a_norm_of_rows_of_very_different_size_is_reported_as_litert_computes_it(mode):
     sizes = np.geomspace(0.02, 1, 8, dtype=np.float32)[:, None]
     model = subject(layer_norm, [[x * sizes] for (x,) in draws((8, 32))])
-    (output,) = model.quantize(mode)["quantization"]["outputs"]
+    (output,) = model.quantize(mode, "--integer-only", *AS_IT_IS)["quantization"]["outputs"]
     assert output["sqnr_db"] == pytest.approx(model.sqnr(), abs=1.5)
     assert mode == "int8" or model.sqnr() > 28
 

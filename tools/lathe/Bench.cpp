@@ -108,7 +108,7 @@ public:
 private:
   Tensors inputsFor(FuncOp function) {
     if (!dataFile.empty()) {
-      const NamedTensors arrays = readArrays(dataFile);
+      const NamedTensors arrays = readInputs(dataFile, function);
       return within(quote(dataFile), [&] { return bindInputs(function, arrays); });
     }
     return within("give inputs with --data", [&] {

@@ -28,7 +28,7 @@ void Verb::convertAndPrint(const ConvertOptions &job, bool printsJson,
   showingProgress(job, convert, [&](const ConvertReport &report) {
     const double seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    printWarnings(report.warnings);
+    printWarnings(condense(report.warnings));
     if (!printsJson) {
       llvm::outs() << "wrote " << quote(job.output) << ": " << byteSize(report.outputBytes)
                    << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)

@@ -45,10 +45,7 @@ public:
 
 private:
   [[nodiscard]] autodiff::WorstEntry check() const {
-    std::vector<NamedTensors> points;
-    for (const std::string &file : job.verification.dataFiles)
-      points.push_back(readArrays(file));
-    return checkGradients(job.model, job.selection, job.derivation, points);
+    return checkGradients(job.model, job.selection, job.derivation, {}, job.verification.dataFiles);
   }
 
   ConvertOptions job;

@@ -1,6 +1,90 @@
 #include "lathe/Printing.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace lathe::cli {
+namespace {
+
+constexpr size_t kMostOutputs = 3;
+constexpr size_t kMostWarnings = 6;
+
+std::string summarize(const quant::OutputQuality &output, const QuantizeReport &report) {
+  const quant::Closeness &closeness = output.closeness;
+  std::vector<std::string> figures;
+  if (const std::optional<double> share = output.matchedShare())
+    figures.push_back(cat(brief(100 * *share), "% of the boxes matched"));
+  if (closeness.sqnr())
+    figures.push_back(cat("SQNR ", brief(*closeness.sqnr()), " dB"));
+  if (closeness.agreement() && (!closeness.sqnr() || closeness.holdsClassScores()))
+    figures.push_back(cat(closeness.sqnr() ? "top-1 " : "", "agreement ",
+                          brief(100 * *closeness.agreement()), "%"));
+  if (closeness.holdsClassScores())
+    figures.push_back("KL " + brief(*closeness.divergence()));
+  if (closeness.cosine() && !output.kind.isRanked && !closeness.holdsProbabilities())
+    figures.push_back(cat("cosine ", llvm::format("%.4f", *closeness.cosine())));
+  std::vector<std::string> worst;
+  if (const quant::Part part = closeness.weakest(); !part.name.empty())
+    worst.push_back(cat(brief(part.sqnr), " dB in ", part.name));
+  for (const auto &[place, sqnr] : output.worstSamples(closeness.bySample().size() > 2))
+    worst.push_back(cat(brief(sqnr), " dB in ", report.sampleNames.at(place)));
+  return cat("  ", quote(output.name), ": ", llvm::join(figures, ", "), "\n",
+             worst.empty() ? "" : cat("    worst: ", llvm::join(worst, "; "), "\n"));
+}
+
+std::string summarizeRepairs(const QuantizeReport &report) {
+  std::map<quant::Mode, std::vector<std::string>> layers;
+  for (const quant::Rule &rule : report.repairs)
+    layers[rule.mode].push_back(rule.layer);
+  std::string text =
+      layers.empty() ? "" : cat("repaired, as without it ", report.repairedBecause, ":\n");
+  for (const auto &[mode, names] : layers)
+    text += cat("  to ", quant::nameOf(mode), ": ", quoteAll(names, 4), "\n");
+  return text;
+}
+
+std::string summarizeQuality(const quant::Quality &quality, const QuantizeReport &report) {
+  std::string text = cat("against the source, on ", counted(quality.samples, "sample"), " of ",
+                         report.measuredOn, ":\n");
+  auto outputs = llvm::to_vector(llvm::make_pointer_range(quality.outputs));
+  if (outputs.size() > kMostOutputs)
+    std::ranges::sort(outputs, {}, [](const quant::OutputQuality *output) {
+      return output->closeness.weakest().sqnr;
+    });
+  for (const quant::OutputQuality *output : ArrayRef(outputs).take_front(kMostOutputs))
+    text += summarize(*output, report);
+  if (outputs.size() > kMostOutputs)
+    text += cat("  --json has the other ", counted(outputs.size() - kMostOutputs, "output"), "\n");
+  if (quality.accuracy)
+    text += cat("  accuracy ", brief(quality.accuracy->quantized), "%, from ",
+                brief(quality.accuracy->source), "%\n");
+  for (const quant::LayerError &layer : report.worstLayers(2))
+    text += cat("  noisy layer ", quote(layer.layer), " (", layer.op, "): ", brief(*layer.sqnr),
+                " dB\n");
+  if (llvm::any_of(quality.outputs, [](const quant::OutputQuality &output) {
+        return output.trust != quant::Trust::Full;
+      }))
+    text += "  seeded inputs tell little; give real ones with --eval\n";
+  else if (!report.wasSearched && llvm::any_of(quality.outputs, quant::needsRepair))
+    text += "  for more, try --quantize auto with a budget, such as --min-sqnr 25\n";
+  return text;
+}
+
+} // namespace
+
+std::vector<std::string> condense(ArrayRef<std::string> warnings) {
+  llvm::MapVector<StringRef, std::pair<StringRef, size_t>> byCause;
+  for (const StringRef warning : warnings)
+    ++byCause.try_emplace(warning.rsplit(", in '").first, warning, 0).first->second.second;
+  std::vector<std::string> lines;
+  for (const auto &[first, count] : llvm::make_second_range(byCause))
+    lines.push_back(cat(first, count > 1 ? cat(" and ", counted(count - 1, "more layer")) : ""));
+  // The last says whether the result was verified.
+  if (lines.size() > kMostWarnings + 1) {
+    lines[kMostWarnings - 1] =
+        cat(lines.size() - kMostWarnings, " more warnings; --json lists all");
+    lines.erase(lines.begin() + kMostWarnings, lines.end() - 1);
+  }
+  return lines;
+}
 
 std::string summarize(const Counts &counts, size_t limit) {
   std::vector<std::pair<std::string, int64_t>> sorted(counts.begin(), counts.end());
@@ -37,25 +121,8 @@ std::string summarize(const QuantizeReport &report) {
   if (!small.empty())
     text += cat("left float, with under ", counted(report.recipe.minElements, "weight"), ": ",
                 quoteAll(small, 3), "\n");
-  if (!report.quality)
-    return text;
-  text += cat("against the source, on ", counted(report.quality->samples, "sample"), " of ",
-              report.measuredOn, ":\n");
-  for (const auto &[signature, name, closeness] : report.quality->outputs) {
-    text += cat("  ", quote(name), ":");
-    if (closeness.sqnr())
-      text +=
-          cat(" SQNR ", brief(*closeness.sqnr()), " dB", closeness.agreement() ? ", top-1" : "");
-    text += closeness.agreement() ? cat(" agreement ", brief(100 * *closeness.agreement()), "%\n")
-                                  : "\n";
-  }
-  if (report.quality->accuracy)
-    text += cat("  accuracy ", brief(*report.quality->accuracy), "%, from ",
-                brief(*report.quality->floatAccuracy), "%\n");
-  for (const quant::LayerError &layer : report.worstLayers(3))
-    text += cat("  noisy layer ", quote(layer.layer), " (", layer.op, "): ", brief(*layer.sqnr),
-                " dB\n");
-  return text;
+  return text + summarizeRepairs(report) +
+         (report.quality ? summarizeQuality(*report.quality, report) : "");
 }
 
 } // namespace lathe::cli

@@ -9,7 +9,10 @@ namespace lathe::cli {
 std::string summarize(const Counts &counts, size_t limit);
 
 std::string verdictOf(const Verification &verification);
-/// A few lines: the modes, each output's quality, and the worst layers.
+/// Warnings that fit a screen: those with one cause are counted.
+std::vector<std::string> condense(ArrayRef<std::string> warnings);
+
+/// A few lines: the modes, the repairs, the worst outputs' quality, and the worst layers.
 std::string summarize(const QuantizeReport &report);
 
 } // namespace lathe::cli

@@ -39,7 +39,8 @@ public:
     // Nothing is replaced until every run has succeeded.
     std::list<AtomicFile> files;
     for (auto [i, result] : llvm::enumerate(results)) {
-      const NamedTensors arrays = dataFiles.empty() ? NamedTensors() : readArrays(dataFiles[i]);
+      const NamedTensors arrays =
+          dataFiles.empty() ? NamedTensors() : readInputs(dataFiles[i], function);
       const Tensors inputs = within(dataFiles.empty() ? "no --data was given" : quote(dataFiles[i]),
                                     [&] { return bindInputs(function, arrays); });
       NamedTensors outputs;

@@ -165,10 +165,27 @@ std::string fileName(StringRef path) {
   return asText(std::filesystem::path(path.rtrim('/').str()).filename().native());
 }
 
+/// A page is passed around, so it does not tell where the data is kept.
+ConvertReport withoutFolders(const ConvertOptions &job, ConvertReport report) {
+  const QuantizeOptions &options = job.quantization;
+  auto strip = [&](std::string &text) {
+    for (const std::string &path : llvm::concat<const std::string>(
+             options.calibration.paths, options.evalPaths, job.verification.dataFiles)) {
+      const std::string whole = "'" + StringRef(path).rtrim('/').str();
+      for (size_t at = 0; (at = text.find(whole, at)) != std::string::npos; ++at)
+        text.replace(at + 1, whole.size() - 1, fileName(path));
+    }
+  };
+  llvm::for_each(report.warnings, strip);
+  if (report.quantization)
+    llvm::for_each(llvm::make_second_range(report.quantization->sampleNames), strip);
+  return report;
+}
+
 } // namespace
 
 std::string htmlReport(const ConvertOptions &job, const ConvertReport &report, ModuleOp written) {
-  json::Object data = reportAsJson(job, report, 0);
+  json::Object data = reportAsJson(job, withoutFolders(job, report), 0);
   data["model"] = fileName(job.model);
   data["output"] = fileName(job.output);
   if (report.quantization) {

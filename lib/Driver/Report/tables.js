@@ -102,6 +102,9 @@ function showSummary({quantization}) {
           byteSize(report.source_bytes));
   addCard(counted(sum(Object.values(report.operators)), "operator"), listCounts(report.operators, 2));
   if (quantization) addCard(quantization.mode, `ops by precision: ${listCounts(quantization.ops_by_mode, 7)}`);
+  if (quantization?.repaired.length)
+    addCard(`${counted(quantization.repaired.length, "layer")} repaired`,
+            `without it ${quantization.repaired_because}`);
   const outputs = quantization?.outputs ?? [];
   const ratios = outputs.map(output => output.sqnr_db).filter(x => x !== null);
   const mood = outputs.some(output => output.collapsed) ? "bad" : "";
@@ -114,7 +117,13 @@ function showSummary({quantization}) {
   addTable("outputs", outputs, [
     ["Output", o => o.name, o => html("span", {class: "name", title: o.name}, o.name)],
     ["Signature", o => o.signature],
-    ["SQNR", o => o.sqnr_db, o => decibels(o.sqnr_db) + (o.collapsed ? ", collapsed" : "")],
+    ["SQNR", o => o.sqnr_db, o => decibels(o.sqnr_db) + (o.collapsed ? ", ruined" : "")],
+    ["Worst part", o => o.worst_part?.sqnr_db ?? null,
+     o => (o.worst_part ? `${decibels(o.worst_part.sqnr_db)} in ${o.worst_part.part}` : "")],
+    ["Worst sample", o => o.worst_samples[0]?.sqnr_db ?? null,
+     o => o.worst_samples.slice(0, 1).map(s => `${decibels(s.sqnr_db)} in ${s.sample}`).join()],
+    ["Cosine", o => o.cosine, o => o.cosine?.toFixed(4) ?? ""],
+    ["KL divergence", o => o.kl_divergence, o => (o.kl_divergence === null ? "" : brief(o.kl_divergence))],
     ["Top-1 agreement", o => o.top1_agreement, o => (o.top1_agreement === null ? "" : percent(o.top1_agreement))],
   ]);
 }

@@ -9,7 +9,6 @@
 #include "Driver/Verify/Training.h"
 #include "NN/IR/Constants.h"
 #include "NN/IR/CoreOps.h"
-#include "Tensor/Numpy.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace lathe {
@@ -270,7 +269,7 @@ private:
   }
 
   void addData(const std::string &file) {
-    const NamedTensors arrays = readArrays(file);
+    const NamedTensors arrays = readInputs(file, signaturesOf(reference));
     auto offered = llvm::filter_to_vector(signaturesOf(reference),
                                           [&](FuncOp f) { return offersInputs(f, arrays); });
     if (offered.empty())

@@ -129,20 +129,28 @@ void Spread::merge(const Spread &other) {
     byExponent[exponent].merge(summary);
 }
 
-Summary Spread::typical(float gap) const {
-  int64_t total = 0;
+Summary Spread::all() const {
+  Summary total;
   for (const auto &[exponent, summary] : byExponent)
-    total += summary.samples;
-  // One in 25, or one of a handful, may be a freak.
-  const int64_t mostFreaks = total < 8 ? 0 : std::max<int64_t>(1, total / 25);
-  Summary kept;
+    total.merge(summary);
+  return total;
+}
+
+float Spread::usualPeak() const {
+  constexpr float kOutlierGap = 2.5;
+  int64_t left = 0;
+  for (const auto &[exponent, summary] : byExponent)
+    left += summary.samples;
+  // One in 25, or one of a handful.
+  const int64_t mostOutliers = left < 8 ? 0 : std::max<int64_t>(1, left / 25);
+  float peak = 0;
   for (const auto &[exponent, summary] : byExponent) {
-    if (total - kept.samples <= mostFreaks && kept.peak() > 0 &&
-        summary.leastPeak > gap * kept.peak())
+    if (left <= mostOutliers && peak > 0 && summary.leastPeak > kOutlierGap * peak)
       break;
-    kept.merge(summary);
+    peak = summary.peak();
+    left -= summary.samples;
   }
-  return kept;
+  return peak;
 }
 
 } // namespace lathe::quant

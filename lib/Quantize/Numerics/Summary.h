@@ -47,16 +47,17 @@ struct Summary {
 constexpr int32_t kBinCount = 1 << 14;
 float centreOfBin(int32_t bin);
 
-/// Summaries by the binary exponent of each sample's peak, so that freak samples can be left out
-/// after any merge.
+/// Summaries by the binary exponent of each sample's peak, so that outliers can be told after
+/// any merge.
 struct Spread {
   std::map<int, Summary> byExponent;
 
   void add(const Summary &summary);
   void addSample(Summary sample);
   void merge(const Spread &other);
-  /// All samples but a few whose peaks are over `gap` times those of the rest.
-  [[nodiscard]] Summary typical(float gap) const;
+  [[nodiscard]] Summary all() const;
+  /// The peak of all samples but a few whose own are far above it.
+  [[nodiscard]] float usualPeak() const;
 };
 
 } // namespace lathe::quant

@@ -20,7 +20,7 @@ Flags flagsOf(ImageOptions &options);
 /// By the name's ending.
 bool isImageFile(StringRef path);
 
-/// A PNG or JPEG file as a batch of one, with the channels, in the place, that `input` has them.
+/// An image file as a batch of one, with the channels, in the place, that `input` has them.
 Tensor readImage(const std::string &path, const Spec &input, const ImageOptions &options);
 
 } // namespace lathe

@@ -1,73 +1,42 @@
-#include "Driver/Images.h"
+#include "Driver/Datasets/Images.h"
 
+#include "Driver/Datasets/Media.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Sampling.h"
 #include "Support/Text.h"
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
-
-#include <png.h>
-#include <turbojpeg.h>
 
 namespace lathe {
 namespace {
 
-Tensor emptyImage(int64_t height, int64_t width, int64_t channels) {
-  constexpr int64_t kMostPixels = 1 << 27;
-  LATHE_REQUIRE(height > 0 && width > 0 && height * width <= kMostPixels, "it declares ", width,
-                " by ", height, " pixels, and at most ", kMostPixels, " are read");
-  return Tensor::zeros(DType::U8, {1, height, width, channels});
-}
+/// What 255 is in 16 bits, over 255.
+constexpr float kWidening = 257;
 
-Tensor decodePng(StringRef bytes, int64_t channels) {
-  png_image image{.version = PNG_IMAGE_VERSION};
-  const llvm::scope_exit close([&] { png_image_free(&image); });
-  LATHE_REQUIRE(png_image_begin_read_from_memory(&image, bytes.data(), bytes.size()),
-                image.message);
-  // 16-bit samples hold the same colours as 8-bit ones. Alpha is read, to be dropped and not
-  // blended.
-  image.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  image.format = PNG_FORMAT_RGBA;
-  Tensor pixels = emptyImage(image.height, image.width, 4);
-  LATHE_REQUIRE(png_image_finish_read(&image, nullptr, pixels.mutableData<char>(), 0, nullptr),
-                image.message);
-  return kernels::slice(pixels, {0, 0, 0, 0},
-                        {1, image.height, image.width, std::max<int64_t>(channels, 3)});
-}
-
-Tensor decodeJpeg(StringRef bytes, int64_t channels) {
-  tjhandle decoder = tjInitDecompress();
-  const llvm::scope_exit close([&] { tjDestroy(decoder); });
-  int width = 0;
-  int height = 0;
-  int sampling = 0;
-  int colours = 0;
-  LATHE_REQUIRE(tjDecompressHeader3(decoder, bytes.bytes_begin(), bytes.size(), &width, &height,
-                                    &sampling, &colours) == 0,
-                tjGetErrorStr2(decoder));
-  Tensor pixels = emptyImage(height, width, std::max<int64_t>(channels, 3));
-  LATHE_REQUIRE(tjDecompress2(decoder, bytes.bytes_begin(), bytes.size(),
-                              pixels.mutableData<uint8_t>(), 0, 0, 0,
-                              channels == 4 ? TJPF_RGBA : TJPF_RGB, TJFLAG_LIMITSCANS) == 0,
-                tjGetErrorStr2(decoder));
-  return pixels;
-}
-
-/// float32 [1, height, width, channels], from 0 to 255.
+/// float32 [1, height, width, channels], from 0 to 255. Alpha is dropped, not blended.
 Tensor decode(StringRef bytes, int64_t channels) {
-  LATHE_REQUIRE(bytes.starts_with("\x89PNG") || bytes.starts_with("\xff\xd8"),
-                "it is neither a PNG nor a JPEG file");
-  const Tensor colours =
-      (bytes[1] == 'P' ? decodePng(bytes, channels) : decodeJpeg(bytes, channels)).cast(DType::F32);
-  if (channels != 1)
-    return colours;
-  Tensor grey(DType::F32, {1, colours.dim(1), colours.dim(2), 1});
-  for (int64_t i = 0; i < grey.size(); ++i) {
-    const float *rgb = colours.data<float>() + 3 * i;
-    grey.mutableData<float>()[i] = std::round(0.299F * rgb[0] + 0.587F * rgb[1] + 0.114F * rgb[2]);
+  Tensor rgba;
+  const char *problem = media().readImage(
+      bytes.data(), bytes.size(), &rgba,
+      [](void *out, int64_t height, int64_t width) -> uint16_t * {
+        try {
+          return (*static_cast<Tensor *>(out) = Tensor(DType::U16, {height, width, 4}))
+              .mutableData<uint16_t>();
+        } catch (const std::exception &) {
+          return nullptr;
+        }
+      });
+  LATHE_REQUIRE(!problem, problem);
+  Tensor image(DType::F32, {1, rgba.dim(0), rgba.dim(1), channels});
+  float *out = image.mutableData<float>();
+  for (const uint16_t *in = rgba.data<uint16_t>(); in != rgba.values<uint16_t>().end(); in += 4) {
+    std::array<float, 4> pixel{};
+    std::transform(in, in + 4, pixel.begin(), [](float x) { return x / kWidening; });
+    if (channels == 1 && (in[0] != in[1] || in[1] != in[2]))
+      pixel[0] = std::round(0.299F * pixel[0] + 0.587F * pixel[1] + 0.114F * pixel[2]);
+    out = std::copy_n(pixel.begin(), channels, out);
   }
-  return grey;
+  return image;
 }
 
 Tensor cropMiddle(const Tensor &image, Dims size) {
@@ -116,7 +85,9 @@ Flags flagsOf(ImageOptions &options) {
 }
 
 bool isImageFile(StringRef path) {
-  return llvm::is_contained({"png", "jpg", "jpeg"}, StringRef(path.rsplit('.').second.lower()));
+  return llvm::is_contained({"avif", "bmp", "gif", "heic", "heif", "jfif", "jpe", "jpeg", "jpg",
+                             "jxl", "pbm", "pgm", "png", "pnm", "ppm", "tif", "tiff", "webp"},
+                            StringRef(path.rsplit('.').second.lower()));
 }
 
 Tensor readImage(const std::string &path, const Spec &input, const ImageOptions &options) {
@@ -140,6 +111,8 @@ Tensor readImage(const std::string &path, const Spec &input, const ImageOptions 
                           size, false, true);
   image = perChannel(Binary::Sub, image, options.mean, "--image-mean");
   image = perChannel(Binary::Div, image, options.deviation, "--image-std");
+  if (input.dtype == DType::U16)
+    image = perChannel(Binary::Mul, image, double{kWidening}, "");
   if (isInteger(input.dtype))
     image = kernels::unary(Unary::Round, image).cast(input.dtype);
   if (channelsFirst)

@@ -1,0 +1,30 @@
+// What liblathe-media.so offers. Nothing may throw across it: each function gives null, or the
+// reason for its failure.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace lathe {
+
+struct SoundFormat {
+  int64_t frames = 0, channels = 0, rate = 0;
+};
+
+struct Media {
+  /// Upright RGBA. `allocate` takes the height and the width, and may give null.
+  const char *(*readImage)(const char *bytes, size_t size, void *context,
+                           uint16_t *(*allocate)(void *, int64_t, int64_t));
+  /// Sets `format`, and reads `count` frames of numbers from -1 to 1. To read any, `format` must
+  /// be known already.
+  const char *(*readSound)(const char *path, SoundFormat *format, int64_t first, int64_t count,
+                           float *frames);
+  /// `endOfRow` is told each character that ends a line, so both of a "\r\n".
+  const char *(*readTable)(const char *text, size_t size, char delimiter, void *context,
+                           void (*cell)(void *, size_t, void *), void (*endOfRow)(int, void *));
+};
+
+/// Loads the module. Throws if it, or a library that it needs, is missing.
+const Media &media();
+
+} // namespace lathe
