@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 add_library(LatheShared SHARED $<TARGET_OBJECTS:LatheAPI>)
-target_link_libraries(LatheShared PRIVATE LatheDriver)
+target_link_libraries(LatheShared PRIVATE LathePipeline)
 target_include_directories(LatheShared INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(LatheShared INTERFACE cxx_std_20)

@@ -11,27 +11,37 @@ add_link_options(-Wl,--gc-sections -static-libstdc++ -static-libgcc)
 include_directories(${PROJECT_SOURCE_DIR}/lib)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/lib ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
 
-# Fails the configuration if a file under `folder` includes one of ours outside `allowed`.
-function(lathe_check_includes folder allowed)
-  file(GLOB_RECURSE files ${folder}/*.h ${folder}/*.cpp)
+# One library, Lathe<name>, from every source under lib/<folder> but those of the libraries inside it.
+# `name` is the folder's last part. Configuring fails if a file includes from a library of ours that
+# it does not use, directly or through another.
+#   USES: the names of those libraries.  LINKS: outside libraries.  WITHOUT: the folders inside it.
+function(lathe_library folder)
+  cmake_parse_arguments(arg "" "" "USES;LINKS;GENERATED;WITHOUT" ${ARGN})
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+    ${folder}/*.h ${folder}/*.cpp)
+  foreach(inner IN LISTS arg_WITHOUT)
+    list(FILTER files EXCLUDE REGEX "^${folder}/${inner}/")
+  endforeach()
+  list(TRANSFORM arg_USES PREPEND Lathe)
+  set(visible ${files})
+  foreach(used IN LISTS arg_USES)
+    get_target_property(more ${used} LATHE_VISIBLE)
+    list(APPEND visible ${more})
+  endforeach()
+  list(REMOVE_DUPLICATES visible)
+  list(FILTER visible INCLUDE REGEX "\\.h$")
   foreach(file IN LISTS files)
-    file(STRINGS ${file} includes REGEX "^#include \"[A-Z][A-Za-z]*/")
-    list(TRANSFORM includes REPLACE "^#include \"([A-Za-z]*)/.*" "\\1")
-    list(REMOVE_ITEM includes ${allowed})
+    file(STRINGS ${file} includes REGEX "^#include \"[A-Z][A-Za-z0-9/]*\\.h\"")
+    list(TRANSFORM includes REPLACE "^#include \"([^\"]*)\".*" "\\1")
+    list(REMOVE_ITEM includes ${visible})
     if(includes)
-      message(FATAL_ERROR "${file} includes from ${includes}, on which its library does not depend")
+      message(FATAL_ERROR "${file} includes ${includes}, on which its library does not depend")
     endif()
   endforeach()
-endfunction()
-
-# One library, Lathe<name>, from every source under lib/<name>.
-#   USES: the folders of ours that it may include.  LINKS: outside libraries.
-function(lathe_library name)
-  cmake_parse_arguments(arg "" "" "USES;LINKS;GENERATED" ${ARGN})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  add_library(Lathe${name} STATIC ${sources} ${arg_GENERATED})
-  lathe_check_includes(${CMAKE_CURRENT_SOURCE_DIR}/${name} "${name};${arg_USES}")
-  list(TRANSFORM arg_USES PREPEND Lathe)
+  list(FILTER files INCLUDE REGEX "\\.cpp$")
+  add_library(Lathe${name} STATIC ${files} ${arg_GENERATED})
+  set_target_properties(Lathe${name} PROPERTIES LATHE_VISIBLE "${visible}")
   target_link_libraries(Lathe${name} PUBLIC ${arg_USES} ${arg_LINKS})
 endfunction()
 

@@ -1,8 +1,8 @@
 # Instruments the code that runs on several threads at once. Readers, rewrites and planners run alone
 # or under a lock, and would take far longer to build.
-file(GLOB_RECURSE concurrent lib/Support/*.cpp lib/Tensor/*.cpp lib/Kernels/*.cpp lib/Jit/*.cpp)
-foreach(name API/Bridge API/Model API/Session API/Tensor NN/Execute/Executor NN/Execute/Plan
-    NN/Execute/PlanControl NN/Execute/Program NN/Execute/Runner NN/IR/Computation)
+file(GLOB_RECURSE concurrent lib/Support/*.cpp lib/Tensor/*.cpp lib/Kernels/*.cpp lib/Runtime/Jit/*.cpp)
+foreach(name API/Bridge API/Model API/Session API/Tensor Interpreter/Executor Runtime/Plan
+    Runtime/PlanControl Runtime/Program Runtime/Runner Dialect/NN/IR/Computation)
   list(APPEND concurrent ${PROJECT_SOURCE_DIR}/lib/${name}.cpp)
 endforeach()
 # Optimized, so that no call reaches another file's plain copy of an inline function.

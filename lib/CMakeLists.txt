@@ -4,7 +4,7 @@ lathe_library(Support
   LINKS LLVMSupport Threads::Threads ${ARCHIVE_LIBRARY} ${NETTLE_LIBRARY} ${BZIP2_FOR_LINKED}
     ${LZMA_FOR_LINKED} ${ZSTD_LIBRARY} ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 lathe_library(Tensor USES Support)
-lathe_library(Kernels USES Support Tensor LINKS hwy::hwy)
+lathe_library(Kernels USES Tensor LINKS hwy::hwy)
 set_source_files_properties(Kernels/Fourier.cpp PROPERTIES
   COMPILE_OPTIONS "-isystem${EIGEN3_INCLUDE_DIR}")
 # These touch every weight, so a debug build would be too slow to test with.
@@ -16,61 +16,71 @@ file(GLOB vector_kernels Kernels/Vector/*.cpp)
 set_source_files_properties(${vector_kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Each family of `nn` ops has headers of its own, so that a change to one rebuilds only its users.
-file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} NN/IR/*Ops.td)
+file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} Dialect/NN/IR/*Ops.td)
 foreach(family IN LISTS families)
   string(REPLACE ".td" "" stem ${family})
   lathe_tablegen(nn_generated ${family} ${stem}.h.inc -gen-op-decls)
   lathe_tablegen(nn_generated ${family} ${stem}.cpp.inc -gen-op-defs)
 endforeach()
-lathe_tablegen(nn_generated NN/IR/Base.td NN/IR/Interfaces.h.inc -gen-op-interface-decls)
-lathe_tablegen(nn_generated NN/IR/Base.td NN/IR/Interfaces.cpp.inc -gen-op-interface-defs)
-lathe_tablegen(nn_generated NN/IR/Types.td NN/IR/Types.h.inc -gen-typedef-decls)
-lathe_tablegen(nn_generated NN/IR/Types.td NN/IR/Types.cpp.inc -gen-typedef-defs)
-lathe_library(NN USES Support Tensor Kernels GENERATED ${nn_generated}
+lathe_tablegen(nn_generated Dialect/NN/IR/Base.td Dialect/NN/IR/Interfaces.h.inc -gen-op-interface-decls)
+lathe_tablegen(nn_generated Dialect/NN/IR/Base.td Dialect/NN/IR/Interfaces.cpp.inc -gen-op-interface-defs)
+lathe_tablegen(nn_generated Dialect/NN/IR/Types.td Dialect/NN/IR/Types.h.inc -gen-typedef-decls)
+lathe_tablegen(nn_generated Dialect/NN/IR/Types.td Dialect/NN/IR/Types.cpp.inc -gen-typedef-defs)
+lathe_library(Dialect/NN USES Kernels GENERATED ${nn_generated}
   LINKS MLIRIR MLIRFuncDialect MLIRQuantDialect MLIRPass MLIRTransforms MLIRTransformUtils)
-target_precompile_headers(LatheNN PRIVATE NN/Precompiled.h)
-set_source_files_properties(NN/Execute/Plan.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_OPTIONS -O2)
+target_precompile_headers(LatheNN PRIVATE Dialect/NN/Precompiled.h)
 
-lathe_library(Jit USES Support Tensor Kernels LINKS LLVMTargetParser ${CMAKE_DL_LIBS})
-set_source_files_properties(Jit/Jit.cpp PROPERTIES COMPILE_DEFINITIONS
+lathe_library(Interpreter USES NN)
+lathe_library(Import USES NN WITHOUT TensorFlow)
+lathe_library(Transforms USES Import)
+
+lathe_library(Runtime USES Interpreter LINKS LLVMTargetParser ${CMAKE_DL_LIBS})
+set_source_files_properties(Runtime/Plan.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS -O2)
+set_source_files_properties(Runtime/Jit/Jit.cpp PROPERTIES COMPILE_DEFINITIONS
   "LATHE_JIT=$<BOOL:${LATHE_JIT}>;LATHE_JIT_VERSION=\"${PROJECT_VERSION} ${LLVM_PACKAGE_VERSION}\"")
 
-set(tf_proto ${CMAKE_CURRENT_BINARY_DIR}/TensorFlow/Files/Wire)
+set(tf_proto ${CMAKE_CURRENT_BINARY_DIR}/Import/TensorFlow/Files/Wire)
 add_custom_command(OUTPUT ${tf_proto}.pb.cc ${tf_proto}.pb.h ${tf_proto}.descriptors
   COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
-    --descriptor_set_out=${tf_proto}.descriptors TensorFlow/Files/Wire.proto
-  DEPENDS TensorFlow/Files/Wire.proto)
-set_source_files_properties(TensorFlow/Files/Message.cpp PROPERTIES
+    --descriptor_set_out=${tf_proto}.descriptors Import/TensorFlow/Files/Wire.proto
+  DEPENDS Import/TensorFlow/Files/Wire.proto)
+set_source_files_properties(Import/TensorFlow/Files/Message.cpp PROPERTIES
   COMPILE_OPTIONS "-Wno-c23-extensions;--embed-dir=${CMAKE_CURRENT_BINARY_DIR}")
-lathe_library(TensorFlow USES Support Tensor Kernels NN GENERATED ${tf_proto}.pb.cc
+lathe_library(Import/TensorFlow USES Import GENERATED ${tf_proto}.pb.cc
   LINKS MLIRAsmParser ${PROTOBUF_FOR_LINKED} ${SNAPPY_LIBRARY})
 
-set(tflite_schema ${CMAKE_CURRENT_BINARY_DIR}/TFLite/Files/Wire_generated.h)
+set(tflite_schema ${CMAKE_CURRENT_BINARY_DIR}/Target/LiteRT/Files/Wire_generated.h)
 add_custom_command(OUTPUT ${tflite_schema}
-  COMMAND ${FLATC} --cpp --scoped-enums -o ${CMAKE_CURRENT_BINARY_DIR}/TFLite/Files
-    ${CMAKE_CURRENT_SOURCE_DIR}/TFLite/Files/Wire.fbs
-  DEPENDS TFLite/Files/Wire.fbs)
-lathe_library(TFLite USES Support Tensor Kernels NN GENERATED ${tflite_schema}
+  COMMAND ${FLATC} --cpp --scoped-enums -o ${CMAKE_CURRENT_BINARY_DIR}/Target/LiteRT/Files
+    ${CMAKE_CURRENT_SOURCE_DIR}/Target/LiteRT/Files/Wire.fbs
+  DEPENDS Target/LiteRT/Files/Wire.fbs)
+lathe_library(Target/LiteRT USES Transforms GENERATED ${tflite_schema}
   LINKS ${FLATBUFFERS_LIBRARY} ${CMAKE_DL_LIBS})
 
-lathe_library(StableHLO USES Support Tensor Kernels NN LINKS MLIRParser ${FLATBUFFERS_LIBRARY})
+lathe_library(Target/StableHLO USES Transforms LINKS MLIRParser ${FLATBUFFERS_LIBRARY})
 
-lathe_library(Autodiff USES Support Tensor Kernels NN)
+lathe_library(Autodiff USES Interpreter Transforms)
 
-lathe_library(Quantize USES Support Tensor Kernels NN)
+lathe_library(Data USES NN LINKS ${CMAKE_DL_LIBS})
+
+lathe_library(Quantize USES Data Interpreter Transforms)
 file(GLOB numerics Quantize/Numerics/*.cpp)
 set_source_files_properties(${numerics} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O2;-fno-math-errno;-isystem${EIGEN3_INCLUDE_DIR}")
 
-include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
-lathe_library(Driver USES Support Tensor Kernels NN Jit Autodiff Quantize StableHLO TensorFlow TFLite
-  LINKS MLIRParser ZLIB::ZLIB)
+lathe_library(Verify USES Autodiff Data LiteRT)
 
-lathe_library(API USES Support Tensor NN Jit Autodiff Driver)
+include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
+lathe_library(Report USES Quantize Runtime Verify)
+
+lathe_library(Pipeline USES Report LiteRT StableHLO TensorFlow LINKS MLIRParser)
+
+lathe_library(API USES Pipeline)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
 
-foreach(library Autodiff Quantize StableHLO TensorFlow TFLite Driver API)
+foreach(library Interpreter Import Transforms Runtime TensorFlow LiteRT StableHLO Autodiff Data
+    Quantize Verify Report Pipeline API)
   target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
 endforeach()

@@ -30,7 +30,7 @@ def row_of(op: Record, records: Record) -> str:
 
 def op_rows() -> list[str]:
     rows = set()
-    for family in (ROOT / "lib/NN/IR").glob("*Ops.td"):
+    for family in (ROOT / "lib/Dialect/NN/IR").glob("*Ops.td"):
         includes = ["-I", str(LLVM / "include"), "-I", str(ROOT / "lib")]
         records = json.loads(output_of(LLVM / "bin/llvm-tblgen", "--dump-json", *includes, family))
         rows |= {row_of(records[name], records) for name in records["!instanceof"]["NN_Op"]}

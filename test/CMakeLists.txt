@@ -10,7 +10,7 @@ target_link_libraries(lathe-api-tests PRIVATE LatheShared GTest::gtest_main)
 target_compile_definitions(lathe-api-tests PRIVATE LATHE_SOURCE="${PROJECT_SOURCE_DIR}")
 set_target_properties(lathe-api-tests PROPERTIES LINK_OPTIONS "" BUILD_RPATH_USE_ORIGIN ON)
 
-add_executable(lathe-faulty Driver/lathe-faulty.cpp)
+add_executable(lathe-faulty Pipeline/lathe-faulty.cpp)
 target_link_libraries(lathe-faulty PRIVATE LatheCommands)
 target_precompile_headers(lathe-faulty REUSE_FROM LatheNN)
 
@@ -20,7 +20,7 @@ target_link_libraries(LatheConsumer PRIVATE LatheShared)
 
 # Other presets only compile it, as it needs libFuzzer's coverage to be of use.
 add_library(LatheFuzz OBJECT Fuzz/lathe-fuzz.cpp)
-target_link_libraries(LatheFuzz PUBLIC LatheDriver)
+target_link_libraries(LatheFuzz PUBLIC LathePipeline)
 target_precompile_headers(LatheFuzz REUSE_FROM LatheNN)
 if(LATHE_SANITIZE)
   add_executable(lathe-fuzz)

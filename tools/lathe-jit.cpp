@@ -1,6 +1,6 @@
 // liblathe-jit.so: MLIR's vector dialect to machine code. It is apart from the rest because LLVM's
 // code generator is several times their size, and would slow every start.
-#include "Jit/Module.h"
+#include "Runtime/Jit/Module.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"

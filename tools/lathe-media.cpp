@@ -1,6 +1,6 @@
 // liblathe-media.so: images, sound and tables, each through its library. It is apart from the rest
 // because loading those takes longer than converting a small model.
-#include "Driver/Datasets/Media.h"
+#include "Data/Media.h"
 
 #include <algorithm>
 #include <array>

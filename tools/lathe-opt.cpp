@@ -1,6 +1,6 @@
-#include "Driver/Convert.h"
-#include "Driver/OpsPage.h"
-#include "TFLite/Operators.h"
+#include "Pipeline/Convert.h"
+#include "Pipeline/OpsPage.h"
+#include "Target/LiteRT/Operators.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char **argv) {

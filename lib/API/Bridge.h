@@ -1,8 +1,8 @@
 // Between the public classes, in lathe::v1, and the library's own, in lathe.
 #pragma once
 
-#include "Driver/Flags.h"
-#include "NN/Execute/Executor.h"
+#include "Interpreter/Executor.h"
+#include "Support/Flags.h"
 #include "lathe/Model.h"
 
 #include <future>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "API/Bridge.h"
-#include "Driver/Convert.h"
+#include "Pipeline/Convert.h"
 #include "lathe/Convert.h"
 
 namespace lathe::api {

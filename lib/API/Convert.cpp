@@ -1,8 +1,8 @@
 #include "lathe/Convert.h"
 
 #include "API/Conversion.h"
-#include "Driver/Json.h"
-#include "Driver/Options.h"
+#include "Pipeline/Options.h"
+#include "Report/Json.h"
 #include "Support/Parallel.h"
 
 namespace lathe::api {
@@ -16,7 +16,7 @@ v1::ConvertReport runConversion(const ConvertOptions &job, Flags flags,
   const ThreadLimit limit(threads);
   const ConvertReport report = convert(job);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  return {report.verification.verified, cat(json::Value(reportAsJson(job, report, time.count())))};
+  return {report.verification.verified, cat(json::Value(reportAsJson(report, time.count())))};
 }
 
 } // namespace lathe::api

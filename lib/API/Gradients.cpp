@@ -1,8 +1,8 @@
 #include "lathe/Gradients.h"
 
 #include "API/Conversion.h"
-#include "Driver/CheckGradients.h"
-#include "Driver/Options.h"
+#include "Pipeline/CheckGradients.h"
+#include "Pipeline/Options.h"
 
 namespace lathe::v1 {
 

@@ -1,6 +1,6 @@
 #include "API/ModelState.h"
-#include "Driver/Options.h"
-#include "NN/IR/Module.h"
+#include "Dialect/NN/IR/Module.h"
+#include "Pipeline/Options.h"
 #include "Support/Suggest.h"
 
 #include <filesystem>

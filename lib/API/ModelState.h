@@ -1,7 +1,7 @@
 #pragma once
 
 #include "API/Bridge.h"
-#include "Driver/Serve.h"
+#include "Pipeline/LoadForSession.h"
 
 namespace lathe::api {
 

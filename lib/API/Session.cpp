@@ -1,9 +1,9 @@
 #include "lathe/Session.h"
 
 #include "API/ModelState.h"
-#include "Driver/Trace.h"
-#include "Jit/Jit.h"
-#include "NN/Execute/Runner.h"
+#include "Report/Trace.h"
+#include "Runtime/Jit/Jit.h"
+#include "Runtime/Runner.h"
 #include "Support/Fork.h"
 #include "Support/Parallel.h"
 #include "Support/Suggest.h"

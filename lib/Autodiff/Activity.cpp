@@ -1,7 +1,7 @@
 #include "Autodiff/Rules.h"
-#include "NN/IR/ChannelOps.h"
-#include "NN/IR/CompositeOps.h"
-#include "NN/IR/Quantization.h"
+#include "Dialect/NN/IR/ChannelOps.h"
+#include "Dialect/NN/IR/CompositeOps.h"
+#include "Dialect/NN/IR/Quantization.h"
 
 namespace lathe::autodiff {
 namespace {

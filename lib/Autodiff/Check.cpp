@@ -3,9 +3,9 @@
 #include "Autodiff/Prepare.h"
 #include "Autodiff/Reverse.h"
 #include "Autodiff/Widen.h"
-#include "NN/Execute/Executor.h"
-#include "NN/IR/CoreOps.h"
-#include "NN/Import/Importer.h"
+#include "Dialect/NN/IR/CoreOps.h"
+#include "Import/Importer.h"
+#include "Interpreter/Executor.h"
 
 #include <cmath>
 

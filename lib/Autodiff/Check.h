@@ -1,7 +1,7 @@
 // The gradient checker.
 #pragma once
 
-#include "NN/IR/Dialect.h"
+#include "Dialect/NN/IR/Dialect.h"
 
 namespace lathe::autodiff {
 

@@ -1,7 +1,8 @@
 #include "Autodiff/Rules.h"
-#include "NN/Formulas/Derivatives.h"
-#include "NN/IR/QuantizedOps.h"
-#include "NN/Import/Importer.h"
+#include "Dialect/NN/Build/Derivatives.h"
+#include "Dialect/NN/IR/QuantizedOps.h"
+#include "Import/Importer.h"
+#include "Kernels/UnaryKind.h"
 
 #include <numbers>
 
@@ -82,13 +83,13 @@ Value partGradient(Unary kind, Expr g, Expr x) {
 }
 
 /// What a select drops has the gradient 0, even where its slope is infinite.
-Value keepingZeros(const Step &s, Value gradient) {
+Value keepingZeros(const RuleContext &s, Value gradient) {
   return s.isBesideSelect && gradient != s.incoming[0]
              ? s.b.select(equal(s.g(), 0.0), 0.0, gradient)
              : gradient;
 }
 
-void unaryRule(Step &s, UnaryOp op) {
+void unaryRule(RuleContext &s, UnaryOp op) {
   if (isComplex(dtypeOf(op.getInput())))
     if (const Value gradient = partGradient(op.getKind(), s.g(), s.x()))
       return s.give(0, gradient);
@@ -132,7 +133,7 @@ Value binaryGradient(Binary kind, bool byFirst, Expr g, Expr u, Expr v, Expr y) 
   // clang-format on
 }
 
-void binaryRule(Step &s, BinaryOp op) {
+void binaryRule(RuleContext &s, BinaryOp op) {
   auto rule = [&] {
     const Expr g = s.before(op.getActivation());
     // Where the activation changes the result, no gradient is left for that to matter.
@@ -147,14 +148,14 @@ void binaryRule(Step &s, BinaryOp op) {
     s.holomorphic(rule);
 }
 
-void selectRule(Step &s) {
+void selectRule(RuleContext &s) {
   if (s.wants(1))
     s.giveBroadcast(1, s.x().choose(s.g(), 0.0));
   if (s.wants(2))
     s.giveBroadcast(2, s.x().choose(0.0, s.g()));
 }
 
-void castRule(Step &s) {
+void castRule(RuleContext &s) {
   if (s.op->hasAttr(kHasCustomGradient))
     mlir::emitWarning(mlir::UnknownLoc::get(s.op->getContext()),
                       "a tf.custom_gradient is not followed: its forward ops are differentiated");
@@ -162,7 +163,7 @@ void castRule(Step &s) {
     s.give(0, s.g().as(dtypeOf(s.x().value)));
 }
 
-void dequantizeRule(Step &s) {
+void dequantizeRule(RuleContext &s) {
   LATHE_REQUIRE(isDifferentiable(s.x()), "it has no gradient; use the float model");
   castRule(s);
 }

@@ -1,12 +1,13 @@
 // Products, windows and transforms.
 #include "Autodiff/Rules.h"
+#include "Dialect/NN/IR/ChannelOps.h"
+#include "Dialect/NN/IR/SignalOps.h"
+#include "Import/Einsum.h"
+#include "Import/Fourier.h"
+#include "Import/Patches.h"
+#include "Import/Resizing.h"
+#include "Kernels/UnaryKind.h"
 #include "Kernels/Window.h"
-#include "NN/IR/ChannelOps.h"
-#include "NN/IR/SignalOps.h"
-#include "NN/Import/Einsum.h"
-#include "NN/Import/Fourier.h"
-#include "NN/Import/Patches.h"
-#include "NN/Import/Resizing.h"
 
 namespace lathe::autodiff {
 namespace {
@@ -15,7 +16,7 @@ using namespace nn;
 
 /// Deals with a layer's activation and bias, and calls `rule` with the gradient of its product.
 template <typename Op>
-void throughEpilogue(Step &s, Op op, function_ref<void(Value)> rule) {
+void throughEpilogue(RuleContext &s, Op op, function_ref<void(Value)> rule) {
   s.holomorphic([&] {
     const Expr g = s.before(op.getActivation());
     if (const unsigned last = op->getNumOperands() - 1; op.getBias() && s.wants(last))
@@ -24,7 +25,7 @@ void throughEpilogue(Step &s, Op op, function_ref<void(Value)> rule) {
   });
 }
 
-void matmulRule(Step &s, MatmulOp op) {
+void matmulRule(RuleContext &s, MatmulOp op) {
   Builder &b = s.b;
   const bool flipsInput = op.getTransposeInput();
   const bool flipsWeights = op.getTransposeWeights();
@@ -54,13 +55,14 @@ void matmulRule(Step &s, MatmulOp op) {
 
 template <typename Op>
 Patches patchesOf(Builder &b, Op op, Value image) {
-  const Shape taps(kernels::spatial(shapeOf(op.getWeights())));
-  LATHE_REQUIRE(isStatic(taps), "the filter's shape must be known");
-  return {
-      b, b.shape(image), {taps, Shape(op.getStrides()), Shape(op.getDilations()), op.getPadding()}};
+  const Shape kernelSize(kernels::spatial(shapeOf(op.getWeights())));
+  LATHE_REQUIRE(isStatic(kernelSize), "the filter's shape must be known");
+  return {b,
+          b.shape(image),
+          {kernelSize, Shape(op.getStrides()), Shape(op.getDilations()), op.getPadding()}};
 }
 
-/// The gradient of the weights [outputs, taps..., width] that convolve `image`.
+/// The gradient of the weights [outputs, kernel..., width] that convolve `image`.
 Value weightsGradient(Builder &b, const Patches &patches, Value image, Value g, int64_t width) {
   const Value filter = patches.filterGradient(image, g, width);
   return b.moveAxis(b.mergeAxes(filter, concatDims({Shape(patches.rank() + 1, 1), 2})), -1, 0);
@@ -72,13 +74,13 @@ Value swapChannels(Builder &b, Value weights) {
   return b.transpose(weights, order);
 }
 
-/// [taps..., width, outputs] as the filter that Patches takes.
+/// [kernel..., width, outputs] as the filter that Patches takes.
 Value inGroups(Builder &b, Value filter, Value image) {
   const Value groups = b.div(b.dim(image, -1), b.dim(filter, -2));
   return b.reshape(filter, sizes(b, {sizesOf(b, filter, 0, rankOf(filter) - 1), groups, -1}));
 }
 
-void convRule(Step &s, ConvOp op) {
+void convRule(RuleContext &s, ConvOp op) {
   Builder &b = s.b;
   const Value x = op.getInput();
   const Value w = op.getWeights();
@@ -94,7 +96,7 @@ void convRule(Step &s, ConvOp op) {
   });
 }
 
-void depthwiseRule(Step &s, DepthwiseConvOp op) {
+void depthwiseRule(RuleContext &s, DepthwiseConvOp op) {
   Builder &b = s.b;
   const Value x = op.getInput();
   const Value w = op.getWeights();
@@ -107,7 +109,7 @@ void depthwiseRule(Step &s, DepthwiseConvOp op) {
   });
 }
 
-void transposeConvRule(Step &s, TransposeConvOp op) {
+void transposeConvRule(RuleContext &s, TransposeConvOp op) {
   Builder &b = s.b;
   const Value w = op.getWeights();
   throughEpilogue(s, op, [&](Value g) {
@@ -120,7 +122,7 @@ void transposeConvRule(Step &s, TransposeConvOp op) {
   });
 }
 
-void poolRule(Step &s, PoolOp op) {
+void poolRule(RuleContext &s, PoolOp op) {
   const Patches patches(s.b, s.b.shape(s.x()),
                         {Shape(op.getWindow()), Shape(op.getStrides()),
                          Shape(op.getWindow().size(), 1), op.getPadding()});
@@ -130,13 +132,13 @@ void poolRule(Step &s, PoolOp op) {
 }
 
 /// Along each axis, resizing is a product with what it makes of the identity matrix.
-void resizeRule(Step &s, ResizeOp op) {
+void resizeRule(RuleContext &s, ResizeOp op) {
   s.give(0, resizeBackward(s.b, s.g(), s.b.dims(s.x(), {1, 2}), [&](Value image, Value size) {
            return s.b.remake(op, {image, size})[0];
          }));
 }
 
-void localResponseNormRule(Step &s, LocalResponseNormOp op) {
+void localResponseNormRule(RuleContext &s, LocalResponseNormOp op) {
   const Expr x = s.x();
   const Expr channels = upTo(s.b, s.b.dim(x, -1));
   const Expr isNear = abs(channels.expand(1) - channels) <= static_cast<double>(op.getRadius());
@@ -147,7 +149,7 @@ void localResponseNormRule(Step &s, LocalResponseNormOp op) {
 }
 
 /// The transform's matrix is symmetric, so the way back is the transform again.
-void fourierRule(Step &s) {
+void fourierRule(RuleContext &s) {
   const int64_t dropped = dimOf(s.x(), -1) - dimOf(s.y(), -1);
   const Value spectrum = padAlong(s.b, conjugate(s.b, s.g()), -1, int64_t{0}, dropped);
   s.give(0, s.b.unary(Unary::Real, complexFourier(s.b, spectrum, 2, false)));
@@ -163,7 +165,7 @@ void addLayerRules(Rules &rules) {
   rules.add(poolRule);
   rules.add(resizeRule);
   rules.add(localResponseNormRule);
-  rules.addFor<RealFourierOp>(fourierRule);
+  rules.addFor<Rfft2dOp>(fourierRule);
 }
 
 } // namespace lathe::autodiff

@@ -1,7 +1,7 @@
 // Ops that copy elements. Each element's gradient is the sum of its copies'.
 #include "Autodiff/Rules.h"
-#include "NN/IR/ChannelOps.h"
-#include "NN/IR/SearchOps.h"
+#include "Dialect/NN/IR/ChannelOps.h"
+#include "Dialect/NN/IR/SearchOps.h"
 
 namespace lathe::autodiff {
 namespace {
@@ -42,28 +42,28 @@ Value gatherGradient(Builder &b, Value g, Value x, Value indices, int64_t axis, 
   return b.transpose(b.reshape(sums, b.dims(x, order)), inversePermutation(order));
 }
 
-void gatherRule(Step &s, GatherOp op) {
+void gatherRule(RuleContext &s, GatherOp op) {
   s.give(0, gatherGradient(s.b, s.g(), s.x(), s.x(1), op.getAxis(), op.getBatchRank(),
                            op.getOutOfRange()));
 }
 
-void topKRule(Step &s, TopKOp op) {
+void topKRule(RuleContext &s, TopKOp op) {
   s.give(0, gatherGradient(s.b, s.g(), s.x(), op.getPositions(), -1, rankOf(s.x()) - 1,
                            OutOfRange::Error));
 }
 
-void uniqueRule(Step &s, UniqueOp op) {
+void uniqueRule(RuleContext &s, UniqueOp op) {
   const Value length = s.b.dim(s.x(), 0);
   const Value firsts = reduceSegments(s.b, Reduction::Min, countTo(s.b, length), op.getPositions(),
                                       s.b.dim(s.y(), 0));
   s.give(0, spreadAlong(s.b, s.g(), 0, firsts, length));
 }
 
-void gatherNdRule(Step &s, GatherNdOp op) {
+void gatherNdRule(RuleContext &s, GatherNdOp op) {
   s.give(0, scatterIntoZeros(s.b, op.getIndices(), s.g(), s.b.shape(s.x()), op.getOutOfRange()));
 }
 
-void sliceRule(Step &s, SliceOp op) {
+void sliceRule(RuleContext &s, SliceOp op) {
   Builder &b = s.b;
   const Value after = b.sub(b.sub(b.shape(s.x()), b.shape(s.g())), op.getStarts());
   s.give(0, b.make<PadOp>(s.g().value, b.stack({op.getStarts(), after}, 1), s.g().with(0.0).value));
@@ -71,7 +71,7 @@ void sliceRule(Step &s, SliceOp op) {
 
 /// For an op that treats each axis alone. `along` says what it does to positions along one, or is
 /// null for an axis that stays as it is.
-void spreadEachAxis(Step &s, function_ref<Value(Value, int64_t)> along) {
+void spreadEachAxis(RuleContext &s, function_ref<Value(Value, int64_t)> along) {
   Value gradient = s.g();
   for (int64_t axis = 0; axis < rankOf(s.x()); ++axis) {
     const Value length = s.b.dim(s.x(), axis);
@@ -83,7 +83,7 @@ void spreadEachAxis(Step &s, function_ref<Value(Value, int64_t)> along) {
   s.give(0, gradient);
 }
 
-void stridedSliceRule(Step &s, StridedSliceOp op) {
+void stridedSliceRule(RuleContext &s, StridedSliceOp op) {
   spreadEachAxis(s, [&](Value positions, int64_t axis) -> Value {
     const Values bounds{s.x(1).at(axis), s.x(2).at(axis), s.x(3).at(axis)};
     if (uniformValue(bounds[0]) == 0 && uniformValue(bounds[1]) == INT32_MAX &&
@@ -93,14 +93,14 @@ void stridedSliceRule(Step &s, StridedSliceOp op) {
   });
 }
 
-void mirrorPadRule(Step &s, MirrorPadOp op) {
+void mirrorPadRule(RuleContext &s, MirrorPadOp op) {
   spreadEachAxis(s, [&](Value positions, int64_t axis) -> Value {
     const Value amounts = s.x(1).at(axis, 0);
     return uniformValue(amounts) == 0 ? Value() : s.b.remake(op, {positions, amounts})[0];
   });
 }
 
-void updateSliceRule(Step &s, UpdateSliceOp op) {
+void updateSliceRule(RuleContext &s, UpdateSliceOp op) {
   Builder &b = s.b;
   const Value box = b.shape(op.getUpdate());
   if (s.wants(0))
@@ -110,7 +110,7 @@ void updateSliceRule(Step &s, UpdateSliceOp op) {
                               clamp(b, op.getStarts(), 0.0, b.sub(b.shape(s.g()), box)), box));
 }
 
-void padRule(Step &s, PadOp op) {
+void padRule(RuleContext &s, PadOp op) {
   Builder &b = s.b;
   const Value starts = b.gather(op.getAmounts(), b.index(0), 1);
   if (s.wants(0))
@@ -121,13 +121,13 @@ void padRule(Step &s, PadOp op) {
   }
 }
 
-void transposeRule(Step &s, TransposeOp op) {
+void transposeRule(RuleContext &s, TransposeOp op) {
   const std::optional<Shape> order = constantInts(op.getOrder());
   s.give(0, order ? s.b.transpose(s.g(), inversePermutation(*order))
                   : s.b.make<TransposeOp>(s.g().value, invertPermutation(s.b, op.getOrder())));
 }
 
-void tileRule(Step &s, TileOp op) {
+void tileRule(RuleContext &s, TileOp op) {
   Value gradient = s.g();
   for (int64_t axis = 0; axis < rankOf(s.x()); ++axis)
     if (uniformValue(elementOf(s.b, op.getMultiples(), axis)) != 1)
@@ -135,19 +135,19 @@ void tileRule(Step &s, TileOp op) {
   s.give(0, gradient);
 }
 
-void giveAll(Step &s, ValueRange gradients) {
+void giveAll(RuleContext &s, ValueRange gradients) {
   for (auto [operand, gradient] : llvm::enumerate(gradients))
     s.give(operand, gradient);
 }
 
-Values allIncoming(const Step &s) {
+Values allIncoming(const RuleContext &s) {
   Values parts;
   for (unsigned i = 0; i < s.op->getNumResults(); ++i)
     parts.push_back(s.g(i));
   return parts;
 }
 
-void concatRule(Step &s, ConcatOp op) {
+void concatRule(RuleContext &s, ConcatOp op) {
   SmallVector<Size> lengths;
   for (const Value part : op.getParts())
     lengths.emplace_back(s.b.dim(part, op.getAxis()));
@@ -155,27 +155,29 @@ void concatRule(Step &s, ConcatOp op) {
           s.b.makeSeveral<SplitOp>(lengths.size(), s.g().value, sizes(s.b, lengths), op.getAxis()));
 }
 
-void stackRule(Step &s, StackOp op) {
+void stackRule(RuleContext &s, StackOp op) {
   giveAll(s, s.b.makeSeveral<UnstackOp>(op->getNumOperands(), s.g().value, op.getAxis()));
 }
 
-void splitRule(Step &s, SplitOp op) { s.give(0, s.b.concat(allIncoming(s), op.getAxis())); }
-void unstackRule(Step &s, UnstackOp op) { s.give(0, s.b.stack(allIncoming(s), op.getAxis())); }
-void reshapeRule(Step &s) { s.give(0, s.b.reshape(s.g(), s.b.shape(s.x()))); }
-void broadcastRule(Step &s) { s.giveBroadcast(0, s.g()); }
-void reverseRule(Step &s) { s.give(0, s.b.make<ReverseOp>(s.g().value, s.x(1).value)); }
+void splitRule(RuleContext &s, SplitOp op) { s.give(0, s.b.concat(allIncoming(s), op.getAxis())); }
+void unstackRule(RuleContext &s, UnstackOp op) {
+  s.give(0, s.b.stack(allIncoming(s), op.getAxis()));
+}
+void reshapeRule(RuleContext &s) { s.give(0, s.b.reshape(s.g(), s.b.shape(s.x()))); }
+void broadcastRule(RuleContext &s) { s.giveBroadcast(0, s.g()); }
+void reverseRule(RuleContext &s) { s.give(0, s.b.make<ReverseOp>(s.g().value, s.x(1).value)); }
 
 template <typename Inverse>
-void batchRule(Step &s) {
+void batchRule(RuleContext &s) {
   s.give(0, s.b.make<Inverse>(s.g().value, s.x(1).value, s.x(2).value));
 }
 
 template <typename Op, typename Inverse>
-void depthRule(Step &s, Op op) {
+void depthRule(RuleContext &s, Op op) {
   s.give(0, s.b.make<Inverse>(s.g().value, op.getBlock()));
 }
 
-void rangeRule(Step &s) {
+void rangeRule(RuleContext &s) {
   const Expr counts = upTo(s.b, s.b.dim(s.g(), 0), dtypeOf(s.y().value));
   s.give(0, s.b.reshape(s.g().sum(0), s.b.shape(s.x(0))));
   s.give(2, s.b.reshape((s.g() * counts).sum(0), s.b.shape(s.x(2))));

@@ -1,10 +1,10 @@
 #include "Autodiff/Prepare.h"
 
 #include "Autodiff/Reverse.h"
-#include "NN/IR/CoreOps.h"
-#include "NN/IR/FakeQuantization.h"
-#include "NN/Transforms/ControlFlow.h"
-#include "NN/Transforms/Passes.h"
+#include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/IR/CoreOps.h"
+#include "Transforms/ControlFlow.h"
+#include "Transforms/Passes.h"
 
 namespace lathe::autodiff {
 namespace {

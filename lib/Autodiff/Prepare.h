@@ -1,8 +1,8 @@
 // Makes a model ready to be differentiated by some of its inputs and weights.
 #pragma once
 
-#include "NN/IR/Builder.h"
-#include "NN/IR/Module.h"
+#include "Dialect/NN/Build/Builder.h"
+#include "Dialect/NN/IR/Module.h"
 
 namespace lathe::autodiff {
 

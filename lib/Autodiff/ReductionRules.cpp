@@ -1,6 +1,7 @@
 // Ops that combine elements: along axes, by segment, or by scattering.
 #include "Autodiff/Rules.h"
-#include "NN/IR/SearchOps.h"
+#include "Dialect/NN/IR/SearchOps.h"
+#include "Kernels/UnaryKind.h"
 
 namespace lathe::autodiff {
 namespace {
@@ -27,7 +28,7 @@ Expr slopeOf(Reduction kind, Expr x, OverGroup over) {
   return wins / max(over(Reduction::Sum, wins), 1.0);
 }
 
-void reduceRule(Step &s, ReduceOp op) {
+void reduceRule(RuleContext &s, ReduceOp op) {
   Builder &b = s.b;
   auto over = [&](Reduction kind, Expr x) {
     return x.with(b.make<ReduceOp>(x.value, op.getAxes(), kind, true));
@@ -51,7 +52,7 @@ void reduceRule(Step &s, ReduceOp op) {
   });
 }
 
-void segmentRule(Step &s, SegmentReduceOp op) {
+void segmentRule(RuleContext &s, SegmentReduceOp op) {
   Builder &b = s.b;
   auto toRows = [&](Value segments) {
     return Expr(b, b.make<GatherOp>(segments, op.getIds(), 0, 0, OutOfRange::Zero));
@@ -65,7 +66,7 @@ void segmentRule(Step &s, SegmentReduceOp op) {
   });
 }
 
-void scatterGradients(Step &s, ScatterNdOp op) {
+void scatterGradients(RuleContext &s, ScatterNdOp op) {
   Builder &b = s.b;
   const Expr g = s.g();
   const Expr x = s.x(0);
@@ -115,22 +116,22 @@ void scatterGradients(Step &s, ScatterNdOp op) {
   }
 }
 
-void scatterRule(Step &s, ScatterNdOp op) {
+void scatterRule(RuleContext &s, ScatterNdOp op) {
   s.holomorphic([&] { scatterGradients(s, op); });
 }
 
-void cumulativeSumRule(Step &s, CumulativeSumOp op) {
+void cumulativeSumRule(RuleContext &s, CumulativeSumOp op) {
   s.give(0, s.b.make<CumulativeSumOp>(s.g().value, op.getAxis(), op.getExclusive(),
                                       !op.getBackward()));
 }
 
-void softmaxRule(Step &s, SoftmaxOp op) {
+void softmaxRule(RuleContext &s, SoftmaxOp op) {
   const Expr g = s.g();
   const Expr y = s.y();
   s.give(0, op.getLog() ? g - exp(y) * g.sum(-1, true) : y * (g - (g * y).sum(-1, true)));
 }
 
-void standardizeRule(Step &s, StandardizeOp op) {
+void standardizeRule(RuleContext &s, NormalizeOp op) {
   auto mean = [&](Expr x) {
     return x.with(s.b.make<ReduceOp>(x.value, op.getAxes(), Reduction::Mean, true));
   };

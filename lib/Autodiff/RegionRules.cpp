@@ -1,9 +1,9 @@
 // Branches, loops and composites. What a region computed is gone once it ends, so the way back
-// computes it again; a loop keeps only the values with which each trip began.
+// computes it again; a loop keeps only the values with which each iteration began.
 #include "Autodiff/Rules.h"
-#include "NN/IR/FakeQuantization.h"
-#include "NN/IR/Lists.h"
-#include "NN/IR/Replay.h"
+#include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/Build/Lists.h"
+#include "Dialect/NN/Build/Replay.h"
 
 namespace lathe::autodiff {
 namespace {
@@ -15,12 +15,12 @@ void requireRepeatable(Operation *op) {
                                               "variable or an unknown op; move that out of it");
 }
 
-bool needsGradient(const Step &s, Value value) {
+bool needsGradient(const RuleContext &s, Value value) {
   return s.activity.has(value) && isDifferentiable(value);
 }
 
 /// The values from outside the op's regions that need gradients.
-Values capturedSources(const Step &s) {
+Values capturedSources(const RuleContext &s) {
   llvm::SetVector<Value> captured;
   // MLIR's own search takes only values of enclosing regions, which a draft does not have yet.
   for (mlir::Region &region : s.op->getRegions())
@@ -33,13 +33,13 @@ Values capturedSources(const Step &s) {
   return ValueRange(captured.getArrayRef());
 }
 
-void giveEach(Step &s, ValueRange values, ValueRange gradients) {
+void giveEach(RuleContext &s, ValueRange values, ValueRange gradients) {
   for (auto [value, gradient] : llvm::zip(values, gradients))
     s.outgoing.emplace_back(value, gradient);
 }
 
 /// Training treats the rounding as if it were not there, within the grid's range.
-void straightThrough(Step &s, const TrainedGrid &grid) {
+void straightThrough(RuleContext &s, const TrainedGrid &grid) {
   // So that an end of the range is inside it, however it was rounded.
   constexpr double kSlack = 1e-3;
   const Expr level = s.x() / s.x().with(grid.scale) + s.x().with(grid.zero);
@@ -48,7 +48,7 @@ void straightThrough(Step &s, const TrainedGrid &grid) {
       ((level >= -kSlack) & (level <= static_cast<double>(grid.last) + kSlack)).choose(s.g(), 0.0));
 }
 
-void compositeRule(Step &s, CompositeOp op) {
+void compositeRule(RuleContext &s, CompositeOp op) {
   if (const std::optional<TrainedGrid> grid = trainedGridOf(op))
     return straightThrough(s, *grid);
   llvm::SetVector<Value> sources;
@@ -63,7 +63,7 @@ void compositeRule(Step &s, CompositeOp op) {
            backpropagate(s.b, body.ops, body.results, s.incoming, sources.getArrayRef()));
 }
 
-void branchRule(Step &s, IfOp op) {
+void branchRule(RuleContext &s, IfOp op) {
   requireRepeatable(op);
   const Values sources = capturedSources(s);
   auto through = [&](mlir::Region &region) {
@@ -80,8 +80,8 @@ void branchRule(Step &s, IfOp op) {
 }
 
 /// Has a loop that also records its values do the work of `op`. Returns a list for each value,
-/// with an item for each trip, and then the number of trips.
-Values recordTrips(Builder &b, WhileOp op) {
+/// with an item for each iteration, and then the number of iterations.
+Values recordIterations(Builder &b, WhileOp op) {
   const mlir::OpBuilder::InsertionGuard guard(b.ops);
   b.ops.setInsertionPoint(op);
   const size_t count = op->getNumResults();
@@ -96,18 +96,18 @@ Values recordTrips(Builder &b, WhileOp op) {
       },
       [&](ValueRange now) {
         Values next = Replay(b, op.getBody(), now.take_front(count)).results;
-        const Value trips = b.add(now.back(), 1);
+        const Value iterations = b.add(now.back(), 1);
         for (size_t i = 0; i < count; ++i)
           next.push_back(
-              writeList(b, resizeList(b, now[count + i], trips, true), now.back(), now[i]));
-        next.push_back(trips);
+              writeList(b, resizeList(b, now[count + i], iterations, true), now.back(), now[i]));
+        next.push_back(iterations);
         return next;
       });
   op->replaceAllUsesWith(ValueRange(last).take_front(count));
   return ValueRange(last).drop_front(count);
 }
 
-void loopRule(Step &s, WhileOp op) {
+void loopRule(RuleContext &s, WhileOp op) {
   requireRepeatable(op);
   Builder &b = s.b;
   const auto carried = llvm::filter_to_vector(
@@ -116,23 +116,23 @@ void loopRule(Step &s, WhileOp op) {
     return ValueRange(llvm::map_to_vector(carried, [&](int64_t i) { return all[i]; }));
   };
   // The way back carries the gradients of the loop's values, the sums for those from outside, and
-  // the number of trips that are left.
+  // the number of iterations that are left.
   const Values captured = capturedSources(s);
   Values initial;
   for (const int64_t i : carried)
     initial.push_back(s.g(i));
   for (const Value value : captured)
     initial.push_back(b.fillLike(value, 0));
-  const Values records = recordTrips(b, op);
+  const Values records = recordIterations(b, op);
   initial.push_back(records.back());
 
   const Values first = b.loop(
       initial, [&](ValueRange now) { return b.less(0.0, now.back()); },
       [&](ValueRange now) {
-        const Value trip = b.sub(now.back(), 1);
+        const Value iteration = b.sub(now.back(), 1);
         Values arguments;
         for (const Value record : llvm::drop_end(records))
-          arguments.push_back(readList(b, record, trip));
+          arguments.push_back(readList(b, record, iteration));
         const Replay body(b, op.getBody(), arguments);
         Values sources = pick(arguments);
         sources.append(captured);
@@ -144,7 +144,7 @@ void loopRule(Step &s, WhileOp op) {
           else
             gradient = gradient ? b.add(now[i], gradient) : now[i];
         }
-        next.push_back(trip);
+        next.push_back(iteration);
         return next;
       });
   giveEach(s, pick(op.getInitial()), first);

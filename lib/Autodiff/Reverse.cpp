@@ -1,8 +1,8 @@
 #include "Autodiff/Reverse.h"
 
 #include "Autodiff/Rules.h"
-#include "NN/IR/Module.h"
-#include "NN/IR/Quantization.h"
+#include "Dialect/NN/IR/Module.h"
+#include "Dialect/NN/IR/Quantization.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace lathe::autodiff {
@@ -60,7 +60,7 @@ Value sumRepeats(Builder &b, Value x, int64_t axis, Value size) {
   return b.reduce(Reduction::Sum, split, axis);
 }
 
-void Step::giveBroadcast(unsigned operand, Value gradient, int64_t ownAxes) {
+void RuleContext::giveBroadcast(unsigned operand, Value gradient, int64_t ownAxes) {
   const Value input = x(operand);
   if (!hasRank(input) && llvm::all_of(op->getOperands(), [&](Value other) {
         return other == input || specOf(other).shape == Shape();
@@ -79,7 +79,7 @@ void Step::giveBroadcast(unsigned operand, Value gradient, int64_t ownAxes) {
   give(operand, b.reduce(Reduction::Sum, gradient, ones, true));
 }
 
-Expr Step::before(Activation activation) const {
+Expr RuleContext::before(Activation activation) const {
   if (activation == Activation::None)
     return g();
   const Interval range = clampOf(activation);
@@ -87,14 +87,14 @@ Expr Step::before(Activation activation) const {
   return (range.high == kInfinity ? above : above & (y() < range.high)).choose(g(), 0.0);
 }
 
-void Step::holomorphic(function_ref<void()> rule) {
+void RuleContext::holomorphic(function_ref<void()> rule) {
   incoming[0] = conjugate(b, incoming[0]);
   rule();
   for (auto &[operand, gradient] : outgoing)
     gradient = conjugate(b, gradient);
 }
 
-void Rules::apply(Step &s) const {
+void Rules::apply(RuleContext &s) const {
   const auto found = byOp.find(s.op->getName().getTypeID());
   if (found != byOp.end())
     return found->second(s);
@@ -124,7 +124,7 @@ Values backpropagate(Builder &b, ArrayRef<Operation *> ops, ValueRange targets, 
   for (Operation *op : llvm::reverse(ops)) {
     if (isa<SelectOp>(op))
       selecting.insert(op->getLoc());
-    Step step{b, op, activity, sizes, selecting.contains(op->getLoc())};
+    RuleContext step{b, op, activity, sizes, selecting.contains(op->getLoc())};
     for (const Value result : op->getResults())
       step.incoming.push_back(llvm::is_contained(sources, result) ? Value()
                                                                   : gradients.lookup(result));

@@ -4,7 +4,7 @@
 // TensorFlow.
 #pragma once
 
-#include "NN/IR/Builder.h"
+#include "Dialect/NN/Build/Builder.h"
 
 namespace lathe::autodiff {
 

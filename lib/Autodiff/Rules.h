@@ -2,8 +2,8 @@
 #pragma once
 
 #include "Autodiff/Reverse.h"
-#include "NN/IR/Arithmetic.h"
-#include "NN/IR/Sizes.h"
+#include "Dialect/NN/Analysis/Sizes.h"
+#include "Dialect/NN/Build/Arithmetic.h"
 
 namespace lathe::autodiff {
 
@@ -22,7 +22,7 @@ private:
 };
 
 /// One op on the way back: the gradients of its results come in, and its operands get theirs.
-struct Step {
+struct RuleContext {
   nn::Builder &b;
   Operation *op;
   const Activity &activity;
@@ -54,18 +54,18 @@ struct Step {
 
 class Rules {
 public:
-  using Rule = std::function<void(Step &)>;
+  using Rule = std::function<void(RuleContext &)>;
 
   template <typename Op>
-  void add(void (*rule)(Step &, Op)) {
-    byOp[mlir::TypeID::get<Op>()] = [rule](Step &s) { rule(s, cast<Op>(s.op)); };
+  void add(void (*rule)(RuleContext &, Op)) {
+    byOp[mlir::TypeID::get<Op>()] = [rule](RuleContext &s) { rule(s, cast<Op>(s.op)); };
   }
   template <typename... Ops>
-  void addFor(void (*rule)(Step &)) {
+  void addFor(void (*rule)(RuleContext &)) {
     ((byOp[mlir::TypeID::get<Ops>()] = rule), ...);
   }
   /// Throws if the op has no rule.
-  void apply(Step &s) const;
+  void apply(RuleContext &s) const;
 
 private:
   llvm::DenseMap<mlir::TypeID, Rule> byOp;

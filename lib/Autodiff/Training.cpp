@@ -2,7 +2,8 @@
 
 #include "Autodiff/Prepare.h"
 #include "Autodiff/Reverse.h"
-#include "NN/Formulas/Derivatives.h"
+#include "Dialect/NN/Build/Derivatives.h"
+#include "Kernels/UnaryKind.h"
 
 namespace lathe::autodiff {
 namespace {

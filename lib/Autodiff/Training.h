@@ -1,6 +1,6 @@
 #pragma once
 
-#include "NN/IR/Dialect.h"
+#include "Dialect/NN/IR/Dialect.h"
 
 namespace lathe::autodiff {
 

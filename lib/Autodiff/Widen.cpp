@@ -1,12 +1,12 @@
 #include "Autodiff/Widen.h"
 
 #include "Autodiff/Reverse.h"
-#include "NN/IR/ChannelOps.h"
-#include "NN/IR/CompositeOps.h"
-#include "NN/IR/Module.h"
-#include "NN/IR/Ops.h"
-#include "NN/IR/Quantization.h"
-#include "NN/IR/SignalOps.h"
+#include "Dialect/NN/IR/ChannelOps.h"
+#include "Dialect/NN/IR/CompositeOps.h"
+#include "Dialect/NN/IR/Module.h"
+#include "Dialect/NN/IR/Ops.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Dialect/NN/IR/SignalOps.h"
 
 namespace lathe::autodiff {
 namespace {
@@ -22,8 +22,8 @@ Type widened(Value value) {
 }
 
 bool keepsDTypes(Operation *op) {
-  return isa<ConstantOp, BitcastOp, SuppressOp, DetectOp, OpaqueOp, RandomOp, StateOp, SetStateOp>(
-             op) ||
+  return isa<ConstantOp, BitcastOp, NonMaxSuppressionOp, DetectOp, OpaqueOp, RandomOp, StateOp,
+             SetStateOp>(op) ||
          isQuantizedFamily(op);
 }
 

@@ -1,4 +1,6 @@
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Elementwise.h"
+#include "Kernels/UnaryKind.h"
 #include "Kernels/Vector/Vector.h"
 #include "Kernels/Walk.h"
 #include "Tensor/Cast.h"

@@ -1,5 +1,7 @@
 #include "Kernels/Cluster.h"
 
+#include "Kernels/BinaryKind.h"
+#include "Kernels/UnaryKind.h"
 #include "Kernels/Walk.h"
 
 namespace lathe::kernels {

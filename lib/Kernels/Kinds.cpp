@@ -1,4 +1,5 @@
 #include "Kernels/Kinds.h"
+#include "Kernels/UnaryKind.h"
 
 namespace lathe {
 

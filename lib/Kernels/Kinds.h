@@ -18,30 +18,9 @@ struct KindNames;
     static constexpr auto kAll = std::to_array<llvm::StringLiteral>({__VA_ARGS__});                \
   }
 
-/// Round takes ties to even. Not is logical for bools and bitwise for integers. Abs, Real and Imag
-/// make a complex number real.
-enum class Unary : uint8_t {
-  Abs, Neg, Sign, Floor, Ceil, Round, Square, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh,
-  Logistic, Erf, Erfc, Softplus, Elu, Gelu, GeluTanh, Swish, HardSwish,
-  Relu, Relu6, ReluN1To1, Relu0To1, Not, Real, Imag,
-};
-LATHE_KIND_NAMES(Unary,
-  "abs", "neg", "sign", "floor", "ceil", "round", "square", "sqrt", "rsqrt", "exp", "expm1", "log",
-  "log1p", "sin", "cos", "tanh", "logistic", "erf", "erfc", "softplus", "elu", "gelu", "gelu_tanh",
-  "swish", "hard_swish", "relu", "relu6", "relu_n1_to_1", "relu_0_to_1", "not", "real", "imag");
-
-/// Integers wrap around; their Div and Rem round toward zero, and dividing them by zero is an error.
-/// Max and Min pass NaN on. Prelu scales its first operand, where negative, by its second. Shift
-/// counts are clamped to [0, bits).
-enum class Binary : uint8_t {
-  Add, Sub, Mul, Div, Rem, FloorDiv, FloorMod, Pow, Max, Min, SquaredDifference, Atan2, Prelu,
-  And, Or, Xor, ShiftLeft, ShiftRight, Complex,
-  Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual,
-};
-LATHE_KIND_NAMES(Binary,
-  "add", "sub", "mul", "div", "rem", "floor_div", "floor_mod", "pow", "max", "min",
-  "squared_difference", "atan2", "prelu", "and", "or", "xor", "shift_left", "shift_right", "complex",
-  "equal", "not_equal", "less", "less_equal", "greater", "greater_equal");
+// These two grow, so each has a header that only those who name its values include.
+enum class Unary : uint8_t;
+enum class Binary : uint8_t;
 
 enum class Activation : uint8_t { None, Relu, ReluN1To1, Relu6 };
 LATHE_KIND_NAMES(Activation, "none", "relu", "relu_n1_to_1", "relu6");
@@ -88,8 +67,6 @@ Kind parseKind(StringRef name) {
     return *kind;
   fail("'", name, "' is not a known choice");
 }
-
-constexpr bool isComparison(Binary kind) { return kind >= Binary::Equal; }
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 

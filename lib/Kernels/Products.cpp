@@ -1,5 +1,6 @@
 #include "Kernels/Products.h"
 
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Products/Product.h"
@@ -115,7 +116,7 @@ Tensor plain::conv(const Tensor &x, const Tensor &filter, const Window &window,
         for (int64_t o = 0; o < outputs; ++o)
           for (int64_t c = 0; c < depth; ++c)
             out[o] += in[source * channels + o / perGroup * depth + c] *
-                      weights[(o * window.tapCount() + tap) * depth + c];
+                      weights[(o * window.kernelElements() + tap) * depth + c];
       });
   });
 }
@@ -149,7 +150,7 @@ Tensor plain::transposeConv(const Tensor &x, const Tensor &filter, const Window 
       window.forTaps(pixel, [&](int64_t tap, int64_t target) {
         for (int64_t o = 0; o < outputs; ++o)
           out[target * outputs + o] = std::inner_product(
-              in, in + channels, weights + (o * window.tapCount() + tap) * channels,
+              in, in + channels, weights + (o * window.kernelElements() + tap) * channels,
               out[target * outputs + o]);
       });
   });

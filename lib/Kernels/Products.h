@@ -17,12 +17,12 @@ struct Epilogue {
 /// The batch axes broadcast.
 Tensor matmul(const Tensor &a, const Tensor &b, bool transposeA, bool transposeB,
               const Epilogue &epilogue);
-/// The filter is [outputs, taps..., inputs / groups].
+/// The filter is [outputs, kernel..., inputs / groups].
 Tensor conv(const Tensor &x, const Tensor &filter, const Window &window, const Epilogue &epilogue);
-/// The filter is [1, taps..., inputs * multiplier].
+/// The filter is [1, kernel..., inputs * multiplier].
 Tensor depthwiseConv(const Tensor &x, const Tensor &filter, const Window &window,
                      const Epilogue &epilogue);
-/// The filter is [outputs, taps..., inputs]. `window` slides over the result.
+/// The filter is [outputs, kernel..., inputs]. `window` slides over the result.
 Tensor transposeConv(const Tensor &x, const Tensor &filter, const Window &window, Dims resultShape,
                      const Epilogue &epilogue);
 

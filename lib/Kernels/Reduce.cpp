@@ -1,7 +1,9 @@
 #include "Kernels/Reduce.h"
 
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
+#include "Kernels/UnaryKind.h"
 #include "Kernels/Vector/Vector.h"
 #include "Kernels/Walk.h"
 #include "Tensor/Cast.h"

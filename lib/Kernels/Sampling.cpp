@@ -25,7 +25,7 @@ template <typename T>
 Task poolAs(Reduction kind, int64_t pixels, int64_t channels, const Window &window) {
   int64_t most = 1;
   for (const WindowAxis &axis : window.axes)
-    most *= std::min(axis.taps, axis.input);
+    most *= std::min(axis.kernelSize, axis.input);
   return {[=](Addresses at) {
     parallelFor(pixels, grainFor(channels * most / 2), [&](int64_t pixel, int64_t last) {
       const Scratch scratch(most * sizeof(T *));

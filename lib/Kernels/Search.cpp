@@ -1,5 +1,6 @@
 #include "Kernels/Search.h"
 
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Reduce.h"

@@ -1,4 +1,5 @@
 #include "Kernels/Elementwise.h"
+#include "Kernels/UnaryKind.h"
 #include "Kernels/Vector/Vector.h"
 #include "Kernels/Walk.h"
 #include "Tensor/Cast.h"

@@ -2,18 +2,18 @@
 
 namespace lathe::kernels {
 
-WindowAxis::WindowAxis(int64_t input, int64_t taps, int64_t stride, int64_t dilation,
+WindowAxis::WindowAxis(int64_t input, int64_t kernelSize, int64_t stride, int64_t dilation,
                        Padding padding)
-    : input(input), taps(taps), stride(stride), dilation(dilation) {
+    : input(input), kernelSize(kernelSize), stride(stride), dilation(dilation) {
   auto sane = [](int64_t size) { return size > 0 && size <= INT32_MAX; };
-  LATHE_REQUIRE((sane(taps) || taps == kDynamic) && sane(stride) && sane(dilation),
+  LATHE_REQUIRE((sane(kernelSize) || kernelSize == kDynamic) && sane(stride) && sane(dilation),
                 "window sizes, strides and dilations must be positive");
-  if (input == kDynamic || taps == kDynamic) {
+  if (input == kDynamic || kernelSize == kDynamic) {
     output = kDynamic;
     padBefore = padAfter = padding == Padding::Same ? kDynamic : 0;
     return;
   }
-  const int64_t reach = (taps - 1) * dilation + 1;
+  const int64_t reach = (kernelSize - 1) * dilation + 1;
   if (padding == Padding::Valid) {
     output = addDims(input - reach, stride) / stride;
     LATHE_REQUIRE(output >= 0, "a window of ", reach, " does not fit an input of ", input);
@@ -25,15 +25,15 @@ WindowAxis::WindowAxis(int64_t input, int64_t taps, int64_t stride, int64_t dila
   padAfter = total - padBefore;
 }
 
-Window::Window(Dims input, Dims taps, Dims strides, Dims dilations, Padding padding)
+Window::Window(Dims input, Dims kernelSize, Dims strides, Dims dilations, Padding padding)
     : rank(input.size()) {
-  LATHE_REQUIRE(rank >= 1 && rank <= axes.size() && taps.size() == rank && strides.size() == rank &&
-                    (dilations.empty() || dilations.size() == rank),
-                "a window of ", show(taps), " with strides ", show(strides),
+  LATHE_REQUIRE(rank >= 1 && rank <= axes.size() && kernelSize.size() == rank &&
+                    strides.size() == rank && (dilations.empty() || dilations.size() == rank),
+                "a window of ", show(kernelSize), " with strides ", show(strides),
                 " does not suit the spatial sizes ", show(input));
   for (size_t i = 0; i < rank; ++i)
-    axes[axes.size() - rank + i] =
-        WindowAxis(input[i], taps[i], strides[i], dilations.empty() ? 1 : dilations[i], padding);
+    axes[axes.size() - rank + i] = WindowAxis(input[i], kernelSize[i], strides[i],
+                                              dilations.empty() ? 1 : dilations[i], padding);
 }
 
 Shape Window::resultShape(int64_t batch, int64_t channels) const {

@@ -9,7 +9,7 @@ namespace lathe::kernels {
 /// kDynamic.
 struct WindowAxis {
   int64_t input = 1;
-  int64_t taps = 1;
+  int64_t kernelSize = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t output = 1;
@@ -18,7 +18,7 @@ struct WindowAxis {
 
   WindowAxis() = default;
   /// Throws if a size is not positive or the window does not fit.
-  WindowAxis(int64_t input, int64_t taps, int64_t stride, int64_t dilation, Padding padding);
+  WindowAxis(int64_t input, int64_t kernelSize, int64_t stride, int64_t dilation, Padding padding);
 
   /// The input position under `tap` at output position `place`; outside [0, input) in the padding.
   [[nodiscard]] int64_t source(int64_t place, int64_t tap) const {
@@ -32,11 +32,13 @@ struct Window {
   size_t rank = 0;
 
   /// Without `dilations` they are 1.
-  Window(Dims input, Dims taps, Dims strides, Dims dilations, Padding padding);
+  Window(Dims input, Dims kernelSize, Dims strides, Dims dilations, Padding padding);
 
   [[nodiscard]] ArrayRef<WindowAxis> realAxes() const { return ArrayRef(axes).take_back(rank); }
   [[nodiscard]] Shape resultShape(int64_t batch, int64_t channels) const;
-  [[nodiscard]] int64_t tapCount() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
+  [[nodiscard]] int64_t kernelElements() const {
+    return axes[0].kernelSize * axes[1].kernelSize * axes[2].kernelSize;
+  }
   [[nodiscard]] int64_t outputCount() const {
     return axes[0].output * axes[1].output * axes[2].output;
   }
@@ -49,15 +51,15 @@ struct Window {
     const int64_t line = outputPixel / width.output;
     const int64_t plane = line / height.output;
     const int64_t image = plane / depth.output;
-    for (int64_t i = 0; i < depth.taps; ++i) {
+    for (int64_t i = 0; i < depth.kernelSize; ++i) {
       const int64_t z = depth.source(plane - image * depth.output, i);
-      for (int64_t j = 0; j < height.taps && z >= 0 && z < depth.input; ++j) {
+      for (int64_t j = 0; j < height.kernelSize && z >= 0 && z < depth.input; ++j) {
         const int64_t y = height.source(line - plane * height.output, j);
         const int64_t start = ((image * depth.input + z) * height.input + y) * width.input;
-        for (int64_t k = 0; k < width.taps && y >= 0 && y < height.input; ++k)
+        for (int64_t k = 0; k < width.kernelSize && y >= 0 && y < height.input; ++k)
           if (const int64_t x = width.source(outputPixel - line * width.output, k);
               x >= 0 && x < width.input)
-            visit((i * height.taps + j) * width.taps + k, start + x);
+            visit((i * height.kernelSize + j) * width.kernelSize + k, start + x);
       }
     }
   }

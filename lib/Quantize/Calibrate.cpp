@@ -1,8 +1,8 @@
 #include "Quantize/Calibrate.h"
 
+#include "Dialect/NN/IR/Module.h"
+#include "Interpreter/Executor.h"
 #include "Kernels/Window.h"
-#include "NN/Execute/Executor.h"
-#include "NN/IR/Module.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Masks.h"
 
@@ -103,7 +103,7 @@ private:
     bool byChannel;
     bool isScores;
     bool isMasked;
-    /// Of the sample that is running; a loop adds to it on each trip.
+    /// Of the sample that is running; a loop adds to it on each iteration.
     Summary current;
   };
 

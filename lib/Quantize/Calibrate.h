@@ -1,7 +1,7 @@
 #pragma once
 
+#include "Data/Samples.h"
 #include "Quantize/Numerics/Rounding.h"
-#include "Quantize/Samples.h"
 #include "Quantize/Statistics.h"
 
 namespace lathe::quant {

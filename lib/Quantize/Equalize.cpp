@@ -1,7 +1,7 @@
 #include "Quantize/Equalize.h"
 
-#include "NN/IR/Module.h"
-#include "NN/Transforms/Match.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/IR/Module.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Numerics/Gains.h"
 #include "Quantize/Numerics/Range.h"
@@ -69,8 +69,8 @@ void scale(const Parameter &parameter, ArrayRef<float> factors) {
             b.constant(Tensor::ofDoubles(DType::F32, shape, llvm::to_vector_of<double>(factors)))));
 }
 
-void equalizeAt(Value x, const Recipe &recipe, Knowledge &knowledge) {
-  const Summary *summary = knowledge.find(x);
+void equalizeAt(Value x, const Recipe &recipe, CalibrationResult &calibration) {
+  const Summary *summary = calibration.find(x);
   const auto channels = static_cast<int64_t>(summary ? summary->channels.size() : 0);
   Value between;
   const SmallVector<Parameter> makers = parametersOf(x, channels, between);
@@ -90,8 +90,8 @@ void equalizeAt(Value x, const Recipe &recipe, Knowledge &knowledge) {
   const auto inverses = llvm::map_to_vector(gains, [](float gain) { return 1 / gain; });
   for (Operation *user : x.getUsers()) {
     scale({&user->getOpOperand(1), -1}, inverses);
-    if (const auto moments = knowledge.moments.find(user);
-        moments != knowledge.moments.end() && !isa<DepthwiseConvOp>(user))
+    if (const auto moments = calibration.moments.find(user);
+        moments != calibration.moments.end() && !isa<DepthwiseConvOp>(user))
       moments->second.rescale(gains);
   }
   const Summary after = amplified(*summary, gains);
@@ -103,19 +103,19 @@ void equalizeAt(Value x, const Recipe &recipe, Knowledge &knowledge) {
       product.low = std::min<float>(product.low, low - offset);
       product.high = std::max<float>(product.high, high - offset);
     }
-    knowledge.summaries[between] = product;
+    calibration.summaries[between] = product;
   }
-  knowledge.summaries[x] = after;
+  calibration.summaries[x] = after;
 }
 
 } // namespace
 
-void equalize(ModuleOp module, const Recipe &recipe, Knowledge &knowledge) {
+void equalize(ModuleOp module, const Recipe &recipe, CalibrationResult &calibration) {
   // Signatures often share weights, which would then be stored once for each.
   if (signaturesOf(module).size() != 1)
     return;
   for (const auto &[value, key] : keysOf(module))
-    equalizeAt(value, recipe, knowledge);
+    equalizeAt(value, recipe, calibration);
 }
 
 } // namespace lathe::quant

@@ -1,9 +1,10 @@
 #include "Quantize/Expansions.h"
 
-#include "NN/IR/FakeQuantization.h"
-#include "NN/IR/Idioms.h"
-#include "NN/IR/Quantization.h"
-#include "NN/Transforms/Match.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/Build/Idioms.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
 
 #include <numbers>
@@ -17,7 +18,7 @@ Quantization numbersOf(Value value) { return quantizationOf(value.getType()); }
 
 /// Arithmetic on quantized values.
 struct Steps {
-  Draft &d;
+  QuantizedBuilder &d;
   DType storage;
 
   /// What `make` builds from floats, on `operands`.
@@ -155,7 +156,7 @@ Value fromIntegers(Steps &s, Value x, const Quantization &result) {
 }
 
 /// With under 8 bits, int8 saturates at the grid's bottom but not at its top.
-Value toTrainedGrid(Draft &d, Operation *op) {
+Value toTrainedGrid(QuantizedBuilder &d, Operation *op) {
   const Quantization grid = *trainedRangeOf(op);
   const Value x = d.as(op->getOperand(0), grid);
   const int64_t last = trainedGridOf(op)->last;
@@ -184,15 +185,15 @@ bool hasExpansion(Operation *op, DType storage) {
            matchBinary(y, Binary::SquaredDifference) || squaresAveragedBy(op)));
 }
 
-Values expand(Draft &draft, Operation *op, DType storage) {
+Values expand(QuantizedBuilder &builder, Operation *op, DType storage) {
   if (trainedGridOf(op))
-    return toTrainedGrid(draft, op);
-  Steps s{draft, storage};
-  const std::optional<Quantization> result = draft.ranges.of(op->getResult(0), storage);
+    return toTrainedGrid(builder, op);
+  Steps s{builder, storage};
+  const std::optional<Quantization> result = builder.ranges.of(op->getResult(0), storage);
   if (!result)
     return {};
   if (isa<CastOp>(op)) {
-    const Value made = fromIntegers(s, draft.made(op->getOperand(0)), *result);
+    const Value made = fromIntegers(s, builder.made(op->getOperand(0)), *result);
     return made ? made : Values();
   }
   if (!isa<UnaryOp>(op)) {
@@ -203,7 +204,7 @@ Values expand(Draft &draft, Operation *op, DType storage) {
                              : s.binary(Binary::Mul, root, root, *result);
   }
   const Unary kind = cast<UnaryOp>(op).getKind();
-  const Value x = draft.asIntegers(op->getOperand(0), storage);
+  const Value x = builder.asIntegers(op->getOperand(0), storage);
   if (!x)
     return {};
   return kind == Unary::Rsqrt ? inverseRoot(s, x, *result)

@@ -2,12 +2,12 @@
 // from those at the ends, so one calibration serves every width.
 #pragma once
 
-#include "Quantize/Draft.h"
+#include "Quantize/QuantizedBuilder.h"
 
 namespace lathe::quant {
 
 bool hasExpansion(Operation *op, DType storage);
 /// Nothing if a range that it needs is not known.
-nn::Values expand(Draft &draft, Operation *op, DType storage);
+nn::Values expand(QuantizedBuilder &builder, Operation *op, DType storage);
 
 } // namespace lathe::quant

@@ -1,8 +1,8 @@
 #include "Quantize/Fingerprint.h"
 
-#include "NN/IR/Constants.h"
-#include "NN/IR/CoreOps.h"
-#include "NN/Transforms/Match.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/IR/Constants.h"
+#include "Dialect/NN/IR/CoreOps.h"
 #include "Quantize/Graph.h"
 
 #include <set>

@@ -2,7 +2,7 @@
 // read, and their last bits depend on the CPU.
 #pragma once
 
-#include "NN/IR/Dialect.h"
+#include "Dialect/NN/IR/Dialect.h"
 
 namespace lathe::quant {
 

@@ -1,9 +1,9 @@
 #include "Quantize/Graph.h"
 
-#include "NN/IR/Module.h"
-#include "NN/IR/Quantization.h"
-#include "NN/Transforms/Costs.h"
-#include "NN/Transforms/Match.h"
+#include "Dialect/NN/Analysis/Costs.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/IR/Module.h"
+#include "Dialect/NN/IR/Quantization.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace lathe::quant {

@@ -1,7 +1,7 @@
 // Questions that the quantizer's steps all ask of a graph.
 #pragma once
 
-#include "NN/Transforms/Layer.h"
+#include "Dialect/NN/Analysis/Layer.h"
 
 namespace lathe::quant {
 

@@ -1,7 +1,8 @@
 #include "Quantize/IntegerOps.h"
 
-#include "NN/IR/Quantization.h"
-#include "NN/Transforms/Match.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Kernels/UnaryKind.h"
 #include "Quantize/Expansions.h"
 #include "Quantize/Graph.h"
 
@@ -36,7 +37,7 @@ float leastScaleOf(Operation *op, ValueRange operands, DType storage) {
   return isa<ReduceOp>(op) || matchUnary(op->getResult(0), Unary::HardSwish) ? largest / 128 : 0;
 }
 
-Values buildProduct(Draft &d, const Layer &layer, DType storage) {
+Values buildProduct(QuantizedBuilder &d, const Layer &layer, DType storage) {
   Operation *op = layer.operation();
   const Value input = d.asIntegers(layer.input(), storage);
   const std::optional<Quantization> result = d.ranges.of(op->getResult(0), storage);
@@ -71,7 +72,7 @@ DType storageOfConstant(Operation *op, DType storage) {
   return isLookup(op) && elementsOf(op->getOperand(0)) > kLargeTable ? DType::I8 : storage;
 }
 
-Values buildSharingScale(Draft &d, Operation *op, DType storage) {
+Values buildSharingScale(QuantizedBuilder &d, Operation *op, DType storage) {
   Values data;
   for (mlir::OpOperand &operand : op->getOpOperands())
     if (isFloat32(operand.get()) && !isOption(operand))
@@ -104,7 +105,7 @@ bool addsNothing(Operation *op, Value input) {
          broadcastsInto(sum.getRhs(), sum.getLhs());
 }
 
-Values buildRescaling(Draft &d, Operation *op, DType storage) {
+Values buildRescaling(QuantizedBuilder &d, Operation *op, DType storage) {
   Values operands;
   for (mlir::OpOperand &operand : op->getOpOperands())
     operands.push_back(isFloat32(operand.get()) && !isOption(operand)
@@ -151,17 +152,17 @@ bool hasIntegerForm(Operation *op, DType storage, const Target &target) {
     operands.push_back(quantize(b, b.fill(b.ints(layer.channels()), DType::F32, 0), any));
   const auto types = llvm::map_to_vector(
       op->getResults(), [&](Value result) { return isFloat32(result) ? any : result.getType(); });
-  return target.judge(makeQuantized(b, op, operands, types)[0].getDefiningOp()).kind ==
-         Verdict::Kind::Legal;
+  return target.checkLegal(makeQuantized(b, op, operands, types)[0].getDefiningOp()).kind ==
+         Legality::Kind::Legal;
 }
 
-Values buildInIntegers(Draft &draft, Operation *op, DType storage) {
+Values buildInIntegers(QuantizedBuilder &builder, Operation *op, DType storage) {
   if (hasExpansion(op, storage))
-    return expand(draft, op, storage);
+    return expand(builder, op, storage);
   if (isProduct(op))
-    return buildProduct(draft, Layer(op), storage);
-  return sharesScale(op) ? buildSharingScale(draft, op, storage)
-                         : buildRescaling(draft, op, storage);
+    return buildProduct(builder, Layer(op), storage);
+  return sharesScale(op) ? buildSharingScale(builder, op, storage)
+                         : buildRescaling(builder, op, storage);
 }
 
 } // namespace lathe::quant

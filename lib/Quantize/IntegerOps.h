@@ -1,7 +1,7 @@
 // A float op as one or a few ops on quantized activations.
 #pragma once
 
-#include "Quantize/Draft.h"
+#include "Quantize/QuantizedBuilder.h"
 
 namespace lathe::quant {
 
@@ -9,6 +9,6 @@ namespace lathe::quant {
 bool hasIntegerForm(Operation *op, DType storage, const nn::Target &target);
 
 /// For an op that has such a form. Nothing if a range that it needs is not known.
-nn::Values buildInIntegers(Draft &draft, Operation *op, DType storage);
+nn::Values buildInIntegers(QuantizedBuilder &builder, Operation *op, DType storage);
 
 } // namespace lathe::quant

@@ -1,6 +1,6 @@
 #include "Quantize/LayerErrors.h"
 
-#include "NN/Execute/Executor.h"
+#include "Interpreter/Executor.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Quality.h"
 #include "Quantize/WeightOps.h"

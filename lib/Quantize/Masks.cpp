@@ -1,10 +1,10 @@
 #include "Quantize/Masks.h"
 
-#include "NN/IR/Quantization.h"
-#include "NN/Transforms/Match.h"
-#include "NN/Transforms/Rules.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/IR/Quantization.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Numerics/Summary.h"
+#include "Transforms/Rules.h"
 #include "llvm/ADT/SmallSet.h"
 
 namespace lathe::quant {

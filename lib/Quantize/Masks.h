@@ -1,7 +1,7 @@
 // An attention mask adds -1e9 or so to a score. No integer range holds both that and the scores.
 #pragma once
 
-#include "NN/IR/Dialect.h"
+#include "Dialect/NN/IR/Dialect.h"
 
 namespace lathe::quant {
 

@@ -1,9 +1,9 @@
 #include "Quantize/Outputs.h"
 
-#include "NN/IR/CompositeOps.h"
-#include "NN/IR/Quantization.h"
-#include "NN/IR/SignalOps.h"
-#include "NN/Transforms/Match.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/IR/CompositeOps.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Dialect/NN/IR/SignalOps.h"
 #include "Quantize/Graph.h"
 
 namespace lathe::quant {
@@ -70,7 +70,7 @@ void findChoices(Value output, OutputKind &kind) {
     bool chooses = false;
     bool hasLayers = false;
     op->walk([&](Operation *inner) {
-      chooses |= isa<TopKOp, ArgReduceOp, SuppressOp, DetectOp>(inner);
+      chooses |= isa<TopKOp, ArgReduceOp, NonMaxSuppressionOp, DetectOp>(inner);
       hasLayers |= static_cast<bool>(Layer(inner));
       llvm::for_each(inner->getOperands(), [&](Value x) {
         if (!op->isAncestor(x.getParentBlock()->getParentOp()))

@@ -1,7 +1,7 @@
 // What the graph tells of an output's meaning, and so of how to compare it.
 #pragma once
 
-#include "NN/IR/Module.h"
+#include "Dialect/NN/IR/Module.h"
 
 namespace lathe::quant {
 

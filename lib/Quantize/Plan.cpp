@@ -1,8 +1,9 @@
 #include "Quantize/Plan.h"
 
-#include "NN/IR/FakeQuantization.h"
-#include "NN/IR/Quantization.h"
-#include "NN/Transforms/Match.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
 #include "Quantize/IntegerOps.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "NN/Legalize/Legalize.h"
 #include "Quantize/Ranges.h"
+#include "Transforms/Legalize/Legalize.h"
 
 namespace lathe::quant {
 

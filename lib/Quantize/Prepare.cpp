@@ -1,12 +1,13 @@
 #include "Quantize/Prepare.h"
 
-#include "NN/IR/FakeQuantization.h"
-#include "NN/IR/Module.h"
-#include "NN/IR/Quantization.h"
-#include "NN/Transforms/Match.h"
-#include "NN/Transforms/Passes.h"
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/IR/Module.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Masks.h"
+#include "Transforms/Passes.h"
 
 namespace lathe::quant {
 namespace {
@@ -16,7 +17,7 @@ using namespace nn;
 constexpr llvm::StringLiteral kTrainedWeights = "nn.trained_weights";
 
 /// Squares what is not yet rounded, unlike the float form.
-Values standardizeInIntegers(Builder &b, StandardizeOp op) {
+Values normalizeInIntegers(Builder &b, NormalizeOp op) {
   auto mean = [&](Value x) { return b.make<ReduceOp>(x, op.getAxes(), Reduction::Mean, true); };
   const Value x = op.getInput();
   if (!isFloat32(x))
@@ -110,11 +111,11 @@ void prepare(ModuleOp module, const Target &target, bool integers) {
     openFloatBuiltins(module);
     tameMasks(module);
     Rules rules;
-    rules.add(standardizeInIntegers);
+    rules.add(normalizeInIntegers);
     rules.add(multiplyByInverse);
     rewrite(module, rules);
   }
-  const auto judge = [&](Operation *op) -> Verdict {
+  const auto checkLegal = [&](Operation *op) -> Legality {
     // A swish stays whole until its ranges are chosen, since it makes part of its input's idle.
     // An inverse root of integers has no trouble with 0.
     if (isa<CompositeOp, StateOp, SetStateOp>(op) || op->getParentOfType<CompositeOp>() ||
@@ -122,10 +123,10 @@ void prepare(ModuleOp module, const Target &target, bool integers) {
          (matchUnary(op->getResult(0), Unary::Swish) ||
           matchUnary(op->getResult(0), Unary::Rsqrt))))
       return {};
-    return integers && decomposesForIntegers(op) ? Verdict{Verdict::Kind::NoForm}
-                                                 : target.judge(op);
+    return integers && decomposesForIntegers(op) ? Legality{Legality::Kind::NoForm}
+                                                 : target.checkLegal(op);
   };
-  legalizeWherePossible(module, {judge, target.ownForms, target.workarounds});
+  legalizeWherePossible(module, {checkLegal, target.targetPatterns, target.workarounds});
   nameLayers(module);
 }
 

@@ -1,7 +1,7 @@
 // Brings a float graph into the form that is calibrated and then quantized op by op.
 #pragma once
 
-#include "NN/Legalize/Legalize.h"
+#include "Transforms/Legalize/Legalize.h"
 
 namespace lathe::quant {
 

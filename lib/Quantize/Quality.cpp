@@ -1,7 +1,7 @@
 #include "Quantize/Quality.h"
 
-#include "NN/Execute/Executor.h"
-#include "NN/IR/Quantization.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Interpreter/Executor.h"
 #include "Quantize/Numerics/Boxes.h"
 #include "Support/Interrupt.h"
 
@@ -112,25 +112,25 @@ std::vector<std::pair<size_t, double>> OutputQuality::worstSamples(size_t most) 
   return worst;
 }
 
-Meter Meter::only(std::vector<size_t> places) const {
+Evaluator Evaluator::only(std::vector<size_t> places) const {
   llvm::sort(places);
   places.erase(llvm::unique(places), places.end());
   Samples chosen;
   for (const size_t place : places)
     chosen.push_back(samples[place]);
-  Meter meter(reference, chosen);
-  meter.room = kKeptBytes;
-  return meter;
+  Evaluator evaluator(reference, chosen);
+  evaluator.room = kKeptBytes;
+  return evaluator;
 }
 
-Meter Meter::spread(size_t count, std::vector<size_t> also) const {
+Evaluator Evaluator::spread(size_t count, std::vector<size_t> also) const {
   count = std::min(count, samples.size());
   for (size_t i = 0; i < count; ++i)
     also.push_back(count == 1 ? 0 : i * (samples.size() - 1) / (count - 1));
   return only(std::move(also));
 }
 
-Quality Meter::measure(ModuleOp quantized) const {
+Quality Evaluator::measure(ModuleOp quantized) const {
   Quality quality{std::ssize(samples)};
   Executor source(reference, optionsFor(samples.size()));
   Executor executor(quantized, optionsFor(samples.size()));

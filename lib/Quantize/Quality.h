@@ -1,8 +1,8 @@
 #pragma once
 
+#include "Data/Samples.h"
 #include "Quantize/Numerics/Closeness.h"
 #include "Quantize/Outputs.h"
-#include "Quantize/Samples.h"
 
 namespace lathe::quant {
 
@@ -12,7 +12,7 @@ struct OutputQuality {
   OutputKind kind;
   Closeness closeness;
   Trust trust = Trust::Full;
-  /// Where this signature's samples begin among the meter's.
+  /// Where this signature's samples begin among the evaluator's.
   size_t firstSample = 0;
   /// For a detector's boxes: those that have a twin, and all.
   int64_t matchedBoxes = 0, boxes = 0;
@@ -20,7 +20,7 @@ struct OutputQuality {
   bool followsBoxes = false;
 
   [[nodiscard]] std::optional<double> matchedShare() const;
-  /// Places among the meter's samples, with their SQNR, worst first.
+  /// Places among the evaluator's samples, with their SQNR, worst first.
   [[nodiscard]] std::vector<std::pair<size_t, double>> worstSamples(size_t most) const;
 };
 
@@ -41,16 +41,17 @@ struct Quality {
 };
 
 /// Holds quantized modules against a float one, a sample at a time.
-class Meter {
+class Evaluator {
 public:
   /// The samples of a signature stand together.
-  Meter(ModuleOp reference, Samples samples) : samples(std::move(samples)), reference(reference) {}
+  Evaluator(ModuleOp reference, Samples samples)
+      : samples(std::move(samples)), reference(reference) {}
 
-  /// A meter for many measurements on those samples. It keeps their float outputs if they are
+  /// A evaluator for many measurements on those samples. It keeps their float outputs if they are
   /// small.
-  [[nodiscard]] Meter only(std::vector<size_t> places) const;
+  [[nodiscard]] Evaluator only(std::vector<size_t> places) const;
   /// The same on about `count` samples that are evenly spread, and on those in `also`.
-  [[nodiscard]] Meter spread(size_t count, std::vector<size_t> also = {}) const;
+  [[nodiscard]] Evaluator spread(size_t count, std::vector<size_t> also = {}) const;
 
   [[nodiscard]] Quality measure(ModuleOp quantized) const;
 

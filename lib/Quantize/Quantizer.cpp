@@ -1,8 +1,8 @@
 #include "Quantize/Quantizer.h"
 
-#include "NN/IR/CompositeOps.h"
-#include "NN/IR/Quantization.h"
-#include "NN/IR/QuantizedOps.h"
+#include "Dialect/NN/IR/CompositeOps.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Dialect/NN/IR/QuantizedOps.h"
 #include "Quantize/Equalize.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Prepare.h"
@@ -13,23 +13,22 @@ namespace lathe::quant {
 using namespace nn;
 
 Quantizer::Quantizer(ModuleOp prepared, const Target &target, const Recipe &recipe,
-                     Evidence evidence)
-    : prepared(prepared), weights(prepared, knowledge, recipe.methods), target(target) {
+                     CalibrationInput input)
+    : prepared(prepared), weights(prepared, calibration, recipe.methods), target(target) {
   const bool integers = recipe.hasIntegerActivations();
-  const bool needsEveryTensor =
-      integers && evidence.samples.empty() && !evidence.statistics.empty();
-  merge(evidence.statistics,
-        calibrate(prepared, evidence.samples,
-                  {integers, recipe.methods.compensateRounding ? &knowledge.moments : nullptr,
-                   evidence.progress, &knowledge.extremes}));
-  knowledge.adopt(prepared, evidence.statistics, needsEveryTensor);
+  const bool needsEveryTensor = integers && input.samples.empty() && !input.statistics.empty();
+  merge(input.statistics,
+        calibrate(prepared, input.samples,
+                  {integers, recipe.methods.compensateRounding ? &calibration.moments : nullptr,
+                   input.progress, &calibration.extremes}));
+  calibration.adopt(prepared, input.statistics, needsEveryTensor);
   if (integers && recipe.methods.equalize && !hasTrainedWeights(prepared) &&
       !hasTrainedRanges(prepared))
-    equalize(prepared, recipe, knowledge);
+    equalize(prepared, recipe, calibration);
   eraseDeadOps(prepared);
-  ranges.emplace(prepared, knowledge, recipe);
+  ranges.emplace(prepared, calibration, recipe);
   if (recipe.uses(Mode::Int8))
-    tryClipping(recipe, evidence.samples);
+    tryClipping(recipe, input.samples);
 }
 
 /// The least squared error of a tensor says nothing of what its rare values are worth. The outputs
@@ -41,10 +40,10 @@ void Quantizer::tryClipping(const Recipe &recipe, const Samples &samples) {
   places.resize(std::min(places.size(), affordableRuns(prepared, 1e10, 2, 32)));
   if (places.empty())
     return;
-  const Meter meter = Meter(prepared, samples).only(places);
+  const Evaluator evaluator = Evaluator(prepared, samples).only(places);
   auto decibels = [&] {
     std::vector<double> all;
-    for (const OutputQuality &output : meter.measure(*apply({Mode::Int8}).module).outputs)
+    for (const OutputQuality &output : evaluator.measure(*apply({Mode::Int8}).module).outputs)
       for (const Energy &sample : output.closeness.bySample())
         all.push_back(std::min(sample.decibels(), kHarmless + kChance));
     return all;
@@ -54,9 +53,9 @@ void Quantizer::tryClipping(const Recipe &recipe, const Samples &samples) {
     return;
   Recipe unclipped = recipe;
   unclipped.methods.clipRanges = false;
-  ranges.emplace(prepared, knowledge, unclipped);
+  ranges.emplace(prepared, calibration, unclipped);
   if (std::ranges::equal(clipped, decibels(), [](double a, double b) { return a >= b - kChance; }))
-    ranges.emplace(prepared, knowledge, recipe);
+    ranges.emplace(prepared, calibration, recipe);
 }
 
 Quantized Quantizer::apply(const Recipe &recipe) {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "NN/IR/Module.h"
+#include "Dialect/NN/IR/Module.h"
 #include "Quantize/Translate.h"
 
 namespace lathe::quant {
 
-struct Evidence {
+struct CalibrationInput {
   Samples samples;
   /// Made earlier, perhaps elsewhere.
   Statistics statistics;
@@ -17,12 +17,13 @@ class Quantizer {
 public:
   /// Later recipes may differ from `recipe` only in their modes, and not in whether activations are
   /// integers. The module is changed, but keeps its meaning.
-  Quantizer(ModuleOp prepared, const nn::Target &target, const Recipe &recipe, Evidence evidence);
+  Quantizer(ModuleOp prepared, const nn::Target &target, const Recipe &recipe,
+            CalibrationInput input);
 
   Quantized apply(const Recipe &recipe);
 
   ModuleOp prepared;
-  Knowledge knowledge;
+  CalibrationResult calibration;
   Weights weights;
   std::optional<Ranges> ranges;
 

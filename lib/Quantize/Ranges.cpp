@@ -1,10 +1,11 @@
 #include "Quantize/Ranges.h"
 
+#include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/IR/Module.h"
+#include "Dialect/NN/IR/Quantization.h"
 #include "Kernels/Elementwise.h"
-#include "NN/IR/FakeQuantization.h"
-#include "NN/IR/Module.h"
-#include "NN/IR/Quantization.h"
-#include "NN/Transforms/Match.h"
+#include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
 
 namespace lathe::quant {
@@ -76,8 +77,8 @@ Value placeOf(mlir::OpOperand &use) {
 
 } // namespace
 
-Ranges::Ranges(ModuleOp module, const Knowledge &knowledge, const Recipe &recipe)
-    : knowledge(knowledge), clips(recipe.methods.clipRanges),
+Ranges::Ranges(ModuleOp module, const CalibrationResult &calibration, const Recipe &recipe)
+    : calibration(calibration), clips(recipe.methods.clipRanges),
       hasIntegerInputs(recipe.inputType != DType::F32) {
   llvm::StringMap<Values> held;
   module.walk([&](ReadVariableOp read) { held[read.getVariable()].push_back(read); });
@@ -125,7 +126,7 @@ std::optional<Ranges::Choice> Ranges::chooseForAll(ValueRange values) const {
   for (const Value value : values) {
     if (const std::optional<Quantization> trained = trainedRangeOf(value.getDefiningOp()))
       return Choice{*trained, spanning(rangeOf(*trained), DType::I16), true};
-    if (const Summary *summary = knowledge.find(value)) {
+    if (const Summary *summary = calibration.find(value)) {
       all = hull(all, {summary->low, summary->high});
       seen = true;
     } else if (const std::optional<Interval> range = rangeOfConstant(value)) {
@@ -153,7 +154,7 @@ Interval Ranges::neededBy(mlir::OpOperand &use) const {
   if (auto unary = dyn_cast<UnaryOp>(user))
     return neededByFunction(unary.getKind());
   // Calibration has already left out the scores that are too low to matter.
-  if (const Summary *scores = knowledge.find(use.get());
+  if (const Summary *scores = calibration.find(use.get());
       scores && isa<SoftmaxOp>(user) && !cast<SoftmaxOp>(user).getLog())
     return {.low = scores->low};
   if (passesOn(user)) {
@@ -166,7 +167,7 @@ Interval Ranges::neededBy(mlir::OpOperand &use) const {
     return {};
   // Below this, a mask hides its score whatever that is.
   const Value other = user->getOperand(1 - use.getOperandNumber());
-  const Summary *addend = knowledge.find(other);
+  const Summary *addend = calibration.find(other);
   return addend ? Interval{.low = std::min(0.0F, needs.lookup(user->getResult(0)).low -
                                                      kHeadroom * std::max(addend->high, 0.0F))}
                 : Interval();
@@ -178,7 +179,7 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
   Interval needed{0, 0};
   std::optional<Choice> wish;
   // What a few samples do beyond all others may be just what the model is there to find.
-  bool mayClip = clips && !knowledge.withOutliers.contains(value);
+  bool mayClip = clips && !calibration.withOutliers.contains(value);
   bool isJoined = false;
   for (mlir::OpOperand &use : value.getUses()) {
     if (isa<ShapeOp>(use.getOwner()))
@@ -190,7 +191,7 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
       wish = found;
   }
   needs[value] = needed;
-  const Summary *summary = knowledge.find(value);
+  const Summary *summary = calibration.find(value);
   if (wish && wish->isTrained && (!summary || value.hasOneUse()))
     return wish;
   // Callers cast their numbers without a clamp, so one outside the range would wrap around.
@@ -218,14 +219,14 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
 }
 
 bool Ranges::nearsZero(Value value) const {
-  const Summary *summary = knowledge.find(value);
+  const Summary *summary = calibration.find(value);
   return summary && summary->low >= 0 && summary->low < summary->high / 128;
 }
 
 std::vector<size_t> Ranges::mostClippedSamples() const {
   std::map<size_t, float> losses;
-  for (const auto &[value, extremes] : knowledge.extremes) {
-    const Summary *summary = knowledge.find(value);
+  for (const auto &[value, extremes] : calibration.extremes) {
+    const Summary *summary = calibration.find(value);
     const std::optional<Quantization> chosen = pick(choices.lookup(value), DType::I8);
     if (!summary || !chosen)
       continue;

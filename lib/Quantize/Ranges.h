@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Quantize/Knowledge.h"
+#include "Quantize/CalibrationResult.h"
 #include "Quantize/Numerics/Range.h"
 #include "Quantize/Recipe.h"
 
@@ -9,7 +9,7 @@ namespace lathe::quant {
 /// The scale and zero point that suit each tensor of a prepared module, given what is done with it.
 class Ranges {
 public:
-  Ranges(ModuleOp module, const Knowledge &knowledge, const Recipe &recipe);
+  Ranges(ModuleOp module, const CalibrationResult &calibration, const Recipe &recipe);
 
   /// Nothing if neither calibration nor training tells the range.
   [[nodiscard]] std::optional<Quantization> of(Value value, DType storage) const;
@@ -37,7 +37,7 @@ private:
   void visit(mlir::Block &block);
   static std::optional<Quantization> pick(const std::optional<Choice> &choice, DType storage);
 
-  const Knowledge &knowledge;
+  const CalibrationResult &calibration;
   bool clips;
   bool hasIntegerInputs;
   llvm::DenseMap<Value, std::optional<Choice>> choices;

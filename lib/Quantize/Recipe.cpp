@@ -1,6 +1,6 @@
 #include "Quantize/Recipe.h"
 
-#include "Quantize/Stored.h"
+#include "Quantize/VersionedJson.h"
 #include "Support/Text.h"
 
 namespace lathe::quant {

@@ -3,7 +3,7 @@
 // spared, as QuickXplain does. The noise that each layer adds only sets the order.
 #include "Quantize/Repair.h"
 
-#include "NN/IR/CoreOps.h"
+#include "Dialect/NN/IR/CoreOps.h"
 #include "Quantize/Graph.h"
 #include "Quantize/WeightOps.h"
 
@@ -88,12 +88,12 @@ private:
 
 } // namespace
 
-Repairer::Repairer(Quantizer &quantizer, const Meter &meter, const Quality &quality,
+Repairer::Repairer(Quantizer &quantizer, const Evaluator &evaluator, const Quality &quality,
                    ArrayRef<LayerError> layers, bool takesHybridOps,
                    std::function<void(StringRef)> progress)
-    : quantizer(quantizer), meter(meter), before(quality),
-      probes(
-          meter.spread(affordableRuns(quantizer.prepared, 5e9, 4, 256), tellingSamples(quality))),
+    : quantizer(quantizer), evaluator(evaluator), before(quality),
+      probes(evaluator.spread(affordableRuns(quantizer.prepared, 5e9, 4, 256),
+                              tellingSamples(quality))),
       takesHybridOps(takesHybridOps), progress(std::move(progress)) {
   for (const LayerError &layer : layers)
     noises[layer.layer] = std::max(noises[layer.layer], layer.addedNoise);
@@ -130,14 +130,14 @@ std::vector<Rule> Repairer::stepsFor(const Recipe &recipe) {
   return steps;
 }
 
-Quality Repairer::measure(const Recipe &recipe, const Meter &on) {
+Quality Repairer::measure(const Recipe &recipe, const Evaluator &on) {
   if (progress)
     progress(cat("repairing: trying ", counted(recipe.rules.size(), "raised layer")));
   return on.measure(*quantizer.apply(recipe).module);
 }
 
 /// Nothing if these samples do not show the fault.
-std::optional<std::vector<Rule>> Repairer::repairOn(const Meter &on, const Recipe &recipe) {
+std::optional<std::vector<Rule>> Repairer::repairOn(const Evaluator &on, const Recipe &recipe) {
   const std::vector<Rule> steps = stepsFor(recipe);
   if (steps.empty())
     return steps;
@@ -180,15 +180,15 @@ std::optional<std::vector<Rule>> Repairer::repairOn(const Meter &on, const Recip
 
 std::vector<Rule> Repairer::repair(const Recipe &recipe) {
   std::optional<std::vector<Rule>> rules = repairOn(probes, recipe);
-  if (!rules && probes.samples.size() < meter.samples.size())
-    rules = repairOn(meter.spread(meter.samples.size()), recipe);
+  if (!rules && probes.samples.size() < evaluator.samples.size())
+    rules = repairOn(evaluator.spread(evaluator.samples.size()), recipe);
   return Recipe().with(rules.value_or(std::vector<Rule>())).rules;
 }
 
 bool Repairer::mends(const Recipe &recipe) {
   const Recipe raised = recipe.with(stepsFor(recipe));
   return llvm::none_of(measure(raised, probes).outputs, isRuined) &&
-         llvm::none_of(measure(raised, meter).outputs, isRuined);
+         llvm::none_of(measure(raised, evaluator).outputs, isRuined);
 }
 
 } // namespace lathe::quant

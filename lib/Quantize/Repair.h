@@ -9,7 +9,7 @@ namespace lathe::quant {
 class Repairer {
 public:
   /// `quality` and `layers` tell how the model did without a repair.
-  Repairer(Quantizer &quantizer, const Meter &meter, const Quality &quality,
+  Repairer(Quantizer &quantizer, const Evaluator &evaluator, const Quality &quality,
            ArrayRef<LayerError> layers, bool takesHybridOps,
            std::function<void(StringRef)> progress);
 
@@ -22,13 +22,13 @@ public:
 private:
   /// Every step that may be taken, the most promising first.
   std::vector<Rule> stepsFor(const Recipe &recipe);
-  Quality measure(const Recipe &recipe, const Meter &on);
-  std::optional<std::vector<Rule>> repairOn(const Meter &on, const Recipe &recipe);
+  Quality measure(const Recipe &recipe, const Evaluator &on);
+  std::optional<std::vector<Rule>> repairOn(const Evaluator &on, const Recipe &recipe);
 
   Quantizer &quantizer;
-  const Meter &meter;
+  const Evaluator &evaluator;
   const Quality &before;
-  Meter probes;
+  Evaluator probes;
   llvm::StringMap<double> noises;
   bool takesHybridOps;
   std::function<void(StringRef)> progress;

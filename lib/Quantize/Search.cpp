@@ -3,7 +3,7 @@
 // them that meets the budget is found by bisection. What is returned has been measured.
 #include "Quantize/Search.h"
 
-#include "NN/IR/Quantization.h"
+#include "Dialect/NN/IR/Quantization.h"
 #include "Quantize/Graph.h"
 #include "Quantize/WeightOps.h"
 
@@ -25,7 +25,7 @@ constexpr auto kWeightRungs = std::to_array<Rung>({{Mode::WeightInt4, 4, 1},
                                                    {Mode::Float, 32, 0}});
 constexpr auto kIntegerRungs = std::to_array<Rung>({{Mode::Int8, 8, 1}, {Mode::Int16x8, 16, 0}});
 
-struct Step {
+struct Raise {
   Rule rule;
   double gain;
 };
@@ -51,17 +51,17 @@ llvm::MapVector<StringRef, double> costsOfLayers(ModuleOp module, const Recipe &
 
 Mode cheapestMode(bool integerOnly) { return integerOnly ? Mode::Int8 : Mode::WeightInt4; }
 
-Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
+Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Evaluator &evaluator,
               const Budget &budget, const std::function<void(StringRef)> &progress) {
-  auto measure = [&](const Recipe &recipe, const std::string &stage, const Meter &on) {
+  auto measure = [&](const Recipe &recipe, const std::string &stage, const Evaluator &on) {
     if (progress)
       progress(stage);
     return on.measure(*quantizer.apply(recipe).module);
   };
   auto meets = [&](const Recipe &recipe) {
     return budget
-        .missedBy(
-            measure(recipe, cat("trying ", counted(recipe.rules.size(), "raised layer")), meter))
+        .missedBy(measure(recipe, cat("trying ", counted(recipe.rules.size(), "raised layer")),
+                          evaluator))
         .empty();
   };
   if (meets(cheapest))
@@ -70,8 +70,8 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
   const ArrayRef<Rung> rungs =
       cheapest.integerOnly ? ArrayRef<Rung>(kIntegerRungs) : ArrayRef<Rung>(kWeightRungs);
   const auto costs = costsOfLayers(quantizer.prepared, cheapest);
-  const Meter probes = meter.spread(affordableRuns(quantizer.prepared, 1e10, 4, 32));
-  std::vector<Step> steps;
+  const Evaluator probes = evaluator.spread(affordableRuns(quantizer.prepared, 1e10, 4, 32));
+  std::vector<Raise> steps;
   for (auto [i, entry] : llvm::enumerate(costs)) {
     const auto &[layer, cost] = entry;
     Recipe alone = cheapest;
@@ -86,9 +86,9 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
       steps.push_back({{layer.str(), to.mode},
                        noise * (from.noise - to.noise) / (cost * (to.bits - from.bits))});
   }
-  std::ranges::sort(steps, [](const Step &a, const Step &b) { return a.gain > b.gain; });
+  std::ranges::sort(steps, [](const Raise &a, const Raise &b) { return a.gain > b.gain; });
 
-  const auto rules = llvm::map_to_vector(steps, [](const Step &step) { return step.rule; });
+  const auto rules = llvm::map_to_vector(steps, [](const Raise &step) { return step.rule; });
   size_t tooFew = 0;
   size_t enough = steps.size();
   while (enough - tooFew > 1) {

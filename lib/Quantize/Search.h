@@ -10,7 +10,7 @@ Mode cheapestMode(bool integerOnly);
 
 /// `cheapest`, with rules that raise as few layers as it takes to meet the budget. If nothing meets
 /// it, they raise all.
-Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Meter &meter,
+Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Evaluator &evaluator,
               const Budget &budget, const std::function<void(StringRef)> &progress);
 
 } // namespace lathe::quant

@@ -1,10 +1,10 @@
 #include "Quantize/Statistics.h"
 
-#include "NN/IR/CompositeOps.h"
-#include "NN/IR/Constants.h"
-#include "NN/IR/Module.h"
+#include "Dialect/NN/IR/CompositeOps.h"
+#include "Dialect/NN/IR/Constants.h"
+#include "Dialect/NN/IR/Module.h"
 #include "Quantize/Graph.h"
-#include "Quantize/Stored.h"
+#include "Quantize/VersionedJson.h"
 
 namespace lathe::quant {
 namespace {

@@ -1,7 +1,7 @@
 // What calibration found, under names that hold from one process to the next.
 #pragma once
 
-#include "NN/IR/Dialect.h"
+#include "Dialect/NN/IR/Dialect.h"
 #include "Quantize/Fingerprint.h"
 #include "Quantize/Numerics/Summary.h"
 #include "llvm/ADT/MapVector.h"

@@ -1,8 +1,8 @@
 #include "Quantize/Translate.h"
 
-#include "NN/IR/FakeQuantization.h"
-#include "NN/IR/Module.h"
-#include "NN/IR/Quantization.h"
+#include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/IR/Module.h"
+#include "Dialect/NN/IR/Quantization.h"
 #include "Quantize/Graph.h"
 #include "Quantize/IntegerOps.h"
 #include "Quantize/Plan.h"
@@ -216,7 +216,7 @@ private:
   ModuleOp prepared;
   const Recipe &recipe;
   const Plan plan;
-  Draft d;
+  QuantizedBuilder d;
   Quantized result;
   llvm::StringSet<> floatVariables;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Quantize/Draft.h"
+#include "Quantize/QuantizedBuilder.h"
 
 namespace lathe::quant {
 

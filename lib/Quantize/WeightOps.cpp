@@ -1,8 +1,9 @@
 #include "Quantize/WeightOps.h"
 
+#include "Dialect/NN/IR/Quantization.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Reduce.h"
-#include "NN/IR/Quantization.h"
+#include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
 
 namespace lathe::quant {
@@ -23,11 +24,11 @@ Value storedOperandOf(Operation *op, Mode mode) {
   return {};
 }
 
-Values keepIfLegal(Draft &d, const Values &results) {
+Values keepIfLegal(QuantizedBuilder &d, const Values &results) {
   return d.isLegal(results[0]) ? results : Values();
 }
 
-Values inHalves(Draft &d, Operation *op, Value weights) {
+Values inHalves(QuantizedBuilder &d, Operation *op, Value weights) {
   constexpr double kLargestHalf = 65504;
   const Tensor values = constantValue(weights);
   const double peak =
@@ -42,7 +43,7 @@ Values inHalves(Draft &d, Operation *op, Value weights) {
 }
 
 /// Takes the rows and their scales, and only then makes floats of them.
-Values lookUp(Draft &d, GatherOp op, int bits) {
+Values lookUp(QuantizedBuilder &d, GatherOp op, int bits) {
   const Value table = op.getInput();
   const int64_t rows = dimOf(table, 0);
   if (resolveAxis(op.getAxis(), rankOf(table)) != 0 || elementsOf(table) / rows < 8)
@@ -69,7 +70,7 @@ bool hasHybridKernel(Operation *op) {
          (isa<ConvOp>(op) && dimOf(op->getOperand(0), -1) == dimOf(op->getOperand(1), -1));
 }
 
-Values multiply(Draft &d, const Layer &layer, Mode mode, int64_t blockSize) {
+Values multiply(QuantizedBuilder &d, const Layer &layer, Mode mode, int64_t blockSize) {
   Operation *op = layer.operation();
   const bool isNarrow = mode == Mode::WeightInt4;
   const int64_t width = dimOf(layer.weights(), -1);
@@ -100,12 +101,13 @@ int64_t weightCountOf(Operation *op, Mode mode) {
   return weights ? elementsOf(weights) : 0;
 }
 
-Values buildWithSmallWeights(Draft &draft, Operation *op, Mode mode, const Recipe &recipe) {
+Values buildWithSmallWeights(QuantizedBuilder &builder, Operation *op, Mode mode,
+                             const Recipe &recipe) {
   if (mode == Mode::Fp16)
-    return inHalves(draft, op, storedOperandOf(op, mode));
+    return inHalves(builder, op, storedOperandOf(op, mode));
   if (auto gather = dyn_cast<GatherOp>(op))
-    return lookUp(draft, gather, mode == Mode::WeightInt4 ? 4 : 8);
-  return multiply(draft, Layer(op), mode, recipe.blockSize);
+    return lookUp(builder, gather, mode == Mode::WeightInt4 ? 4 : 8);
+  return multiply(builder, Layer(op), mode, recipe.blockSize);
 }
 
 } // namespace lathe::quant

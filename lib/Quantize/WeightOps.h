@@ -1,7 +1,7 @@
 // A float op as one whose weights alone are stored in fewer bits.
 #pragma once
 
-#include "Quantize/Draft.h"
+#include "Quantize/QuantizedBuilder.h"
 
 namespace lathe::quant {
 
@@ -9,6 +9,7 @@ namespace lathe::quant {
 int64_t weightCountOf(Operation *op, Mode mode);
 
 /// Nothing if the target has no such form of the op, or the weights do not fit it.
-nn::Values buildWithSmallWeights(Draft &draft, Operation *op, Mode mode, const Recipe &recipe);
+nn::Values buildWithSmallWeights(QuantizedBuilder &builder, Operation *op, Mode mode,
+                                 const Recipe &recipe);
 
 } // namespace lathe::quant

@@ -1,9 +1,9 @@
 #include "Quantize/Weights.h"
 
+#include "Dialect/NN/IR/Quantization.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Reduce.h"
-#include "NN/IR/Quantization.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Prepare.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -46,8 +46,8 @@ void widen(std::vector<float> &scales, Value bias, float inputScale) {
 
 } // namespace
 
-Weights::Weights(ModuleOp module, const Knowledge &knowledge, Methods methods)
-    : knowledge(knowledge), methods(methods), areTrained(hasTrainedWeights(module)) {}
+Weights::Weights(ModuleOp module, const CalibrationResult &calibration, Methods methods)
+    : calibration(calibration), methods(methods), areTrained(hasTrainedWeights(module)) {}
 
 const std::optional<RoundedWeights> &Weights::round(Operation *op, WeightFormat format) {
   const auto [entry, isNew] = byOp.try_emplace({op, format});
@@ -89,9 +89,9 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
   if (!layer || keepsGrid)
     return rounded;
   const bool correctsBias =
-      methods.correctBias && knowledge.find(layer.input()) && (isDense(op) || !isa<MatmulOp>(op));
-  const auto moments = knowledge.moments.find(op);
-  if (moments != knowledge.moments.end() && moments->second.rows > 0) {
+      methods.correctBias && calibration.find(layer.input()) && (isDense(op) || !isa<MatmulOp>(op));
+  const auto moments = calibration.moments.find(op);
+  if (moments != calibration.moments.end() && moments->second.rows > 0) {
     const mlir::TensorType type = quantizedType(op->getContext(), q, weights.shape());
     mlir::ElementsAttr &levels =
         byContent[{hashOf(weights.values<float>()), hashOf<float>(q.scales)}];
@@ -114,7 +114,7 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
 
 /// Runs the layer with the errors for weights on the mean input, so padding counts as it does.
 Tensor Weights::shortfallOf(const Layer &layer, const Tensor &errors) const {
-  const Summary &input = *knowledge.find(layer.input());
+  const Summary &input = *calibration.find(layer.input());
   Operation *op = layer.operation();
   const bool isTransposed = isa<TransposeConvOp>(op);
   if (input.channels.size() == 0 || (!isDense(op) && input.shape.size() != errors.rank()))

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "Dialect/NN/Analysis/Layer.h"
 #include "Kernels/Quantized.h"
-#include "NN/Transforms/Layer.h"
-#include "Quantize/Knowledge.h"
+#include "Quantize/CalibrationResult.h"
 #include "Quantize/Recipe.h"
 
 namespace lathe::quant {
@@ -28,7 +28,7 @@ struct RoundedWeights {
 /// Rounds the weights of a prepared module, and remembers the results.
 class Weights {
 public:
-  Weights(ModuleOp module, const Knowledge &knowledge, Methods methods);
+  Weights(ModuleOp module, const CalibrationResult &calibration, Methods methods);
 
   /// For a weighted layer or a lookup. Nothing if a weight is not finite.
   const std::optional<RoundedWeights> &round(Operation *op, WeightFormat format);
@@ -37,7 +37,7 @@ private:
   std::optional<RoundedWeights> roundAnew(Operation *op, WeightFormat format);
   Tensor shortfallOf(const nn::Layer &layer, const Tensor &errors) const;
 
-  const Knowledge &knowledge;
+  const CalibrationResult &calibration;
   Methods methods;
   bool areTrained;
   std::map<std::pair<Operation *, WeightFormat>, std::optional<RoundedWeights>> byOp;

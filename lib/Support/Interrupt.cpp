@@ -13,7 +13,7 @@ constexpr int64_t kPeriodMilliseconds = 100;
 thread_local bool (*asked)() = nullptr;
 thread_local int64_t lastAsked = 0;
 
-/// The coarse clock takes a few nanoseconds, so a loop can read it on each trip.
+/// The coarse clock takes a few nanoseconds, so a loop can read it on each iteration.
 int64_t milliseconds() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);

@@ -2,7 +2,7 @@
 #include "Graph.h"
 #include "Native.h"
 #include "Support/Parallel.h"
-#include "TFLite/Runtime/Library.h"
+#include "Target/LiteRT/Runtime/Library.h"
 #include "lathe/Verb.h"
 
 #include <cxxabi.h>

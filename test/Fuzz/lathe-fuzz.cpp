@@ -1,9 +1,9 @@
 // A libFuzzer target: lathe-fuzz --parser=NAME, in a folder that fuzz.py has prepared. Each input
 // takes the place of one file of a conversion, which then runs to its end, verification included.
-#include "Driver/Convert.h"
+#include "Import/TensorFlow/Files/Message.h"
+#include "Pipeline/Convert.h"
 #include "Support/Crc32c.h"
 #include "Support/Parallel.h"
-#include "TensorFlow/Files/Message.h"
 #include "llvm/Support/Endian.h"
 
 #include <fstream>

@@ -1,11 +1,13 @@
 // Holds the product tasks against the plain kernels, on drawn shapes.
 #include "Fixture.h"
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Products.h"
 #include "Kernels/Products/Parts.h"
 #include "Kernels/QuantizedTasks.h"
 #include "Kernels/Reduce.h"
+#include "Kernels/UnaryKind.h"
 
 namespace lathe::kernels {
 namespace {
@@ -62,14 +64,15 @@ Layer drawMatmul() {
 }
 
 Layer drawConvolution(int kind) {
-  Shape image, taps, strides, dilations;
+  Shape image, kernelSize, strides, dilations;
   for (int64_t rank = draw(1, kind == 1 ? 2 : 3), i = 0; i < rank; ++i) {
-    taps.push_back(draw(1, rank == 3 ? 2 : 5));
+    kernelSize.push_back(draw(1, rank == 3 ? 2 : 5));
     strides.push_back(draw(1, draw(2, 3)));
     dilations.push_back(draw(1, draw(1, 2)));
-    image.push_back(taps[i] * dilations[i] + draw(0, 24 / rank));
+    image.push_back(kernelSize[i] * dilations[i] + draw(0, 24 / rank));
   }
-  const Window window(image, taps, strides, dilations, draw(0, 1) ? Padding::Same : Padding::Valid);
+  const Window window(image, kernelSize, strides, dilations,
+                      draw(0, 1) ? Padding::Same : Padding::Valid);
   const int64_t batch = draw(1, 2);
   const int64_t groups = draw(1, draw(1, 3));
   const int64_t width = draw(0, 3) ? draw(1, 19) : 16;
@@ -81,21 +84,21 @@ Layer drawConvolution(int kind) {
   };
   if (kind == 0)
     return {concatDims({batch, image, width * groups}),
-            concatDims({outputs * groups, taps, width}),
+            concatDims({outputs * groups, kernelSize, width}),
             window.resultShape(batch, outputs * groups),
             true,
             [=](const Product &p) { return convTask(p, window); },
             bound(plain::conv)};
   if (kind == 1)
     return {concatDims({batch, image, width}),
-            concatDims({{1}, taps, width * groups}),
+            concatDims({{1}, kernelSize, width * groups}),
             window.resultShape(batch, width * groups),
             false,
             [=](const Product &p) { return depthwiseTask(p, window); },
             bound(plain::depthwiseConv)};
   const Shape result = concatDims({batch, image, outputs});
   return {window.resultShape(batch, width),
-          concatDims({outputs, taps, width}),
+          concatDims({outputs, kernelSize, width}),
           result,
           false,
           [=](const Product &p) { return transposeConvTask(p, window); },

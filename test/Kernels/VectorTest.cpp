@@ -1,10 +1,12 @@
 // Holds each vector kernel against its plain twin, on every instruction set that this CPU has.
 #include "Fixture.h"
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Products.h"
 #include "Kernels/Reduce.h"
 #include "Kernels/Sampling.h"
+#include "Kernels/UnaryKind.h"
 #include "Support/Parallel.h"
 
 namespace lathe::kernels {
@@ -96,7 +98,7 @@ TEST_P(Vector, Matmul) {
 
 TEST_P(Vector, Convolutions) {
   struct Case {
-    Shape image, taps, strides, dilations;
+    Shape image, kernelSize, strides, dilations;
     int64_t groups;
   };
   for (const Case &c :
@@ -105,13 +107,13 @@ TEST_P(Vector, Convolutions) {
         Case{{1, 11, 9, 6}, {2, 3}, {2, 1}, {1, 2}, 2}, Case{{2, 20, 19}, {5}, {3}, {1}, 1},
         Case{{1, 4, 5, 6, 4}, {2, 3, 1}, {1, 2, 2}, {1, 1, 1}, 1}}) {
     for (const Padding padding : {Padding::Same, Padding::Valid}) {
-      const Window window(spatial(c.image), c.taps, c.strides, c.dilations, padding);
+      const Window window(spatial(c.image), c.kernelSize, c.strides, c.dilations, padding);
       const Tensor x = noise(c.image);
-      const Tensor filter = noise(concatDims({{18}, c.taps, {x.dim(-1) / c.groups}}));
+      const Tensor filter = noise(concatDims({{18}, c.kernelSize, {x.dim(-1) / c.groups}}));
       const Epilogue epilogue{noise(18), Activation::Relu6};
       expectClose(conv(x, filter, window, epilogue), plain::conv(x, filter, window, epilogue),
                   1e-4);
-      const Tensor depthwise = noise(concatDims({{1}, c.taps, {x.dim(-1) * c.groups}}));
+      const Tensor depthwise = noise(concatDims({{1}, c.kernelSize, {x.dim(-1) * c.groups}}));
       expectClose(depthwiseConv(x, depthwise, window, {}),
                   plain::depthwiseConv(x, depthwise, window, {}), 1e-5);
     }

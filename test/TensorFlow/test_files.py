@@ -124,7 +124,7 @@ def test_a_short_list_of_values_fills_its_shape(fields, wanted):
 
 
 def test_our_field_numbers_are_tensorflows():
-    ours = (ROOT / "lib/TensorFlow/Files/Wire.proto").read_text()
+    ours = (ROOT / "lib/Import/TensorFlow/Files/Wire.proto").read_text()
     theirs = {}
 
     def collect(message):

@@ -41,7 +41,7 @@ void Verb::convertAndPrint(const ConvertOptions &job, bool printsJson,
                    << verdictOf(report.verification) << "\n";
       return;
     }
-    json::Object object = reportAsJson(job, report, seconds);
+    json::Object object = reportAsJson(report, seconds);
     for (const auto &[key, value] : more)
       object[key] = value;
     print(std::move(object));

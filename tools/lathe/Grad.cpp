@@ -1,4 +1,4 @@
-#include "Driver/CheckGradients.h"
+#include "Pipeline/CheckGradients.h"
 #include "Tensor/Numpy.h"
 #include "lathe/Printing.h"
 #include "lathe/Verb.h"

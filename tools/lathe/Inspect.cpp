@@ -1,7 +1,7 @@
-#include "Driver/Load.h"
-#include "NN/IR/Constants.h"
-#include "NN/Transforms/Costs.h"
-#include "NN/Transforms/Passes.h"
+#include "Dialect/NN/Analysis/Costs.h"
+#include "Dialect/NN/IR/Constants.h"
+#include "Pipeline/Load.h"
+#include "Transforms/Passes.h"
 #include "lathe/Printing.h"
 #include "lathe/Verb.h"
 
@@ -31,7 +31,8 @@ void printSignature(FuncOp function) {
   const nn::Costs costs = nn::costsOf(function);
   llvm::outs() << "  " << counted(costs.multiplyAdds, "multiply-add") << ", peak memory "
                << byteSize(costs.peakBytes)
-               << (costs.isExact ? "" : " (with dynamic sizes of 1, and one trip of each loop)")
+               << (costs.isExact ? ""
+                                 : " (with dynamic sizes of 1, and one iteration of each loop)")
                << "\n";
   std::vector<std::pair<int64_t, std::string>> largestFirst;
   for (const auto &[kind, bytes] : costs.constantBytes)

@@ -59,9 +59,8 @@ std::string summarizeQuality(const quant::Quality &quality, const QuantizeReport
   for (const quant::LayerError &layer : report.worstLayers(2))
     text += cat("  noisy layer ", quote(layer.layer), " (", layer.op, "): ", brief(*layer.sqnr),
                 " dB\n");
-  if (llvm::any_of(quality.outputs, [](const quant::OutputQuality &output) {
-        return output.trust != quant::Trust::Full;
-      }))
+  if (llvm::any_of(quality.outputs,
+                   [](const quant::OutputQuality &output) { return output.trust != Trust::Full; }))
     text += "  seeded inputs tell little; give real ones with --eval\n";
   else if (!report.wasSearched && llvm::any_of(quality.outputs, quant::needsRepair))
     text += "  for more, try --quantize auto with a budget, such as --min-sqnr 25\n";

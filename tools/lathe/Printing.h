@@ -1,7 +1,7 @@
 // What several verbs print as text.
 #pragma once
 
-#include "Driver/Json.h"
+#include "Report/Json.h"
 
 namespace lathe::cli {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Driver/Options.h"
+#include "Pipeline/Options.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/JSON.h"
 

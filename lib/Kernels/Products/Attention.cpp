@@ -1,3 +1,4 @@
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Products/Parts.h"
 #include "Support/Parallel.h"
 
@@ -13,10 +14,10 @@ struct Batch {
   /// out = a times matrix `index`
   void multiply(const float *a, int64_t count, int64_t aStride, const float *all, int64_t index,
                 float *out) const {
-    const auto pack = [&](int64_t column, int64_t width, float *strips) {
-      vector::packStrips(
+    const auto pack = [&](int64_t column, int64_t width, float *panels) {
+      vector::packPanels(
           {all + offsets[index] + column * columnStride, rows, rowStride, width, columnStride},
-          nullptr, strips);
+          nullptr, panels);
     };
     vector::gemm({.rows = count,
                   .columns = columns,

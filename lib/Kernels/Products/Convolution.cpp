@@ -1,5 +1,6 @@
 // A convolution is a matrix product whose rows are found, not gathered: once the input is padded,
 // the pixels under a window lie at the same distances from its first, wherever it is.
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Products/Parts.h"
 #include "Support/Parallel.h"
 
@@ -88,7 +89,7 @@ struct Contributions {
     auto forAll = [&](auto visit) {
       for (int64_t pixel = 0; pixel < window.outputCount(); ++pixel)
         window.forTaps(pixel, [&](int64_t tap, int64_t target) {
-          visit(pixel * window.tapCount() + tap, target);
+          visit(pixel * window.kernelElements() + tap, target);
         });
     };
     forAll([&](int64_t, int64_t target) { ++starts[target + 2]; });
@@ -113,11 +114,11 @@ RightSides groupsOf(const Product &product, const Window &window) {
   const int64_t width = product.weights.dim(-1);
   const int64_t groups = product.input.dim(-1) / width;
   const int64_t perGroup = product.weights.dim(0) / groups;
-  const int64_t depth = window.tapCount() * width;
+  const int64_t depth = window.kernelElements() * width;
   std::vector<RightSides::Part> parts;
   for (int64_t group = 0; group < groups; ++group)
     parts.push_back({group * perGroup * depth, group * perGroup});
-  return {product, {perGroup, depth, window.tapCount(), width, 1}, parts};
+  return {product, {perGroup, depth, window.kernelElements(), width, 1}, parts};
 }
 
 struct Convolution {
@@ -128,11 +129,11 @@ struct Convolution {
         product.input.dim(0), [](const WindowAxis &a) { return std::pair(a.output, a.stride); });
     if (!places.isDense())
       rowOffsets = leadingOffsets(places, 1);
-    const View taps =
-        source.over(1, [](const WindowAxis &a) { return std::pair(a.taps, a.dilation); });
+    const View kernelSize =
+        source.over(1, [](const WindowAxis &a) { return std::pair(a.kernelSize, a.dilation); });
     const bool joinsLines = window.axes[2].dilation == 1;
-    segments = leadingOffsets(taps, joinsLines ? 2 : 1);
-    length = joinsLines ? window.axes[2].taps * words : words;
+    segments = leadingOffsets(kernelSize, joinsLines ? 2 : 1);
+    length = joinsLines ? window.axes[2].kernelSize * words : words;
   }
 
   /// The left side for `count` pixels of the result.
@@ -189,17 +190,17 @@ Task transposeConvTask(const Product &product, const Window &window) {
   const int64_t batch = product.input.dim(0);
   const int64_t channels = product.input.dim(-1);
   const int64_t outputs = product.weights.dim(0);
-  const int64_t taps = window.tapCount();
+  const int64_t kernelSize = window.kernelElements();
   const int64_t rows = batch * window.outputCount();
   std::vector<RightSides::Part> parts;
-  for (int64_t tap = 0; tap < taps; ++tap)
+  for (int64_t tap = 0; tap < kernelSize; ++tap)
     parts.push_back({tap * channels, 0});
-  const RightSides sides(product, {outputs, taps * channels, 1, channels, 1}, parts, false);
+  const RightSides sides(product, {outputs, kernelSize * channels, 1, channels, 1}, parts, false);
   const int64_t words = sides.words();
   const Contributions contributions(window);
   const auto pixels = static_cast<int64_t>(contributions.starts.size()) - 1;
-  const size_t forShares = aligned(View(DType::F32, {rows, taps, outputs}).bytes());
-  const int64_t sharesPerImage = window.outputCount() * taps * outputs;
+  const size_t forShares = aligned(View(DType::F32, {rows, kernelSize, outputs}).bytes());
+  const int64_t sharesPerImage = window.outputCount() * kernelSize * outputs;
   const vector::BinaryRun add = vector::binaryRun(Binary::Add);
 
   auto run = [=](Addresses at) {
@@ -208,13 +209,13 @@ Task transposeConvTask(const Product &product, const Window &window) {
     float *const wide = shares + forShares / sizeof(float);
     if (p.integers)
       widenPixels(at.get(Product::Input), p.integers->input, rows, channels, channels, wide);
-    for (int64_t tap = 0; tap < taps; ++tap) {
+    for (int64_t tap = 0; tap < kernelSize; ++tap) {
       vector::Gemm gemm{.rows = rows,
                         .a = p.integers ? wide : at.get<float>(Product::Input),
                         .aStride = words,
                         .length = words,
                         .result = shares + tap * outputs,
-                        .resultStride = taps * outputs};
+                        .resultStride = kernelSize * outputs};
       sides.multiply(gemm, tap, at);
     }
     parallelFor(batch * pixels, grainFor(outputs), [&](int64_t first, int64_t last) {

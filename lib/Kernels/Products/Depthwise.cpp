@@ -10,22 +10,24 @@ class Depthwise {
 public:
   Depthwise(const Product &product, const Window &window, PixelSource source = {})
       : source(std::move(source)), product(product), height(window.axes[1]), width(window.axes[2]),
-        taps(window.tapCount()), lines(product.input.dim(0) * height.output),
+        kernelSize(window.kernelElements()), lines(product.input.dim(0) * height.output),
         inputs(product.input.dim(-1)), outputs(product.weights.dim(-1)),
-        channels(vector::stripCount(outputs) * vector::lanes()),
-        run(vector::depthwiseRun(width.dilation == 1 ? width.taps : 1, width.stride, width.output)),
-        reach((height.taps - 1) * height.dilation + 1), lineWords(paddedSize(width) * channels) {
+        channels(vector::panelCount(outputs) * vector::lanes()),
+        run(vector::depthwiseRun(width.dilation == 1 ? width.kernelSize : 1, width.stride,
+                                 width.output)),
+        reach((height.kernelSize - 1) * height.dilation + 1),
+        lineWords(paddedSize(width) * channels) {
     if (product.store)
-      packed = product.store->packed(WeightStore::Form::Strips, [&](const auto &original) {
-        Tensor strips(DType::F32, {channels, taps + 1});
+      packed = product.store->packed(WeightStore::Form::Panels, [&](const auto &original) {
+        Tensor panels(DType::F32, {channels, kernelSize + 1});
         pack(original.weights.template data<char>(), original.bias.template data<float>(),
-             strips.mutableData<float>());
-        return strips;
+             panels.mutableData<float>());
+        return panels;
       });
   }
 
   [[nodiscard]] size_t workspace() const {
-    return packed ? source.prepare.workspace : channels * (taps + 1) * sizeof(float);
+    return packed ? source.prepare.workspace : channels * (kernelSize + 1) * sizeof(float);
   }
 
   void operator()(Addresses at) const {
@@ -34,25 +36,27 @@ public:
     if (!packed)
       pack(at.get(Product::Weights), at.get<float>(Product::Bias),
            at.get<float>(Product::Workspace));
-    const float *strips = packed ? packed.data<float>() : at.get<float>(Product::Workspace);
+    const float *panels = packed ? packed.data<float>() : at.get<float>(Product::Workspace);
     // Few parts, as each reads its first lines again.
     const int64_t threads = threadCount();
     const int64_t share = llvm::divideCeilSigned(lines, threads == 1 ? 1 : 2 * threads);
-    parallelFor(lines, std::max(share, grainFor(width.output * channels * taps / 4)),
-                [&](int64_t first, int64_t last) { computeLines(at, strips, first, last); });
+    parallelFor(lines, std::max(share, grainFor(width.output * channels * kernelSize / 4)),
+                [&](int64_t first, int64_t last) { computeLines(at, panels, first, last); });
   }
 
 private:
-  void pack(const char *weights, const float *bias, float *strips) const {
+  void pack(const char *weights, const float *bias, float *panels) const {
     if (!product.integers)
-      return vector::packStrips(
-          {reinterpret_cast<const float *>(weights), taps, outputs, outputs, 1}, bias, strips);
-    const Scratch centred(taps * outputs * sizeof(float));
+      return vector::packPanels(
+          {reinterpret_cast<const float *>(weights), kernelSize, outputs, outputs, 1}, bias,
+          panels);
+    const Scratch centred(kernelSize * outputs * sizeof(float));
     auto *numbers = centred.as<float>();
-    vector::dequantize(weights, {product.weights.dtype == DType::I8}, numbers, taps * outputs);
-    for (int64_t i = 0; i < taps * outputs; ++i)
+    vector::dequantize(weights, {product.weights.dtype == DType::I8}, numbers,
+                       kernelSize * outputs);
+    for (int64_t i = 0; i < kernelSize * outputs; ++i)
       numbers[i] -= static_cast<float>(product.integers->weightZeros[i % outputs]);
-    vector::packStrips({numbers, taps, outputs, outputs, 1}, bias, strips);
+    vector::packPanels({numbers, kernelSize, outputs, outputs, 1}, bias, panels);
   }
 
   void readElements(const char *input, int64_t start, int64_t count, float *to) const {
@@ -77,19 +81,19 @@ private:
     }
   }
 
-  void computeLines(Addresses at, const float *strips, int64_t first, int64_t last) const {
+  void computeLines(Addresses at, const float *panels, int64_t first, int64_t last) const {
     using Source = vector::DepthwiseLine::Source;
     const bool isDirect = !product.integers && outputs == channels;
     const Scratch ring((reach * lineWords + width.output * channels) * sizeof(float));
-    const Scratch lists(taps * sizeof(Source) + reach * sizeof(int64_t));
+    const Scratch lists(kernelSize * sizeof(Source) + reach * sizeof(int64_t));
     auto *const sources = lists.as<Source>();
-    auto *const held = reinterpret_cast<int64_t *>(sources + taps);
+    auto *const held = reinterpret_cast<int64_t *>(sources + kernelSize);
     std::fill_n(held, reach, -1);
     float *const buffer = ring.as<float>() + reach * lineWords;
     for (int64_t line = first; line < last; ++line) {
       const int64_t image = line / height.output;
       size_t count = 0;
-      for (int64_t j = 0; j < height.taps; ++j) {
+      for (int64_t j = 0; j < height.kernelSize; ++j) {
         const int64_t y = height.source(line - image * height.output, j);
         if (y < 0 || y >= height.input)
           continue;
@@ -100,8 +104,8 @@ private:
           padLine(width, channels, pixels, [&](int64_t length, float *to) {
             readPixels(at, wanted * width.input, length, to);
           });
-        for (int64_t k = 0; k < width.taps; k += run)
-          sources[count++] = {pixels + k * width.dilation * channels, j * width.taps + k};
+        for (int64_t k = 0; k < width.kernelSize; k += run)
+          sources[count++] = {pixels + k * width.dilation * channels, j * width.kernelSize + k};
       }
       const int64_t start = line * width.output * outputs;
       vector::depthwise({{sources, count},
@@ -109,8 +113,8 @@ private:
                          width.stride,
                          width.output,
                          channels,
-                         strips,
-                         taps,
+                         panels,
+                         kernelSize,
                          product.integers.has_value(),
                          product.clamp,
                          isDirect ? at.get<float>(Product::Result) + start : buffer});
@@ -134,7 +138,7 @@ private:
   PixelSource source;
   Product product;
   WindowAxis height, width;
-  int64_t taps, lines, inputs, outputs;
+  int64_t kernelSize, lines, inputs, outputs;
   /// `outputs`, rounded up to whole vectors.
   int64_t channels;
   int64_t run, reach, lineWords;
@@ -144,7 +148,7 @@ private:
 } // namespace
 
 Task depthwiseTask(const Product &product, const Window &window) {
-  if (window.rank > 2 || padsTooMuch(window) || (product.integers && window.tapCount() > 256))
+  if (window.rank > 2 || padsTooMuch(window) || (product.integers && window.kernelElements() > 256))
     return {};
   const Depthwise kernel(product, window);
   return {kernel, kernel.workspace()};

@@ -53,7 +53,7 @@ void widenPixels(const char *in, const vector::ByteCode &code, int64_t pixels, i
 }
 
 int64_t paddedSize(const WindowAxis &axis) {
-  return (axis.output - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
+  return (axis.output - 1) * axis.stride + (axis.kernelSize - 1) * axis.dilation + 1;
 }
 
 bool padsTooMuch(const Window &window) {
@@ -61,7 +61,7 @@ bool padsTooMuch(const Window &window) {
   double plain = 1;
   for (const WindowAxis &axis : window.axes) {
     padded *= static_cast<double>(paddedSize(axis));
-    plain *= static_cast<double>(axis.input + axis.taps);
+    plain *= static_cast<double>(axis.input + axis.kernelSize);
   }
   return padded > 64 * plain;
 }

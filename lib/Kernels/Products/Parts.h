@@ -27,7 +27,7 @@ public:
   /// A column is `taps` runs of `width` elements, all `depthStride` apart.
   struct Layout {
     int64_t columns, columnStride;
-    int64_t taps, width, depthStride;
+    int64_t kernelSize, width, depthStride;
   };
   struct Part {
     int64_t offset;
@@ -51,15 +51,15 @@ public:
 
 private:
   void pack(const char *weights, const float *bias, const Part &part, int64_t column,
-            int64_t columns, float *strips) const;
+            int64_t columns, float *panels) const;
   Tensor compact(const WeightStore::Original &original, const Quantization &quantization) const;
-  void expand(int64_t column, int64_t columns, float *strips) const;
-  [[nodiscard]] int64_t compactStripBytes() const;
+  void expand(int64_t column, int64_t columns, float *panels) const;
+  [[nodiscard]] int64_t compactPanelBytes() const;
 
   Layout layout;
   std::vector<Part> parts;
   bool addsBias;
-  int64_t stripSize;
+  int64_t panelSize;
   /// Absent if the weights are packed while they are used.
   Tensor packed;
   /// If not 0, `packed` is compact: each block of this depth has its scales and then its integers.

@@ -13,7 +13,7 @@ namespace lathe::kernels {
 /// Weights that never change, in each form that a kernel has wanted them in.
 class WeightStore {
 public:
-  enum class Form : uint8_t { Strips, Compact, Winograd2, Winograd4, Table };
+  enum class Form : uint8_t { Panels, Compact, Winograd2, Winograd4, Table };
 
   struct Original {
     Tensor weights;

@@ -28,7 +28,7 @@ int64_t compactDepth(const Product &product, const RightSides::Layout &layout) {
 RightSides::RightSides(const Product &given, const Layout &layout, std::vector<Part> list,
                        bool addsBias)
     : product(given), layout(layout), parts(std::move(list)), addsBias(addsBias),
-      stripSize(vector::stripSize(layout.taps * words())) {
+      panelSize(vector::panelSize(layout.kernelSize * words())) {
   WeightStore *store = product.store;
   if (!store)
     return;
@@ -39,17 +39,17 @@ RightSides::RightSides(const Product &given, const Layout &layout, std::vector<P
                            [&](const auto &original) { return compact(original, q); });
     return;
   }
-  packed = store->packed(WeightStore::Form::Strips, [&](const WeightStore::Original &original) {
+  packed = store->packed(WeightStore::Form::Panels, [&](const WeightStore::Original &original) {
     const int64_t lanes = vector::lanes();
-    const int64_t count = vector::stripCount(layout.columns);
-    Tensor strips(DType::F32, {static_cast<int64_t>(parts.size()), count, stripSize});
+    const int64_t count = vector::panelCount(layout.columns);
+    Tensor panels(DType::F32, {static_cast<int64_t>(parts.size()), count, panelSize});
     for (size_t i = 0; i < parts.size(); ++i)
-      parallelFor(count, std::max<int64_t>(16, grainFor(stripSize)), [&](int64_t s, int64_t end) {
+      parallelFor(count, std::max<int64_t>(16, grainFor(panelSize)), [&](int64_t s, int64_t end) {
         pack(original.weights.data<char>(), original.bias.data<float>(), parts[i], s * lanes,
              std::min(layout.columns, end * lanes) - s * lanes,
-             strips.mutableData<float>() + (i * count + s) * stripSize);
+             panels.mutableData<float>() + (i * count + s) * panelSize);
       });
-    return strips;
+    return panels;
   });
 }
 
@@ -58,19 +58,19 @@ int64_t RightSides::words() const {
 }
 
 void RightSides::pack(const char *weights, const float *bias, const Part &part, int64_t column,
-                      int64_t columns, float *strips) const {
+                      int64_t columns, float *panels) const {
   const int64_t start = part.offset + column * layout.columnStride;
-  const int64_t depth = layout.taps * words();
+  const int64_t depth = layout.kernelSize * words();
   bias = bias && addsBias ? bias + part.channel + column : nullptr;
   if (!product.integers)
-    return vector::packStrips({reinterpret_cast<const float *>(weights) + start, depth,
+    return vector::packPanels({reinterpret_cast<const float *>(weights) + start, depth,
                                layout.depthStride, columns, layout.columnStride},
-                              bias, strips);
+                              bias, panels);
   const int64_t lanes = vector::lanes();
-  const int64_t length = layout.taps * layout.width;
+  const int64_t length = layout.kernelSize * layout.width;
   const Scratch wide(lanes * depth * sizeof(float));
   const Scratch gathered(length);
-  for (int64_t first = 0; first < columns; first += lanes, strips += stripSize) {
+  for (int64_t first = 0; first < columns; first += lanes, panels += panelSize) {
     const int64_t count = std::min(lanes, columns - first);
     for (int64_t c = 0; c < count; ++c) {
       const char *bytes = weights + start + (first + c) * layout.columnStride;
@@ -83,14 +83,14 @@ void RightSides::pack(const char *weights, const float *bias, const Part &part, 
       widenPixels(bytes,
                   {.isSigned = product.weights.dtype == DType::I8,
                    .zero = product.integers->weightZeros[part.channel + column + first + c]},
-                  layout.taps, layout.width, layout.width, wide.as<float>() + c * depth);
+                  layout.kernelSize, layout.width, layout.width, wide.as<float>() + c * depth);
     }
-    vector::packStrips({wide.as<float>(), depth, 1, count, depth}, bias ? bias + first : nullptr,
-                       strips);
+    vector::packPanels({wide.as<float>(), depth, 1, count, depth}, bias ? bias + first : nullptr,
+                       panels);
   }
 }
 
-int64_t RightSides::compactStripBytes() const {
+int64_t RightSides::compactPanelBytes() const {
   const int64_t floats = 1 + layout.width / blockDepth;
   return vector::lanes() * (4 * floats + layout.width / (nibbles ? 2 : 1));
 }
@@ -99,11 +99,11 @@ Tensor RightSides::compact(const WeightStore::Original &original, const Quantiza
   const int64_t lanes = vector::lanes();
   const int64_t blocks = layout.width / blockDepth;
   const int64_t columnBlocks = static_cast<int64_t>(q.scales.size()) / blocks;
-  const int64_t stripBytes = compactStripBytes();
+  const int64_t panelBytes = compactPanelBytes();
   const int64_t perByte = nibbles ? 2 : 1;
-  Tensor result = Tensor::zeros(DType::I8, {vector::stripCount(layout.columns), stripBytes});
+  Tensor result = Tensor::zeros(DType::I8, {vector::panelCount(layout.columns), panelBytes});
   for (int64_t column = 0; column < layout.columns; ++column) {
-    int8_t *to = result.mutableData<int8_t>() + column / lanes * stripBytes;
+    int8_t *to = result.mutableData<int8_t>() + column / lanes * panelBytes;
     const int8_t *from = original.weights.data<int8_t>() + column * layout.columnStride;
     const int64_t lane = column % lanes;
     const int64_t group = column / (layout.columns / columnBlocks);
@@ -124,47 +124,47 @@ Tensor RightSides::compact(const WeightStore::Original &original, const Quantiza
   return result;
 }
 
-void RightSides::expand(int64_t column, int64_t columns, float *strips) const {
+void RightSides::expand(int64_t column, int64_t columns, float *panels) const {
   const int64_t lanes = vector::lanes();
-  const int8_t *from = packed.data<int8_t>() + column / lanes * compactStripBytes();
+  const int8_t *from = packed.data<int8_t>() + column / lanes * compactPanelBytes();
   auto takeFloats = [&] {
     return reinterpret_cast<const float *>(std::exchange(from, from + 4 * lanes));
   };
   for (int64_t first = 0; first < columns; first += lanes) {
-    strips = std::copy_n(takeFloats(), lanes, strips);
-    for (int64_t k = 0; k < layout.width; k += blockDepth, strips += blockDepth * lanes) {
+    panels = std::copy_n(takeFloats(), lanes, panels);
+    for (int64_t k = 0; k < layout.width; k += blockDepth, panels += blockDepth * lanes) {
       const float *scales = takeFloats();
-      vector::expandWeights(from, nibbles, blockDepth, scales, strips);
+      vector::expandWeights(from, nibbles, blockDepth, scales, panels);
       from += lanes * (nibbles ? blockDepth / 2 : blockDepth);
     }
   }
 }
 
 void RightSides::multiply(vector::Gemm &gemm, size_t part, Addresses at) const {
-  const auto packNow = [&](int64_t column, int64_t columns, float *strips) {
+  const auto packNow = [&](int64_t column, int64_t columns, float *panels) {
     if (blockDepth)
-      return expand(column, columns, strips);
+      return expand(column, columns, panels);
     pack(at.get(Product::Weights), at.get<float>(Product::Bias), parts[part], column, columns,
-         strips);
+         panels);
   };
   gemm.columns = layout.columns;
   gemm.integers = product.integers.has_value();
   gemm.pack = packNow;
   if (packed && !blockDepth)
-    gemm.strips = packed.data<float>() + part * packed.shape()[1] * stripSize;
-  if (gemm.strips || gemm.rows <= kManyRows)
+    gemm.panels = packed.data<float>() + part * packed.shape()[1] * panelSize;
+  if (gemm.panels || gemm.rows <= kManyRows)
     return vector::gemm(gemm);
   const int64_t lanes = vector::lanes();
-  const int64_t count = vector::stripCount(layout.columns);
-  const size_t bytes = count * stripSize * sizeof(float);
+  const int64_t count = vector::panelCount(layout.columns);
+  const size_t bytes = count * panelSize * sizeof(float);
   if (bytes > kMostPackedAtOnce)
     return vector::gemm(gemm);
-  const Scratch strips(bytes);
+  const Scratch panels(bytes);
   parallelFor(count, 16, [&](int64_t s, int64_t end) {
     packNow(s * lanes, std::min(layout.columns, end * lanes) - s * lanes,
-            strips.as<float>() + s * stripSize);
+            panels.as<float>() + s * panelSize);
   });
-  gemm.strips = strips.as<float>();
+  gemm.panels = panels.as<float>();
   vector::gemm(gemm);
 }
 

@@ -14,7 +14,7 @@ public:
         outputs(product.weights.dim(0)), down(divideCeilSigned(height.output, int64_t{size})),
         across(divideCeilSigned(width.output, int64_t{size})),
         tiles(product.input.dim(0) * down * across),
-        matrixSize(vector::stripCount(outputs) * vector::stripSize(inputs)) {}
+        matrixSize(vector::panelCount(outputs) * vector::panelSize(inputs)) {}
 
   /// In units of one multiply-add of the direct way, as measured on one core with AVX2.
   [[nodiscard]] double cost() const {
@@ -51,13 +51,13 @@ private:
     const int64_t lanes = vector::lanes();
     Tensor result(DType::F32, {places, matrixSize});
     parallelFor(outputs / lanes, grainFor(places * inputs * lanes), [&](int64_t s, int64_t last) {
-      const Scratch strip(vector::stripSize(9 * inputs) * sizeof(float));
+      const Scratch panel(vector::panelSize(9 * inputs) * sizeof(float));
       for (; s < last; ++s) {
-        vector::packStrips(
+        vector::packPanels(
             {filter.data<float>() + s * lanes * 9 * inputs, 9 * inputs, 1, lanes, 9 * inputs},
-            nullptr, strip.as<float>());
-        vector::winogradWeights(size, strip.as<float>(), inputs,
-                                result.mutableData<float>() + s * vector::stripSize(inputs),
+            nullptr, panel.as<float>());
+        vector::winogradWeights(size, panel.as<float>(), inputs,
+                                result.mutableData<float>() + s * vector::panelSize(inputs),
                                 matrixSize);
       }
     });
@@ -125,7 +125,7 @@ private:
                       .a = factors + place * inStride,
                       .aStride = inputs,
                       .length = inputs,
-                      .strips = weights.data<float>() + place * matrixSize,
+                      .panels = weights.data<float>() + place * matrixSize,
                       .result = products + place * outStride,
                       .resultStride = outputs});
     });
@@ -148,7 +148,7 @@ Task winogradTask(const Product &product, const Window &window) {
   const int64_t inputs = product.input.dim(-1);
   const int64_t outputs = product.weights.dim(0);
   const bool fits = window.rank == 2 && llvm::all_of(window.realAxes(), [](const WindowAxis &a) {
-                      return a.taps == 3 && a.stride == 1 && a.dilation == 1;
+                      return a.kernelSize == 3 && a.stride == 1 && a.dilation == 1;
                     });
   if (!fits || !product.store || product.integers || inputs != product.weights.dim(-1) ||
       inputs % vector::lanes() != 0 || outputs % vector::lanes() != 0)

@@ -21,16 +21,16 @@ void slide(const DepthwiseLine &given) {
   for (int64_t next = 0; next < line.pixels; next += Pixels) {
     // The last group overlaps the one before it.
     const int64_t pixel = std::min(next, line.pixels - Pixels);
-    const float *strip = line.strips;
-    for (int64_t c = 0; c < channels; c += kLanes, strip += (line.taps + 1) * kLanes) {
-      const V bias = load(strip);
+    const float *panel = line.panels;
+    for (int64_t c = 0; c < channels; c += kLanes, panel += (line.kernelSize + 1) * kLanes) {
+      const V bias = load(panel);
       std::array<V, Pixels> sums;
       sums.fill(line.integers ? all(0) : bias);
       for (const auto &[pixels, tap] : line.sources) {
         std::array<V, Run> weights;
 #pragma unroll
         for (int t = 0; t < Run; ++t)
-          weights[t] = load(strip + (1 + tap + t) * kLanes);
+          weights[t] = load(panel + (1 + tap + t) * kLanes);
         const float *in = pixels + pixel * line.stride * channels + c;
 #pragma unroll
         for (int j = 0; j < (Pixels - 1) * Stride + Run; ++j, in += step) {
@@ -81,8 +81,8 @@ namespace lathe::kernels::vector {
 
 HWY_EXPORT(depthwise);
 
-int64_t depthwiseRun(int64_t taps, int64_t stride, int64_t pixels) {
-  return (taps == 3 || taps == 5) && stride <= 2 && pixels >= 4 ? taps : 1;
+int64_t depthwiseRun(int64_t kernelSize, int64_t stride, int64_t pixels) {
+  return (kernelSize == 3 || kernelSize == 5) && stride <= 2 && pixels >= 4 ? kernelSize : 1;
 }
 
 void depthwise(const DepthwiseLine &line) { HWY_DYNAMIC_DISPATCH(depthwise)(line); }

@@ -1,5 +1,7 @@
+#include "Kernels/BinaryKind.h"
 #include "Kernels/ErfcFit.h"
 #include "Kernels/ExpFit.h"
+#include "Kernels/UnaryKind.h"
 #include "Kernels/Vector/Vector.h"
 
 #include <algorithm>

@@ -14,8 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace lathe::kernels::vector::HWY_NAMESPACE {
 namespace {
 
-// A tile of the result lives in twelve registers, for the whole depth. Its strips of B stay in the
-// cache while a block of A's rows goes by, and the next strips are fetched meanwhile.
+// A tile of the result lives in twelve registers, for the whole depth. Its panels of B stay in the
+// cache while a block of A's rows goes by, and the next panels are fetched meanwhile.
 constexpr int64_t kTileVectors = 12;
 constexpr int64_t kTileRows = 6;
 
@@ -24,8 +24,8 @@ int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 /// Tiles of one shape, one below the other.
 struct Tiles {
   const Gemm &problem;
-  const float *strips;
-  int64_t stripSize;
+  const float *panels;
+  int64_t panelSize;
   int64_t row;
   const float *addend;
   float *out;
@@ -47,48 +47,48 @@ HWY_INLINE V multiplyAdd(V a, V b, V sum) {
   }
 }
 
-template <bool Integers, int Rows, int Strips>
-HWY_INLINE void accumulate(std::array<V, Rows * Strips> &sums,
+template <bool Integers, int Rows, int Panels>
+HWY_INLINE void accumulate(std::array<V, Rows * Panels> &sums,
                            const std::array<const float *, Rows> &rows, int64_t k, const float *b,
-                           int64_t stripSize) {
-  std::array<V, Strips> weights;
+                           int64_t panelSize) {
+  std::array<V, Panels> weights;
 #pragma unroll
-  for (int s = 0; s < Strips; ++s)
-    weights[s] = load(b + s * stripSize);
+  for (int s = 0; s < Panels; ++s)
+    weights[s] = load(b + s * panelSize);
 #pragma unroll
   for (int r = 0; r < Rows; ++r) {
     const V a = all(rows[r][k]);
 #pragma unroll
-    for (int s = 0; s < Strips; ++s) {
-      V sum = multiplyAdd<Integers>(a, weights[s], sums[r * Strips + s]);
+    for (int s = 0; s < Panels; ++s) {
+      V sum = multiplyAdd<Integers>(a, weights[s], sums[r * Panels + s]);
 #if HWY_TARGET <= HWY_SSSE3 && HWY_ARCH_X86
       // Or the compiler reorders the steps of an unrolled loop, and runs out of registers.
       asm volatile("" : "+v"(sum.raw));
 #endif
-      sums[r * Strips + s] = sum;
+      sums[r * Panels + s] = sum;
     }
   }
 }
 
-template <bool Integers, int Rows, int Strips>
+template <bool Integers, int Rows, int Panels>
 void multiplyTiles(Tiles &tiles, int64_t count) {
   const Gemm &p = tiles.problem;
-  const int64_t stripSize = tiles.stripSize;
+  const int64_t panelSize = tiles.panelSize;
   const int64_t length = p.length;
   const bool clamps = !Integers && p.clamp != Interval();
   const int64_t aheadStep = tiles.aheadStep;
   const char *ahead = tiles.ahead;
   for (; count > 0; --count, tiles.row += Rows) {
     std::array<const float *, Rows> rows;
-    std::array<V, Rows * Strips> sums;
+    std::array<V, Rows * Panels> sums;
 #pragma unroll
     for (int r = 0; r < Rows; ++r)
       rows[r] = p.a + (p.rowOffsets ? p.rowOffsets[tiles.row + r] : (tiles.row + r) * p.aStride);
 #pragma unroll
-    for (int i = 0; i < Rows * Strips; ++i)
-      sums[i] = load(tiles.strips + i % Strips * stripSize);
+    for (int i = 0; i < Rows * Panels; ++i)
+      sums[i] = load(tiles.panels + i % Panels * panelSize);
 
-    const float *b = tiles.strips + kLanes;
+    const float *b = tiles.panels + kLanes;
     for (int64_t k : p.segments) {
       const int64_t end = k + length;
 #pragma nounroll
@@ -100,15 +100,15 @@ void multiplyTiles(Tiles &tiles, int64_t count) {
         }
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          accumulate<Integers, Rows, Strips>(sums, rows, k + i, b + i * kLanes, stripSize);
+          accumulate<Integers, Rows, Panels>(sums, rows, k + i, b + i * kLanes, panelSize);
       }
       if (length & 2) {
-        accumulate<Integers, Rows, Strips>(sums, rows, k, b, stripSize);
-        accumulate<Integers, Rows, Strips>(sums, rows, k + 1, b + kLanes, stripSize);
+        accumulate<Integers, Rows, Panels>(sums, rows, k, b, panelSize);
+        accumulate<Integers, Rows, Panels>(sums, rows, k + 1, b + kLanes, panelSize);
         b += 2 * kLanes;
       }
       if (length & 1) {
-        accumulate<Integers, Rows, Strips>(sums, rows, end - 1, b, stripSize);
+        accumulate<Integers, Rows, Panels>(sums, rows, end - 1, b, panelSize);
         b += kLanes;
       }
     }
@@ -116,8 +116,8 @@ void multiplyTiles(Tiles &tiles, int64_t count) {
     const int64_t stride = tiles.outStride;
     if (!Integers && tiles.addend) {
 #pragma unroll
-      for (int i = 0; i < Rows * Strips; ++i)
-        sums[i] += load(tiles.addend + i / Strips * stride + i % Strips * kLanes);
+      for (int i = 0; i < Rows * Panels; ++i)
+        sums[i] += load(tiles.addend + i / Panels * stride + i % Panels * kLanes);
       tiles.addend += Rows * stride;
     }
     if (clamps) {
@@ -127,15 +127,15 @@ void multiplyTiles(Tiles &tiles, int64_t count) {
     }
     float *const out = std::exchange(tiles.out, tiles.out + Rows * stride);
 #pragma unroll
-    for (int i = 0; i < Rows * Strips; ++i)
-      store(sums[i], out + i / Strips * stride + i % Strips * kLanes);
+    for (int i = 0; i < Rows * Panels; ++i)
+      store(sums[i], out + i / Panels * stride + i % Panels * kLanes);
   }
   tiles.ahead = ahead;
 }
 
 using TileKernel = void (*)(Tiles &, int64_t);
 
-/// By strips and then rows, from 1.
+/// By panels and then rows, from 1.
 template <bool I>
 constexpr std::array<std::array<TileKernel, kTileRows>, 4> kKernels{{
     {multiplyTiles<I, 1, 1>, multiplyTiles<I, 2, 1>, multiplyTiles<I, 3, 1>, multiplyTiles<I, 4, 1>,
@@ -154,8 +154,8 @@ struct RowSplit {
   int64_t tiles, height, taller;
 };
 
-void multiplyStrips(Tiles tiles, const RowSplit &split, int64_t strips) {
-  const auto &kernels = (tiles.problem.integers ? kKernels<true> : kKernels<false>)[strips - 1];
+void multiplyPanels(Tiles tiles, const RowSplit &split, int64_t panels) {
+  const auto &kernels = (tiles.problem.integers ? kKernels<true> : kKernels<false>)[panels - 1];
   if (split.taller > 0)
     kernels[split.height](tiles, split.taller);
   kernels[split.height - 1](tiles, split.tiles - split.taller);
@@ -173,10 +173,10 @@ void copyRows(const float *from, int64_t fromStride, float *to, int64_t toStride
   }
 }
 
-/// For tiles whose last strip is not whole.
-void multiplyThroughBuffer(Tiles tiles, const RowSplit &split, int64_t rows, int64_t strips,
+/// For tiles whose last panel is not whole.
+void multiplyThroughBuffer(Tiles tiles, const RowSplit &split, int64_t rows, int64_t panels,
                            int64_t columns) {
-  const int64_t width = strips * kLanes;
+  const int64_t width = panels * kLanes;
   const Scratch buffer(rows * width * sizeof(float));
   float *const out = std::exchange(tiles.out, buffer.as<float>());
   const int64_t outStride = std::exchange(tiles.outStride, width);
@@ -184,16 +184,16 @@ void multiplyThroughBuffer(Tiles tiles, const RowSplit &split, int64_t rows, int
     std::fill_n(tiles.out, rows * width, 0.0F);
     copyRows(std::exchange(tiles.addend, tiles.out), outStride, tiles.out, width, rows, columns);
   }
-  multiplyStrips(tiles, split, strips);
+  multiplyPanels(tiles, split, panels);
   copyRows(tiles.out, width, out, outStride, rows, columns);
 }
 
-void multiplyBlock(const Gemm &p, const float *strips, int64_t stripSize, const Block &block) {
+void multiplyBlock(const Gemm &p, const float *panels, int64_t panelSize, const Block &block) {
   const int64_t count = divideUp(block.columns, kLanes);
   const RowSplit narrow(block.rows, kTileRows);
-  // Short strips are in the cache anyway.
+  // Short panels are in the cache anyway.
   const int64_t aheadStep =
-      stripSize < 48 * kLanes ? 0 : std::min<int64_t>(128, divideUp(32 * kLanes, narrow.tiles));
+      panelSize < 48 * kLanes ? 0 : std::min<int64_t>(128, divideUp(32 * kLanes, narrow.tiles));
   for (int64_t s = 0, width = 0; s < count; s += width) {
     const int64_t left = count - s;
     width = left <= 3 ? left : (block.rows <= 2 ? 4 : 2);
@@ -201,47 +201,47 @@ void multiplyBlock(const Gemm &p, const float *strips, int64_t stripSize, const 
     const int64_t column = s * kLanes;
     const Tiles tiles{
         p,
-        strips + s * stripSize,
-        stripSize,
+        panels + s * panelSize,
+        panelSize,
         block.row,
         p.addend ? p.addend + block.row * p.resultStride + block.column + column : nullptr,
         block.words + column,
         block.stride,
-        reinterpret_cast<const char *>(strips + (aheadStep ? s + width : s) * stripSize),
+        reinterpret_cast<const char *>(panels + (aheadStep ? s + width : s) * panelSize),
         aheadStep};
     if (p.result && column + width * kLanes > block.columns)
       multiplyThroughBuffer(tiles, split, block.rows, width, block.columns - column);
     else
-      multiplyStrips(tiles, split, width);
+      multiplyPanels(tiles, split, width);
   }
   if (p.finish)
     p.finish(block);
 }
 
-/// The strips [first, last) of some rows, in groups that stay in the cache until they are finished.
+/// The panels [first, last) of some rows, in groups that stay in the cache until they are finished.
 void multiplyPart(const Gemm &p, int64_t row, int64_t rows, int64_t first, int64_t last) {
-  const int64_t stripSize = (p.length * static_cast<int64_t>(p.segments.size()) + 1) * kLanes;
-  if (p.strips && !p.finish) {
+  const int64_t panelSize = (p.length * static_cast<int64_t>(p.segments.size()) + 1) * kLanes;
+  if (p.panels && !p.finish) {
     const int64_t column = first * kLanes;
-    return multiplyBlock(p, p.strips + first * stripSize, stripSize,
+    return multiplyBlock(p, p.panels + first * panelSize, panelSize,
                          {row, rows, column, std::min(p.columns, last * kLanes) - column,
                           p.result + row * p.resultStride + column, p.resultStride});
   }
   const int64_t packedWords = rows <= 2 ? 1 << 16 : 1 << 18;
-  const int64_t group = p.strips ? 32 : std::clamp<int64_t>(packedWords / stripSize / 4, 1, 4) * 4;
+  const int64_t group = p.panels ? 32 : std::clamp<int64_t>(packedWords / panelSize / 4, 1, 4) * 4;
   const int64_t most = std::min(group + 1, last - first);
-  const int64_t forStrips = p.strips ? 0 : most * stripSize;
-  const Scratch scratch((forStrips + (p.result ? 0 : rows * most * kLanes)) * sizeof(float));
+  const int64_t forPanels = p.panels ? 0 : most * panelSize;
+  const Scratch scratch((forPanels + (p.result ? 0 : rows * most * kLanes)) * sizeof(float));
   for (int64_t s = first, count = 0; s < last; s += count) {
     count = last - s <= most ? last - s : group;
     const int64_t column = s * kLanes;
     const int64_t columns = std::min(p.columns - column, count * kLanes);
-    if (!p.strips)
+    if (!p.panels)
       p.pack(column, columns, scratch.as<float>());
     multiplyBlock(
-        p, p.strips ? p.strips + s * stripSize : scratch.as<float>(), stripSize,
+        p, p.panels ? p.panels + s * panelSize : scratch.as<float>(), panelSize,
         {row, rows, column, columns,
-         p.result ? p.result + row * p.resultStride + column : scratch.as<float>() + forStrips,
+         p.result ? p.result + row * p.resultStride + column : scratch.as<float>() + forPanels,
          p.result ? p.resultStride : count * kLanes});
   }
 }
@@ -250,55 +250,55 @@ void gemm(const Gemm &p) {
   if (p.rows == 0 || p.columns == 0)
     return;
   const int64_t depth = p.length * static_cast<int64_t>(p.segments.size());
-  const int64_t strips = divideUp(p.columns, kLanes);
+  const int64_t panels = divideUp(p.columns, kLanes);
   // Shallow products are bound by their stores, which are faster to few rows at a time.
-  const int64_t blockRows = depth <= 160 ? 48 : (p.strips ? 144 : 264);
+  const int64_t blockRows = depth <= 160 ? 48 : (p.panels ? 144 : 264);
   const int64_t work = std::max<int64_t>(p.rows, 4) * p.columns * depth;
   const int64_t threads = work < (1 << 18) ? 1 : threadCount();
   if (threads == 1 && p.rows <= blockRows)
-    return multiplyPart(p, 0, p.rows, 0, strips);
+    return multiplyPart(p, 0, p.rows, 0, panels);
 
   const int64_t wanted = threads == 1 ? 1 : std::min(8 * threads, work >> 17);
-  const int64_t units = std::max<int64_t>(1, strips / (p.rows <= 2 ? 4 : 2));
+  const int64_t units = std::max<int64_t>(1, panels / (p.rows <= 2 ? 4 : 2));
   int64_t rowParts = divideUp(p.rows, blockRows);
   const int64_t columnParts = std::min(units, divideUp(wanted, rowParts));
   rowParts = std::max(rowParts, std::min(wanted / columnParts, p.rows / (2 * kTileRows)));
   const int64_t tiles = divideUp(p.rows, kTileRows);
   auto rowAt = [&](int64_t part) { return std::min(p.rows, tiles * part / rowParts * kTileRows); };
-  auto stripAt = [&](int64_t part) {
-    return part == columnParts ? strips : units * part / columnParts * (p.rows <= 2 ? 4 : 2);
+  auto panelAt = [&](int64_t part) {
+    return part == columnParts ? panels : units * part / columnParts * (p.rows <= 2 ? 4 : 2);
   };
   parallelFor(rowParts * columnParts, 1, [&](int64_t part, int64_t) {
     const int64_t i = part / columnParts;
     const int64_t j = part % columnParts;
-    multiplyPart(p, rowAt(i), rowAt(i + 1) - rowAt(i), stripAt(j), stripAt(j + 1));
+    multiplyPart(p, rowAt(i), rowAt(i + 1) - rowAt(i), panelAt(j), panelAt(j + 1));
   });
 }
 
-void packStrips(const Matrix &m, const float *bias, float *strips) {
+void packPanels(const Matrix &m, const float *bias, float *panels) {
   const int64_t size = (m.depth + 1) * kLanes;
   const int64_t whole = m.columns / kLanes;
   for (int64_t column = 0; column < m.columns; column += kLanes) {
-    float *strip = strips + column / kLanes * size;
+    float *panel = panels + column / kLanes * size;
     const float *from = m.words + column * m.columnStride;
     const int64_t count = std::min(kLanes, m.columns - column);
     if (count < kLanes)
-      std::fill_n(strip, size, 0.0F);
-    store(bias ? loadSome(bias + column, count) : all(0), strip);
+      std::fill_n(panel, size, 0.0F);
+    store(bias ? loadSome(bias + column, count) : all(0), panel);
     if (m.columnStride == 1 && count == kLanes)
       continue;
     if (m.depthStride == 1)
-      transposeBlock(from, m.columnStride, strip + kLanes, kLanes, count, m.depth);
+      transposeBlock(from, m.columnStride, panel + kLanes, kLanes, count, m.depth);
     else
       for (int64_t k = 0; k < m.depth; ++k)
         for (int64_t c = 0; c < count; ++c)
-          strip[(k + 1) * kLanes + c] = from[k * m.depthStride + c * m.columnStride];
+          panel[(k + 1) * kLanes + c] = from[k * m.depthStride + c * m.columnStride];
   }
   // A few rows at a time, so that both sides use whole cache lines.
   for (int64_t first = 0; m.columnStride == 1 && first < m.depth; first += 8)
     for (int64_t s = 0; s < whole; ++s)
       for (int64_t k = first; k < std::min(m.depth, first + 8); ++k)
-        store(load(m.words + k * m.depthStride + s * kLanes), strips + s * size + (k + 1) * kLanes);
+        store(load(m.words + k * m.depthStride + s * kLanes), panels + s * size + (k + 1) * kLanes);
 }
 
 int64_t lanes() { return kLanes; }
@@ -311,13 +311,13 @@ HWY_AFTER_NAMESPACE();
 namespace lathe::kernels::vector {
 
 HWY_EXPORT(gemm);
-HWY_EXPORT(packStrips);
+HWY_EXPORT(packPanels);
 HWY_EXPORT(lanes);
 
 void gemm(const Gemm &problem) { HWY_DYNAMIC_DISPATCH(gemm)(problem); }
 
-void packStrips(const Matrix &matrix, const float *bias, float *strips) {
-  HWY_DYNAMIC_DISPATCH(packStrips)(matrix, bias, strips);
+void packPanels(const Matrix &matrix, const float *bias, float *panels) {
+  HWY_DYNAMIC_DISPATCH(packPanels)(matrix, bias, panels);
 }
 
 int64_t lanes() { return HWY_DYNAMIC_DISPATCH(lanes)(); }

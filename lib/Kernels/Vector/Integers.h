@@ -35,7 +35,7 @@ void rescale(const Block &sums, const Rescale &by, char *out, int64_t outStride)
 /// Rounds floats to 8 bits over their own range, and back.
 void roundToInt8(const float *in, float *out, int64_t count, bool asymmetric);
 
-/// Makes `depth` rows of a strip from int8 weights and a row of scales. With `nibbles`, a byte
+/// Makes `depth` rows of a panel from int8 weights and a row of scales. With `nibbles`, a byte
 /// holds the 4-bit weights of two rows, the first in its low half.
 void expandWeights(const int8_t *in, bool nibbles, int64_t depth, const float *scales, float *out);
 

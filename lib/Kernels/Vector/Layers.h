@@ -6,10 +6,10 @@
 
 namespace lathe::kernels::vector {
 
-/// The right side of a product is cut into strips, each of lanes() columns. A strip is a row of
+/// The right side of a product is cut into panels, each of lanes() columns. A panel is a row of
 /// biases, and then `depth` rows of weights. The last is filled up with zeros.
-inline int64_t stripSize(int64_t depth) { return (depth + 1) * lanes(); }
-inline int64_t stripCount(int64_t columns) { return (columns + lanes() - 1) / lanes(); }
+inline int64_t panelSize(int64_t depth) { return (depth + 1) * lanes(); }
+inline int64_t panelCount(int64_t columns) { return (columns + lanes() - 1) / lanes(); }
 
 struct Matrix {
   const float *words;
@@ -18,7 +18,7 @@ struct Matrix {
 };
 
 /// `bias` may be null.
-void packStrips(const Matrix &matrix, const float *bias, float *strips);
+void packPanels(const Matrix &matrix, const float *bias, float *panels);
 
 /// A finished part of a product's result.
 struct Block {
@@ -38,9 +38,9 @@ struct Gemm {
   const int64_t *rowOffsets = nullptr;
   ArrayRef<int64_t> segments = kOneSegment;
   int64_t length;
-  /// All of B, or null if `pack` is to make the strips of some columns when they are needed.
-  const float *strips = nullptr;
-  function_ref<void(int64_t column, int64_t columns, float *strips)> pack;
+  /// All of B, or null if `pack` is to make the panels of some columns when they are needed.
+  const float *panels = nullptr;
+  function_ref<void(int64_t column, int64_t columns, float *panels)> pack;
   /// Null, or laid out as the result. Integers have no addend and no clamp.
   const float *addend = nullptr;
   Interval clamp;
@@ -66,22 +66,22 @@ struct DepthwiseLine {
   /// 1, or what depthwiseRun() allows.
   int64_t run;
   int64_t stride, pixels, channels;
-  /// Strips of depth `taps`. For integers, inputs and weights are whole floats, and biases and
+  /// Panels of depth `taps`. For integers, inputs and weights are whole floats, and biases and
   /// results are int32.
-  const float *strips;
-  int64_t taps;
+  const float *panels;
+  int64_t kernelSize;
   bool integers;
   Interval clamp;
   float *out;
 };
 
 /// How many taps of a line of the window to handle together: all or 1.
-int64_t depthwiseRun(int64_t taps, int64_t stride, int64_t pixels);
+int64_t depthwiseRun(int64_t kernelSize, int64_t stride, int64_t pixels);
 void depthwise(const DepthwiseLine &line);
 
 /// Winograd's F(size, 3) on both axes turns a tile of (size + 2)^2 pixels into as many factors,
 /// which lie `stride` words apart. `size` is 2 or 4, and pixels are whole vectors.
-void winogradWeights(int size, const float *strip, int64_t channels, float *factors,
+void winogradWeights(int size, const float *panel, int64_t channels, float *factors,
                      int64_t stride);
 void winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
                    int64_t stride);

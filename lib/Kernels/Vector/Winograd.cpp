@@ -97,12 +97,12 @@ HWY_INLINE void bothWays(Read read, Write write) {
 }
 
 template <int Size>
-void transformWeights(const float *strip, int64_t channels, float *factors, int64_t stride) {
+void transformWeights(const float *panel, int64_t channels, float *factors, int64_t stride) {
   for (int i = 0; i < (Size + 2) * (Size + 2); ++i)
     store(all(0), factors + i * stride);
   for (int64_t c = 1; c <= channels; ++c)
     bothWays<3, Size + 2, ofWeights<Size>>(
-        [=](int tap) HWY_ATTR { return load(strip + (tap * channels + c) * kLanes); },
+        [=](int tap) HWY_ATTR { return load(panel + (tap * channels + c) * kLanes); },
         [=](int i, int j, V v)
             HWY_ATTR { store(v, factors + (i * (Size + 2) + j) * stride + c * kLanes); });
 }
@@ -131,9 +131,9 @@ void transformOutput(const WinogradOutput t) {
   }
 }
 
-void winogradWeights(int size, const float *strip, int64_t channels, float *factors,
+void winogradWeights(int size, const float *panel, int64_t channels, float *factors,
                      int64_t stride) {
-  (size == 2 ? transformWeights<2> : transformWeights<4>)(strip, channels, factors, stride);
+  (size == 2 ? transformWeights<2> : transformWeights<4>)(panel, channels, factors, stride);
 }
 
 void winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
@@ -156,9 +156,9 @@ HWY_EXPORT(winogradWeights);
 HWY_EXPORT(winogradInput);
 HWY_EXPORT(winogradOutput);
 
-void winogradWeights(int size, const float *strip, int64_t channels, float *factors,
+void winogradWeights(int size, const float *panel, int64_t channels, float *factors,
                      int64_t stride) {
-  HWY_DYNAMIC_DISPATCH(winogradWeights)(size, strip, channels, factors, stride);
+  HWY_DYNAMIC_DISPATCH(winogradWeights)(size, panel, channels, factors, stride);
 }
 
 void winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,

@@ -1,5 +1,6 @@
 #include "Quantize/Numerics/Rounding.h"
 
+#include "Kernels/BinaryKind.h"
 #include "Kernels/Elementwise.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Products.h"

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "Dialect/NN/IR/Dialect.h"
+
+#define GET_OP_CLASSES
+#include "Dialect/NN/IR/ShapeOps.h.inc"

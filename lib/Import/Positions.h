@@ -1,0 +1,13 @@
+// Lowerings that several formats share, and that compare positions along an axis.
+#pragma once
+
+#include "Import/Node.h"
+
+namespace lathe::nn {
+
+/// (indices, depth, on, off), with axis.
+Values lowerOneHot(Builder &b, Node &n);
+/// (x, lengths), with seq_dim and batch_dim.
+Values lowerReverseSequence(Builder &b, Node &n);
+
+} // namespace lathe::nn

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "NN/IR/Dialect.h"
-
-#define GET_OP_CLASSES
-#include "NN/IR/CompositeOps.h.inc"

@@ -1,0 +1,64 @@
+#include "Target/LiteRT/Lowering/Composites.h"
+
+#include "Dialect/NN/IR/CompositeOps.h"
+#include "Dialect/NN/IR/Module.h"
+#include "Target/LiteRT/LiteRT.h"
+#include "Target/LiteRT/Operators.h"
+
+namespace lathe::tfl {
+namespace {
+
+using namespace nn;
+
+constexpr llvm::StringLiteral kDecomposition = "decomposition_subgraph_index";
+
+void replace(Operation *op, StringRef name, ValueRange operands,
+             ArrayRef<mlir::NamedAttribute> attributes) {
+  mlir::OpBuilder ops(op);
+  op->replaceAllUsesWith(ops.create(op->getLoc(), ops.getStringAttr(name), operands,
+                                    op->getResultTypes(), attributes));
+  op->erase();
+}
+
+FuncOp outlineBody(CompositeOp op, ModuleOp module, StringRef name) {
+  FuncOp function = addFunction(module, name);
+  function.setPrivate();
+  function.getBody().takeBody(op.getBody());
+  Operation &yield = function.front().back();
+  const Values results(yield.getOperands());
+  yield.erase();
+  setOutputs(function, results);
+  return function;
+}
+
+} // namespace
+
+void restoreWholeOps(ModuleOp module) {
+  module.getContext()->loadDialect<TFLDialect>();
+  SmallVector<Operation *> found;
+  module.walk([&](Operation *op) {
+    if (isa<CompositeOp, StateOp>(op))
+      found.push_back(op);
+  });
+  for (auto [i, op] : llvm::enumerate(found)) {
+    auto composite = dyn_cast<CompositeOp>(op);
+    if (!composite) {
+      replace(op, kVariable, {}, op->getAttrDictionary().getValue());
+      continue;
+    }
+    mlir::OpBuilder ops(op);
+    mlir::NamedAttrList settings(composite.getSettings());
+    Values operands(op->getOperands());
+    if (auto omitted = dyn_cast_or_null<mlir::DenseI64ArrayAttr>(settings.erase(kOmitted)))
+      for (const int64_t position : omitted.asArrayRef())
+        operands.insert(operands.begin() + position,
+                        ops.create(op->getLoc(), ops.getStringAttr(kNoValue), {}, ops.getNoneType())
+                            ->getResult(0));
+    if (settings.get(kDecomposition))
+      settings.set(kDecomposition, mlir::FlatSymbolRefAttr::get(
+                                       outlineBody(composite, module, cat("__composite", i))));
+    replace(op, composite.getSource(), operands, settings.getAttrs());
+  }
+}
+
+} // namespace lathe::tfl

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "Transforms/Rules.h"
+
+namespace lathe::tfl {
+
+/// Rewrites the forms that LiteRT's kernels, XNNPACK or the GPU accelerator take, and get wrong.
+void addWorkarounds(nn::Rules &rules);
+/// Rewrites the forms that the GPU would leave to the CPU, where it has another.
+void addGpuForms(nn::Rules &rules);
+/// Rewrites what Micro lacks into what it has.
+void addMicroForms(nn::Rules &rules);
+
+constexpr size_t kMostMicroParts = 10;
+
+/// The op on `extra` more leading axes of size 1, with reshapes around it. For a softmax, a pad,
+/// or a cumulative sum along a constant axis.
+nn::Values liftRank(nn::Builder &b, Operation *op, int64_t extra);
+
+} // namespace lathe::tfl

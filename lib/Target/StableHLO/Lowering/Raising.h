@@ -1,0 +1,17 @@
+#pragma once
+
+#include "Import/Node.h"
+
+namespace lathe::hlo {
+
+/// Whether a StableHLO value is sure to be lowered to one of its shape. A broadcast may be left to
+/// its users, and a scalar may stand for a whole tensor.
+bool keepsItsShape(Value source);
+/// Runs an elementwise lowering on what its operands are broadcasts of, since nn broadcasts.
+nn::Values lowerBeforeBroadcasts(nn::Builder &b, nn::Node &n, nn::Lowering lowering);
+/// Null unless the quotient is 1 / (1 + exp(-x)).
+Value raiseLogistic(nn::Builder &b, Value one, Value divisor);
+/// An artifact holds erfc as three polynomials. Null unless `y` has their form and erfc's values.
+Value raiseErfc(nn::Builder &b, Value y);
+
+} // namespace lathe::hlo

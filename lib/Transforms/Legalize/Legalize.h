@@ -1,0 +1,34 @@
+#pragma once
+
+#include "Transforms/Rules.h"
+
+namespace lathe::nn {
+
+/// Whether a target takes an op as it is, and if not, what would help.
+struct Legality {
+  enum class Kind : uint8_t { Legal, NoForm, RankTooHigh, WrongDType };
+
+  Kind kind = Kind::Legal;
+  /// For the user, should nothing help.
+  std::string reason;
+  int64_t maxRank = 0;
+  /// The dtype that is in the way, and those that the target takes in its place.
+  DType dtype = DType::F32;
+  DTypeSet dtypes;
+};
+
+struct Target {
+  std::function<Legality(Operation *)> checkLegal;
+  /// Rewrites into the forms that only this target asks for. They are tried first.
+  Rules targetPatterns;
+  /// Rewrites of ops that it takes, but that one of its back ends gets wrong or runs badly.
+  Rules workarounds;
+};
+
+/// Rewrites the ops that `target` does not take until it takes all. Throws one error that lists
+/// every op that is left, and every op that import could not understand.
+void legalize(ModuleOp module, const Target &target);
+/// The same, but leaves such ops as they are.
+void legalizeWherePossible(ModuleOp module, const Target &target);
+
+} // namespace lathe::nn
