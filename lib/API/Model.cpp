@@ -12,7 +12,7 @@ std::vector<v1::Port> describePorts(ArrayRef<nn::Port> ports) {
   std::vector<v1::Port> described;
   for (const auto &[name, type] : ports) {
     const Spec spec = nn::specOf(type);
-    LATHE_REQUIRE(spec.dtype <= DType::String, quote(name), " is a ", spec.dtype,
+    LATHE_REQUIRE(isData(spec.dtype), quote(name), " is a ", spec.dtype,
                   ", which cannot be passed in or out");
     v1::Port &port = described.emplace_back(v1::Port{name, static_cast<v1::DType>(spec.dtype)});
     if (spec.shape)

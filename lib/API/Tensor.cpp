@@ -38,7 +38,8 @@ using api::guarded;
 using api::toPublic;
 
 const char *nameOf(DType dtype) {
-  const bool exists = dtype >= DType::Bool && dtype <= DType::String;
+  const bool exists =
+      lathe::isData(static_cast<lathe::DType>(dtype)) && static_cast<unsigned>(dtype) <= UINT8_MAX;
   return exists ? lathe::nameOf(static_cast<lathe::DType>(dtype)).data() : "";
 }
 

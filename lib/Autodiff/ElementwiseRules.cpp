@@ -1,5 +1,6 @@
 #include "Autodiff/Rules.h"
 #include "Dialect/NN/Build/Derivatives.h"
+#include "Dialect/NN/Build/Functions.h"
 #include "Dialect/NN/IR/QuantizedOps.h"
 #include "Import/Importer.h"
 #include "Kernels/UnaryKind.h"
@@ -10,62 +11,6 @@ namespace lathe::autodiff {
 namespace {
 
 using namespace nn;
-
-Expr erfSlope(Expr x) { return exp(-(x * x)) * (2 * std::numbers::inv_sqrtpi); }
-
-Expr geluSlope(Expr x) {
-  const Expr scaled = x * (-1 / std::numbers::sqrt2);
-  return (scaled.apply(Unary::Erfc) - scaled * erfSlope(scaled)) * 0.5;
-}
-
-/// The function is x * logistic(u), with u = scale * (x + cubic * x^3).
-Expr geluTanhSlope(Expr x) {
-  const double scale = 2 * std::sqrt(2 / std::numbers::pi);
-  const double cubic = 0.044715;
-  const Expr gate = (x * (x * x * (scale * cubic) + scale)).apply(Unary::Logistic);
-  return gate + sigmoidGradient(gate, x * (x * x * (3 * scale * cubic) + scale));
-}
-
-/// Null where the function is a staircase.
-Value unaryGradient(Unary kind, Expr g, Expr x, Expr y) {
-  // clang-format off
-  switch (kind) {
-  case Unary::Abs:       return g * sign(x);
-  case Unary::Neg:       return -g;
-  case Unary::Square:    return g * (x * 2);
-  case Unary::Sqrt:      return sqrtGradient(y, g);
-  case Unary::Rsqrt:     return rsqrtGradient(y, g);
-  case Unary::Exp:       return g * y;
-  case Unary::Expm1:     return g * exp(x);
-  case Unary::Log:       return g / x;
-  case Unary::Log1p:     return g / (x + 1);
-  case Unary::Sin:       return g * cos(x);
-  case Unary::Cos:       return -(g * sin(x));
-  case Unary::Tanh:      return tanhGradient(y, g);
-  case Unary::Logistic:  return sigmoidGradient(y, g);
-  case Unary::Erf:       return g * erfSlope(x);
-  case Unary::Erfc:      return -(g * erfSlope(x));
-  case Unary::Softplus:  return softplusGradient(g, x);
-  case Unary::Elu:       return eluGradient(g, y);
-  case Unary::Gelu:      return g * geluSlope(x);
-  case Unary::GeluTanh:  return g * geluTanhSlope(x);
-  case Unary::Swish:     return g * (y + x.apply(Unary::Logistic) * (1 - y));
-  case Unary::HardSwish: return (x <= -3).choose(0.0, (x < 3).choose(g * (x / 3 + 0.5), g));
-  case Unary::Relu:      return reluGradient(g, y);
-  case Unary::Relu6:     return relu6Gradient(g, y);
-  case Unary::ReluN1To1: return (abs(y) < 1).choose(g, 0.0);
-  case Unary::Relu0To1:  return ((y > 0) & (y < 1)).choose(g, 0.0);
-  case Unary::Real:      return g;
-  case Unary::Sign:
-  case Unary::Floor:
-  case Unary::Ceil:
-  case Unary::Round:
-  case Unary::Imag:      return {};
-  case Unary::Not:       break;
-  }
-  // clang-format on
-  fail("it has no gradient");
-}
 
 /// For the functions of a complex number that are not holomorphic; null for the others.
 Value partGradient(Unary kind, Expr g, Expr x) {
@@ -94,8 +39,8 @@ void unaryRule(RuleContext &s, UnaryOp op) {
     if (const Value gradient = partGradient(op.getKind(), s.g(), s.x()))
       return s.give(0, gradient);
   s.holomorphic([&] {
-    if (const Value gradient = unaryGradient(op.getKind(), s.g(), s.x(), s.y()))
-      s.give(0, keepingZeros(s, gradient));
+    if (const auto gradient = functionOf(op.getKind()).gradient)
+      s.give(0, keepingZeros(s, gradient(s.g(), s.x(), s.y())));
   });
 }
 

@@ -33,8 +33,8 @@ const Rules &allRules() {
 /// A gradient has the shape of its value, though its own op may not show that.
 Value withSizesOf(Builder &b, Value gradient, Value value) {
   const Spec known = specOf(value);
-  LATHE_REQUIRE(known.compatible(specOf(gradient)), "internal error: a gradient of ",
-                specOf(gradient), " for ", known);
+  LATHE_CHECK(known.compatible(specOf(gradient)), "a gradient of ", specOf(gradient), " for ",
+              known);
   if (known.meet(specOf(gradient)) == specOf(gradient))
     return gradient;
   gradient = b.reshape(gradient, known.isStatic() ? b.ints(known.dims()) : b.shape(gradient));

@@ -25,7 +25,7 @@ Value inputOfUnary(Value y, Unary kind) {
 /// The scores whose softmax is the model's answer, whether it gives those or probabilities.
 Value logitsOf(Builder &b, Value y) {
   Value inner = y;
-  while (isa_and_nonnull<ReshapeOp, SqueezeOp, ExpandDimsOp, CastOp>(inner.getDefiningOp()))
+  while (onlyReshapes(inner.getDefiningOp()) || inner.getDefiningOp<CastOp>())
     inner = inner.getDefiningOp()->getOperand(0);
   auto likeOutput = [&](Value x) {
     return b.cast(inner == y ? x : b.reshape(x, b.shape(y)), dtypeOf(y));

@@ -1,5 +1,6 @@
 #include "Import/Patches.h"
 
+#include "Dialect/NN/Build/Windows.h"
 #include "Import/Einsum.h"
 #include "Kernels/Window.h"
 
@@ -17,7 +18,10 @@ Patches::Patches(Builder &b, Value shape, const SlidingWindow &window) : b(b), s
     const auto step = static_cast<double>(checked.stride);
     const auto reach = static_cast<double>((kernelElements - 1) * dilation + 1);
     const Expr count = max(size + (step - (padding == Padding::Same ? 1 : reach)), 0.0) / step;
-    const Expr before = max((count - 1) * step + reach - size, 0.0) / 2;
+    const Expr before = size.with(padding == Padding::Same
+                                      ? samePadding(b, size, static_cast<int64_t>(reach), stride)
+                                      : b.index(0)) /
+                        2;
     sources.push_back((upTo(b, count) * step - before).expand(-1) +
                       upTo(b, b.index(kernelElements)) * static_cast<double>(dilation));
     most.push_back(padding == Padding::Same ? static_cast<int64_t>(reach) : 0);

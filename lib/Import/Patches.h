@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Dialect/NN/Build/Arithmetic.h"
+#include "Dialect/NN/Build/Windows.h"
 
 namespace lathe::nn {
 

@@ -19,6 +19,20 @@ LATHE_KIND_NAMES(Binary,
   "equal", "not_equal", "less", "less_equal", "greater", "greater_equal");
 // clang-format on
 
-constexpr bool isComparison(Binary kind) { return kind >= Binary::Equal; }
+constexpr bool isAdditive(Binary kind) { return kind == Binary::Add || kind == Binary::Sub; }
+constexpr bool isMultiplicative(Binary kind) { return kind == Binary::Mul || kind == Binary::Div; }
+constexpr bool isArithmetic(Binary kind) { return isAdditive(kind) || isMultiplicative(kind); }
+constexpr bool isOrdering(Binary kind) {
+  return kind == Binary::Less || kind == Binary::LessEqual || kind == Binary::Greater ||
+         kind == Binary::GreaterEqual;
+}
+constexpr bool isComparison(Binary kind) {
+  return kind == Binary::Equal || kind == Binary::NotEqual || isOrdering(kind);
+}
+/// Whether some integers make it fail, as a divisor of 0 or a negative exponent does.
+constexpr bool mayFailOnIntegers(Binary kind) {
+  return kind == Binary::Div || kind == Binary::Rem || kind == Binary::FloorDiv ||
+         kind == Binary::FloorMod || kind == Binary::Pow;
+}
 
 } // namespace lathe

@@ -8,30 +8,42 @@ namespace {
 
 constexpr int kSegments = 512;
 
-std::array<int32_t, kSegments + 1> tableOf(Unary kind, const Quantization &from,
-                                           const Quantization &to) {
+using Table = std::array<int32_t, kSegments + 1>;
+
+/// `level` gives the stored number at a place from 0 to kSegments.
+template <typename Real>
+Table tabulate(function_ref<Real(Real)> level) {
+  Table table{};
+  for (int i = 0; i <= kSegments; ++i) {
+    // Each point gives way by half of the error at its segment's middle.
+    const auto place = static_cast<Real>(i);
+    const Real start = std::round(level(place));
+    const Real error = std::round((start + level(place + 1)) / 2) - std::round(level(place + 0.5F));
+    const Real point = i == kSegments ? start : start - std::round(error / 2);
+    table[i] = static_cast<int32_t>(std::clamp<Real>(point, INT16_MIN, INT16_MAX));
+  }
+  return table;
+}
+
+int16_t lookUp(const Table &table, int64_t stored) {
+  const auto x = static_cast<int16_t>(std::clamp<int64_t>(stored, INT16_MIN, INT16_MAX));
+  const int32_t *point = &table[kSegments / 2 + (x >> 7)];
+  const auto slope = static_cast<int16_t>(point[1] - point[0]);
+  return static_cast<int16_t>(point[0] + ((slope * (x & 127) + 64) >> 7));
+}
+
+Table tableOf(Unary kind, const Quantization &from, const Quantization &to) {
   const float lowest = to.scale() * static_cast<float>(INT16_MIN - to.zeroPoint());
   const float highest = to.scale() * static_cast<float>(INT16_MAX - to.zeroPoint());
   const float first = from.scale() * static_cast<float>(INT16_MIN - from.zeroPoint());
   const float step = from.scale() * UINT16_MAX / kSegments;
-  auto level = [&](float place) {
+  return tabulate<float>([&](float place) {
     const float x = first + place * step;
     const float y = kind == Unary::Exp   ? std::exp(x)
                     : kind == Unary::Log ? (x > 0 ? std::log(x) : lowest)
                                          : (x > 0 ? 1 / std::sqrt(x) : highest);
     return std::min(y * 65536 / (highest - lowest), 1e30F);
-  };
-  std::array<int32_t, kSegments + 1> table{};
-  for (int i = 0; i <= kSegments; ++i) {
-    // Each point gives way by half of the error at its segment's middle.
-    const auto place = static_cast<float>(i);
-    const float start = std::round(level(place));
-    const float error =
-        std::round((start + level(place + 1)) / 2) - std::round(level(place + 0.5F));
-    const float point = i == kSegments ? start : start - std::round(error / 2);
-    table[i] = static_cast<int32_t>(std::clamp<float>(point, INT16_MIN, INT16_MAX));
-  }
-  return table;
+  });
 }
 
 int widthOf(const Tensor &numbers) {
@@ -58,11 +70,39 @@ Tensor interpolated(Unary kind, const Tensor &stored, const Quantization &from,
                     const Quantization &to) {
   const auto table = tableOf(kind, from, to);
   Tensor result(DType::I16, stored.shape());
-  llvm::transform(stored.values<int16_t>(), result.mutableData<int16_t>(), [&](int16_t x) {
-    const int32_t *point = &table[kSegments / 2 + (x >> 7)];
-    const auto slope = static_cast<int16_t>(point[1] - point[0]);
-    return static_cast<int16_t>(point[0] + ((slope * (x & 127) + 64) >> 7));
-  });
+  llvm::transform(stored.values<int16_t>(), result.mutableData<int16_t>(),
+                  [&](int16_t x) { return lookUp(table, x); });
+  return result;
+}
+
+Tensor softmaxByTables(const Tensor &stored, double scale) {
+  constexpr double kReach = 10;
+  constexpr double kOne = 1 << 15;
+  static const Table powers = tabulate<double>(
+      [](double place) { return kOne * std::exp(kReach * (place / kSegments - 1)); });
+  static const Table inverses =
+      tabulate<double>([](double place) { return kOne / (1 + place / kSegments); });
+  const int64_t width = stored.dim(-1);
+  Tensor gaps = stored.cast(DType::I32);
+  for (int64_t first = 0; first < stored.size(); first += width) {
+    const MutableArrayRef row(gaps.mutableData<int32_t>() + first, width);
+    llvm::for_each(row, [top = *llvm::max_element(row)](int32_t &x) { x -= top; });
+  }
+  gaps = multiply(gaps, Multiplier(scale * UINT16_MAX / kReach));
+  Tensor result(DType::I16, stored.shape());
+  for (int64_t first = 0; first < stored.size(); first += width) {
+    const MutableArrayRef row(result.mutableData<int16_t>() + first, width);
+    uint64_t total = 0;
+    for (auto [power, gap] : llvm::zip(row, gaps.values<int32_t>().drop_front(first)))
+      total += power = lookUp(powers, int64_t{gap} + INT16_MAX);
+    // The total is 2^bits (1 + fraction), with 16 bits of the fraction kept.
+    const int bits = std::bit_width(total) - 1;
+    const auto mantissa = static_cast<int64_t>(((total << 17 >> bits) + 1) / 2);
+    const int64_t inverse = lookUp(inverses, mantissa - (1 << 16) + INT16_MIN);
+    for (int16_t &power : row)
+      power = static_cast<int16_t>(
+          std::min<int64_t>(((power * inverse >> (bits - 1)) + 1) / 2, INT16_MAX));
+  }
   return result;
 }
 

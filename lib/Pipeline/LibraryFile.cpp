@@ -46,9 +46,9 @@ Values lowerComputation(Builder &b, Node &n) {
   trial.get()->setOperands(n.range(0));
   for (Value result : trial.get()->getResults())
     result.setType(b.type({DType::I32}));
+  trial.get()->setDiscardableAttr(kHasNoResultTypes, b.ops.getUnitAttr());
   const std::string fault = faultOf(*trial);
-  // The stand-in for the results' types is the one fault that is expected.
-  LATHE_REQUIRE(fault.empty() || StringRef(fault).contains(" op gives "), fault);
+  LATHE_REQUIRE(fault.empty(), fault);
   return b.remake(n.op, n.operands);
 }
 

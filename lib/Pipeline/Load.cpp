@@ -50,17 +50,17 @@ void readTFLite(MLIRContext *context, const Bytes &file, const nn::Selection &se
   tfl::carryMetadata(*edge, *model.module, selection);
 }
 
-/// LLVM's containers abort the process when a size from a file is too large for them. The handlers
-/// are those of our own, hidden copy of LLVM.
+/// LLVM's containers abort the process when a size from a file is too large for them. No other
+/// error passes through LLVM's frames, and these pass no catch of an Error. The handlers are those
+/// of our own, hidden copy of LLVM.
 void throwInsteadOfAborting() {
   static std::once_flag once;
   std::call_once(once, [] {
-    llvm::install_bad_alloc_error_handler(
-        [](void *, const char *, bool) { fail("it needs more memory than there is"); });
+    llvm::install_bad_alloc_error_handler([](void *, const char *, bool) {
+      throw std::length_error("the model needs more memory than there is");
+    });
     llvm::install_fatal_error_handler([](void *, const char *cause, bool) {
-      fail(StringRef(cause).starts_with("SmallVector") ? "a size in it is too large: "
-                                                       : "internal error: ",
-           cause);
+      throw std::length_error(cat("the model is damaged, or a size in it is too large: ", cause));
     });
   });
 }

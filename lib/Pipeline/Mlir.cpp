@@ -1,5 +1,6 @@
 #include "Pipeline/Mlir.h"
 
+#include "Dialect/NN/IR/FormerNames.h"
 #include "Import/Importer.h"
 #include "Import/TensorFlow/Text/Adopt.h"
 #include "Import/TensorFlow/Text/Syntax.h"
@@ -13,7 +14,7 @@ namespace {
 
 constexpr llvm::StringLiteral kVersionAttribute = "nn.version";
 /// Goes up when an op's spelling or meaning changes. Older versions must stay readable.
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 
 /// Read from the text, since a newer version may not parse.
 std::optional<int64_t> versionOf(StringRef file) {
@@ -37,7 +38,7 @@ private:
   void write_impl(const char *bytes, size_t size) override {
     try {
       file.writeAt(std::exchange(written, written + size), {bytes, size});
-    } catch (const Error &) {
+    } catch (...) {
       failure = std::current_exception();
     }
   }
@@ -60,9 +61,8 @@ mlir::OwningOpRef<ModuleOp> parseMlirText(MLIRContext *context, StringRef file, 
       problem = cat(place ? cat("line ", place.getLine(), ": ") : "", quote(diagnostic.str()));
     return mlir::success();
   });
-  // The parser needs a 0 after the text.
-  auto module =
-      mlir::parseSourceString<ModuleOp>(file.str(), mlir::ParserConfig(context, verifies));
+  auto module = mlir::parseSourceString<ModuleOp>(nn::withCurrentOpNames(file, "nn."),
+                                                  mlir::ParserConfig(context, verifies));
   LATHE_REQUIRE(module, "it is not valid MLIR: ", problem);
   return module;
 }
@@ -79,8 +79,8 @@ bool isMlirText(StringRef file) {
 mlir::OwningOpRef<ModuleOp> importMlirText(MLIRContext *context, StringRef file,
                                            const nn::Selection &selection) {
   const std::optional<int64_t> version = versionOf(file);
-  LATHE_REQUIRE(version.value_or(kVersion) == kVersion, "it has version ", version.value_or(0),
-                " of the format, and this lathe reads version ", kVersion);
+  LATHE_REQUIRE(version.value_or(1) >= 1 && version.value_or(1) <= kVersion, "it has version ",
+                version.value_or(0), " of the format, and this lathe reads up to ", kVersion);
   mlir::OwningOpRef<ModuleOp> module = parseMlirText(context, file);
   if (!module.get()->removeAttr(kVersionAttribute))
     return tf::importText(*module, selection);

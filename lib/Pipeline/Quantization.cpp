@@ -246,7 +246,8 @@ private:
         warn(module, cat("the recipe's rule for ", quote(rule.layer), " matches no layer"));
     std::map<Outcome::Obstacle, llvm::SetVector<StringRef>> layersByObstacle;
     for (const LayerError &layer : report.layers)
-      if (layer.outcome.obstacle > Outcome::Obstacle::FewWeights)
+      if (llvm::is_contained({Outcome::Obstacle::NoForm, Outcome::Obstacle::NoRange},
+                             layer.outcome.obstacle))
         layersByObstacle[layer.outcome.obstacle].insert(layer.layer);
     for (const auto &[obstacle, layers] : layersByObstacle)
       warn(module, cat("left float, as ", explain(obstacle), ": ",
@@ -286,7 +287,7 @@ QuantizedModel quantizeModel(ModuleOp reference, ModuleOp optimized, const Quant
 
 std::pair<std::string, int64_t> gatherStatistics(ModuleOp reference, ModuleOp optimized,
                                                  const CalibrationData &data,
-                                                 const nn::Target &target,
+                                                 const nn::TargetRules &target,
                                                  const std::function<void(StringRef)> &progress) {
   nn::refuseIfBlocked(nn::opaqueBlockers(optimized));
   removeAliases(optimized);

@@ -40,7 +40,7 @@ std::optional<quant::Recipe> recipeOf(const QuantizeOptions &options);
 struct QuantizationJob {
   const QuantizeOptions &options;
   quant::Recipe recipe;
-  const nn::Target &target;
+  const nn::TargetRules &target;
   /// Whether the target has ops with 8-bit weights and float activations.
   bool takesHybridOps;
   /// Null under --no-verify.
@@ -62,7 +62,7 @@ QuantizedModel quantizeModel(ModuleOp reference, ModuleOp optimized, const Quant
 /// The statistics of the data, as the text of a file, and how many samples they cover.
 std::pair<std::string, int64_t> gatherStatistics(ModuleOp reference, ModuleOp optimized,
                                                  const CalibrationData &data,
-                                                 const nn::Target &target,
+                                                 const nn::TargetRules &target,
                                                  const std::function<void(StringRef)> &progress);
 
 } // namespace lathe

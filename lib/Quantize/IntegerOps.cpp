@@ -127,7 +127,7 @@ Values buildRescaling(QuantizedBuilder &d, Operation *op, DType storage) {
 
 } // namespace
 
-bool hasIntegerForm(Operation *op, DType storage, const Target &target) {
+bool hasIntegerForm(Operation *op, DType storage, const TargetRules &target) {
   if (hasExpansion(op, storage))
     return true;
   const Layer layer(op);

@@ -6,7 +6,7 @@
 namespace lathe::quant {
 
 /// Whether the target can compute `op` on activations of that dtype.
-bool hasIntegerForm(Operation *op, DType storage, const nn::Target &target);
+bool hasIntegerForm(Operation *op, DType storage, const nn::TargetRules &target);
 
 /// For an op that has such a form. Nothing if a range that it needs is not known.
 nn::Values buildInIntegers(QuantizedBuilder &builder, Operation *op, DType storage);

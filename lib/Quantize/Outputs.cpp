@@ -15,9 +15,7 @@ using namespace nn;
 Value sourceOf(Value x) {
   for (Operation *op = x.getDefiningOp(); op; op = x.getDefiningOp()) {
     const bool rounds = isa<CastOp>(op) && isFloat(dtypeOf(op->getOperand(0)));
-    if (!rounds &&
-        !isa<ReshapeOp, SqueezeOp, ExpandDimsOp, SliceOp, StridedSliceOp, GatherOp, CompositeOp>(
-            op))
+    if (!rounds && !onlyReshapes(op) && !isa<SliceOp, StridedSliceOp, GatherOp, CompositeOp>(op))
       break;
     auto composite = dyn_cast<CompositeOp>(op);
     x = composite ? composite.getBody().front().back().getOperand(

@@ -3,6 +3,7 @@
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/Build/FakeQuantization.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Dialect/NN/IR/SignalOps.h"
 #include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
 #include "Quantize/IntegerOps.h"
@@ -23,7 +24,9 @@ bool decides(Operation *op) {
   const Value y = op->getResult(0);
   return matchUnary(y, Unary::Floor) || matchUnary(y, Unary::Ceil) || matchUnary(y, Unary::Round) ||
          matchBinary(y, Binary::FloorDiv) || matchBinary(y, Binary::FloorMod) ||
-         (isa<CastOp>(op) && isInteger(dtypeOf(y))) || StringRef(describe(op)).contains("suppress");
+         (isa<CastOp>(op) && isInteger(dtypeOf(y))) || op->walk([](NonMaxSuppressionOp) {
+                                                           return mlir::WalkResult::interrupt();
+                                                         }).wasInterrupted();
 }
 
 /// Whether it is a logarithm or an inverse root, and its operand comes close to the pole.
@@ -44,7 +47,7 @@ bool losesMuch(Operation *op, const Ranges &ranges) {
 
 } // namespace
 
-Plan::Plan(ModuleOp prepared, const Recipe &recipe, const Target &target, const Ranges &ranges)
+Plan::Plan(ModuleOp prepared, const Recipe &recipe, const TargetRules &target, const Ranges &ranges)
     : recipe(recipe), target(target) {
   SmallVector<Operation *> ops;
   prepared.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {

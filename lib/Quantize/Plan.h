@@ -11,7 +11,8 @@ using Storage = std::optional<DType>;
 /// Which ops of a prepared module would compute in integers, and how wide.
 class Plan {
 public:
-  Plan(ModuleOp prepared, const Recipe &recipe, const nn::Target &target, const Ranges &ranges);
+  Plan(ModuleOp prepared, const Recipe &recipe, const nn::TargetRules &target,
+       const Ranges &ranges);
 
   [[nodiscard]] Storage askedOf(Operation *op) const;
   /// `wanted`, or less if the target has no such form of the op.
@@ -28,7 +29,7 @@ private:
   [[nodiscard]] Storage widthForMoving(Operation *op, Storage width) const;
 
   const Recipe &recipe;
-  const nn::Target &target;
+  const nn::TargetRules &target;
   llvm::DenseMap<Operation *, Storage> widths;
   llvm::DenseSet<Operation *> floats;
 };

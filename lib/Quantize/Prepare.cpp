@@ -2,6 +2,7 @@
 
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/Build/Functions.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Kernels/UnaryKind.h"
@@ -21,7 +22,7 @@ Values normalizeInIntegers(Builder &b, NormalizeOp op) {
   auto mean = [&](Value x) { return b.make<ReduceOp>(x, op.getAxes(), Reduction::Mean, true); };
   const Value x = op.getInput();
   if (!isFloat32(x))
-    return {};
+    return decline("it is not float32");
   const Value centre = mean(x);
   const Value variance = mean(b.binary(Binary::SquaredDifference, x, centre));
   return b.mul(b.sub(x, centre), b.unary(Unary::Rsqrt, b.add(variance, op.getEpsilon())));
@@ -29,16 +30,22 @@ Values normalizeInIntegers(Builder &b, NormalizeOp op) {
 
 Values multiplyByInverse(Builder &b, BinaryOp op) {
   if (op.getKind() != Binary::Div || !isFloat32(op) || !isConstant(op.getRhs()))
-    return {};
+    return decline("it is no float32 division by a constant");
   return b.binary(Binary::Mul, op.getLhs(), b.div(1, op.getRhs()), op.getActivation());
+}
+
+Values expandForIntegers(Builder &b, UnaryOp op) {
+  const UnaryFunction::Formula formula = functionOf(op.getKind()).inIntegers;
+  return formula ? formula({b, op.getInput()}) : decline("it needs no other form for integers");
 }
 
 /// Whether an op that has a float kernel has none for integers, while its decomposition has.
 bool decomposesForIntegers(Operation *op) {
   if (op->getNumResults() != 1 || !isFloat32(op->getResult(0)))
     return false;
-  const Value y = op->getResult(0);
-  return matchUnary(y, Unary::Neg) || matchUnary(y, Unary::Square) || matchBinary(y, Binary::Pow);
+  auto unary = dyn_cast<UnaryOp>(op);
+  return unary ? functionOf(unary.getKind()).inIntegers != nullptr
+               : matchBinary(op->getResult(0), Binary::Pow) != nullptr;
 }
 
 /// The composites that stand for builtins such as L2_NORMALIZATION, whose bodies are plain floats.
@@ -106,13 +113,13 @@ bool hasTrainedRanges(ModuleOp module) {
       .wasInterrupted();
 }
 
-void prepare(ModuleOp module, const Target &target, bool integers) {
+void prepare(ModuleOp module, const TargetRules &target, bool integers) {
   if (integers) {
     openFloatBuiltins(module);
     tameMasks(module);
     Rules rules;
-    rules.add(normalizeInIntegers);
-    rules.add(multiplyByInverse);
+    rules.add<normalizeInIntegers>();
+    rules.add<multiplyByInverse>();
     rewrite(module, rules);
   }
   const auto checkLegal = [&](Operation *op) -> Legality {
@@ -126,7 +133,10 @@ void prepare(ModuleOp module, const Target &target, bool integers) {
     return integers && decomposesForIntegers(op) ? Legality{Legality::Kind::NoForm}
                                                  : target.checkLegal(op);
   };
-  legalizeWherePossible(module, {checkLegal, target.targetPatterns, target.workarounds});
+  Rules patterns = target.targetPatterns;
+  if (integers)
+    patterns.add<expandForIntegers>([](Operation *op) { return isFloat32(op->getResult(0)); });
+  legalizeWherePossible(module, {checkLegal, patterns, target.workarounds});
   nameLayers(module);
 }
 

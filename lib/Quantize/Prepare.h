@@ -14,7 +14,7 @@ bool hasTrainedRanges(ModuleOp module);
 
 /// After the optimizer: decomposes what `target` lacks, and with `integers` what has no integer
 /// kernel. Gives every op a layer name.
-void prepare(ModuleOp module, const nn::Target &target, bool integers);
+void prepare(ModuleOp module, const nn::TargetRules &target, bool integers);
 
 /// A signature that does just what another does.
 struct Alias {

@@ -7,8 +7,8 @@ namespace lathe::quant {
 
 using namespace nn;
 
-QuantizedBuilder::QuantizedBuilder(MLIRContext *context, const Target &target, const Ranges &ranges,
-                                   Weights &weights)
+QuantizedBuilder::QuantizedBuilder(MLIRContext *context, const TargetRules &target,
+                                   const Ranges &ranges, Weights &weights)
     : ops(context), b(ops, ops.getUnknownLoc()), target(target), ranges(ranges), weights(weights) {}
 
 Type QuantizedBuilder::typeOf(const Quantization &quantization, Type like) {

@@ -12,7 +12,7 @@ namespace lathe::quant {
 /// their counterparts in whatever form is asked for.
 class QuantizedBuilder {
 public:
-  QuantizedBuilder(MLIRContext *context, const nn::Target &target, const Ranges &ranges,
+  QuantizedBuilder(MLIRContext *context, const nn::TargetRules &target, const Ranges &ranges,
                    Weights &weights);
 
   /// In the form in which it was made.
@@ -35,7 +35,7 @@ public:
   mlir::OpBuilder ops;
   nn::Builder b;
   mlir::IRMapping counterparts;
-  const nn::Target &target;
+  const nn::TargetRules &target;
   const Ranges &ranges;
   Weights &weights;
 

@@ -12,7 +12,7 @@ namespace lathe::quant {
 
 using namespace nn;
 
-Quantizer::Quantizer(ModuleOp prepared, const Target &target, const Recipe &recipe,
+Quantizer::Quantizer(ModuleOp prepared, const TargetRules &target, const Recipe &recipe,
                      CalibrationInput input)
     : prepared(prepared), weights(prepared, calibration, recipe.methods), target(target) {
   const bool integers = recipe.hasIntegerActivations();

@@ -17,7 +17,7 @@ class Quantizer {
 public:
   /// Later recipes may differ from `recipe` only in their modes, and not in whether activations are
   /// integers. The module is changed, but keeps its meaning.
-  Quantizer(ModuleOp prepared, const nn::Target &target, const Recipe &recipe,
+  Quantizer(ModuleOp prepared, const nn::TargetRules &target, const Recipe &recipe,
             CalibrationInput input);
 
   Quantized apply(const Recipe &recipe);
@@ -30,7 +30,7 @@ public:
 private:
   void tryClipping(const Recipe &recipe, const Samples &samples);
 
-  const nn::Target &target;
+  const nn::TargetRules &target;
 };
 
 /// The ops that compute on floats, apart from the conversions of inputs and outputs.

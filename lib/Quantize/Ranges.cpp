@@ -2,6 +2,7 @@
 
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/Build/Functions.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Kernels/Elementwise.h"
@@ -46,25 +47,6 @@ bool forbidsClipping(Operation *user) {
   auto unary = dyn_cast<UnaryOp>(user);
   return isa<mlir::func::ReturnOp, SoftmaxOp, TopKOp, ArgReduceOp>(user) ||
          (unary && llvm::is_contained({Unary::Rsqrt, Unary::Log}, unary.getKind()));
-}
-
-Interval neededByFunction(Unary kind) {
-  switch (kind) {
-  case Unary::Logistic:
-    return {-10, 10};
-  case Unary::Tanh:
-    return {-5, 5};
-  case Unary::HardSwish:
-    return {.low = -3};
-  case Unary::Gelu:
-  case Unary::GeluTanh:
-    return {.low = -5};
-  case Unary::Swish:
-  case Unary::Elu:
-    return {.low = -13};
-  default:
-    return clampOf(kind).value_or(Interval());
-  }
 }
 
 /// The result of a loop or branch that a yield's operand, or a loop's operand, goes to.
@@ -152,7 +134,7 @@ std::optional<Ranges::Choice> Ranges::wishOf(mlir::OpOperand &use) const {
 Interval Ranges::neededBy(mlir::OpOperand &use) const {
   Operation *user = use.getOwner();
   if (auto unary = dyn_cast<UnaryOp>(user))
-    return neededByFunction(unary.getKind());
+    return functionOf(unary.getKind()).needed;
   // Calibration has already left out the scores that are too low to matter.
   if (const Summary *scores = calibration.find(use.get());
       scores && isa<SoftmaxOp>(user) && !cast<SoftmaxOp>(user).getLog())

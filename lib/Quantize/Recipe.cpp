@@ -100,7 +100,7 @@ std::vector<std::string> modeNames() {
 std::string nameOf(Mode mode) { return modeNames()[static_cast<size_t>(mode)]; }
 
 std::optional<DType> storageOf(Mode mode) {
-  if (mode < Mode::Int8)
+  if (mode != Mode::Int8 && mode != Mode::Int16x8)
     return std::nullopt;
   return mode == Mode::Int8 ? DType::I8 : DType::I16;
 }

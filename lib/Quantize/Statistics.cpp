@@ -2,6 +2,7 @@
 
 #include "Dialect/NN/IR/CompositeOps.h"
 #include "Dialect/NN/IR/Constants.h"
+#include "Dialect/NN/IR/FormerNames.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Quantize/Graph.h"
 #include "Quantize/VersionedJson.h"
@@ -140,7 +141,10 @@ Statistics parseStatistics(StringRef text, const Fingerprint &fingerprint) {
   LATHE_REQUIRE(tensors, "'tensors' is missing");
   Statistics statistics;
   for (const auto &[key, groups] : *tensors) {
-    Spread &spread = statistics[key.str()];
+    // The op's name stands before the last bar.
+    const size_t op = StringRef(key).rsplit('|').first.rfind('|');
+    Spread &spread = statistics[cat(StringRef(key).take_front(op),
+                                    nn::withCurrentOpNames(StringRef(key).substr(op), "|"))];
     within(cat("the tensor ", quote(key)), [&] {
       LATHE_REQUIRE(groups.getAsArray(), "it is damaged");
       for (const json::Value &group : *groups.getAsArray())

@@ -23,8 +23,8 @@ Quantization asUnsigned(Quantization numbers) {
 
 class Translator {
 public:
-  Translator(ModuleOp prepared, const Recipe &recipe, const Target &target, const Ranges &ranges,
-             Weights &weights)
+  Translator(ModuleOp prepared, const Recipe &recipe, const TargetRules &target,
+             const Ranges &ranges, Weights &weights)
       : prepared(prepared), recipe(recipe), plan(prepared, recipe, target, ranges),
         d(prepared.getContext(), target, ranges, weights) {}
 
@@ -223,7 +223,7 @@ private:
 
 } // namespace
 
-Quantized translate(ModuleOp prepared, const Recipe &recipe, const Target &target,
+Quantized translate(ModuleOp prepared, const Recipe &recipe, const TargetRules &target,
                     const Ranges &ranges, Weights &weights) {
   return Translator(prepared, recipe, target, ranges, weights).run();
 }

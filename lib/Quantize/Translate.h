@@ -20,7 +20,7 @@ struct Quantized {
 };
 
 /// Builds the quantized twin of a prepared module, which is left as it is.
-Quantized translate(ModuleOp prepared, const Recipe &recipe, const nn::Target &target,
+Quantized translate(ModuleOp prepared, const Recipe &recipe, const nn::TargetRules &target,
                     const Ranges &ranges, Weights &weights);
 
 } // namespace lathe::quant

@@ -16,7 +16,8 @@ Value storedOperandOf(Operation *op, Mode mode) {
   if (weightedLayer(op) || isLookup(op))
     return weightsOf(op);
   auto binary = dyn_cast<BinaryOp>(op);
-  if (mode != Mode::Fp16 || !binary || binary.getKind() > Binary::Mul)
+  if (mode != Mode::Fp16 || !binary || !isArithmetic(binary.getKind()) ||
+      binary.getKind() == Binary::Div)
     return {};
   for (const Value operand : op->getOperands())
     if (isConstant(operand) && isFloat32(operand))

@@ -209,7 +209,7 @@ Slots planLayer(Planner &p, Site &site) {
     return p.emit(kernels::resizeTask(op.getKind(), in[0].view, in[1].known.toInts(),
                                       op.getAlignCorners(), op.getHalfPixelCenters()),
                   p.dense(in[0]), site.out[0]);
-  if (!isProduct(site.op) || site.out[0].dtype != DType::F32)
+  if (!isContraction(site.op) || site.out[0].dtype != DType::F32)
     return {};
   if (Slots fused = attention(p, site); !fused.empty())
     return fused;

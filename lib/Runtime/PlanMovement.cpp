@@ -164,7 +164,7 @@ Slots planMovement(Planner &p, Site &site) {
     return p.emit(kernels::padTask(in[0].view, in[1].known.toInts()), {in[0], in[2]}, out);
   if (!knowsRest())
     return {};
-  if (isa<ReshapeOp, ExpandDimsOp, SqueezeOp>(op))
+  if (onlyReshapes(op))
     return {reshape(p, in[0], out.dims())};
   if (isa<TransposeOp>(op))
     return {p.viewOf(in[0], in[0].view.transposed(in[1].known.toInts()))};

@@ -280,7 +280,7 @@ Operation *Planner::follower(const Site &site) {
 std::optional<Slot> Planner::obtain(Value value, int depth) {
   if (!isConstant(value) && !slots.contains(value)) {
     Operation *op = value.getDefiningOp();
-    if (depth == 0 || !op || !isa<Computation>(op) || isProduct(op) || isPlanned(op) ||
+    if (depth == 0 || !op || !isa<Computation>(op) || isContraction(op) || isPlanned(op) ||
         op == current ||
         !llvm::all_of(op->getOperands(), [&](Value v) { return obtain(v, depth - 1); }))
       return std::nullopt;

@@ -39,6 +39,14 @@ public:
   Kind kind;
 };
 
+/// A fault of lathe's own. It is no Error, so nothing takes it for an op that cannot be lowered, or
+/// for a reason to try a slower way.
+class InternalError : public std::logic_error {
+public:
+  explicit InternalError(const std::string &message)
+      : std::logic_error("internal error: " + message) {}
+};
+
 template <typename... Parts>
 [[noreturn]] void fail(const Parts &...parts) {
   throw Error(cat(parts...));
@@ -58,3 +66,10 @@ auto within(StringRef context, Work &&work) {
 
 /// A macro, so that the message is built only on failure.
 #define LATHE_REQUIRE(condition, ...) ((condition) ? void() : ::lathe::fail(__VA_ARGS__))
+
+/// The same for what must hold whatever the input is.
+#define LATHE_CHECK(condition, ...)                                                                \
+  do {                                                                                             \
+    if (!(condition))                                                                              \
+      throw ::lathe::InternalError(::lathe::cat(__VA_ARGS__));                                     \
+  } while (false)

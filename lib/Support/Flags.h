@@ -38,8 +38,9 @@ Flag countFlag(StringRef name, StringRef help, std::function<void(int64_t)> set,
 Flag choiceFlag(StringRef name, StringRef help, std::vector<std::string> choices,
                 std::function<void(size_t)> set);
 /// `choices` names the values of an enum, in their order.
-template <typename Enum, typename Target>
-Flag enumFlag(StringRef name, StringRef help, std::vector<std::string> choices, Target &target) {
+template <typename Enum, typename TargetRules>
+Flag enumFlag(StringRef name, StringRef help, std::vector<std::string> choices,
+              TargetRules &target) {
   return choiceFlag(name, help, std::move(choices),
                     [&target](size_t index) { target = static_cast<Enum>(index); });
 }

@@ -22,14 +22,24 @@ StringRef nameOf(DType dtype);
 size_t sizeOf(DType dtype);
 llvm::raw_ostream &operator<<(llvm::raw_ostream &stream, DType dtype);
 
-constexpr bool isSigned(DType d) { return d >= DType::I8 && d <= DType::I64; }
-constexpr bool isUnsigned(DType d) { return d >= DType::U8 && d <= DType::U64; }
+constexpr bool isSigned(DType d) {
+  return d == DType::I8 || d == DType::I16 || d == DType::I32 || d == DType::I64;
+}
+constexpr bool isUnsigned(DType d) {
+  return d == DType::U8 || d == DType::U16 || d == DType::U32 || d == DType::U64;
+}
 constexpr bool isInteger(DType d) { return isSigned(d) || isUnsigned(d); }
-constexpr bool isFloat(DType d) { return d >= DType::F16 && d <= DType::F64; }
+constexpr bool isFloat(DType d) {
+  return d == DType::F16 || d == DType::BF16 || d == DType::F32 || d == DType::F64;
+}
 constexpr bool isNarrowFloat(DType d) { return d == DType::F16 || d == DType::BF16; }
 constexpr bool isComplex(DType d) { return d == DType::C64 || d == DType::C128; }
 /// Bools count: they are the numbers 0 and 1.
-constexpr bool isNumeric(DType d) { return d <= DType::C128; }
+constexpr bool isNumeric(DType d) {
+  return d == DType::Bool || isInteger(d) || isFloat(d) || isComplex(d);
+}
+/// Numbers and strings, as opposed to handles and lists.
+constexpr bool isData(DType d) { return isNumeric(d) || d == DType::String; }
 
 /// The dtype of a complex number's parts; any other dtype is its own.
 constexpr DType realOf(DType d) {

@@ -15,7 +15,7 @@ bool commutes(Binary kind) {
 /// c + x -> x + c
 Values moveConstantRight(Builder &b, BinaryOp op) {
   if (!commutes(op.getKind()) || !isConstant(op.getLhs()) || isConstant(op.getRhs()))
-    return {};
+    return decline("it does not commute, or its constant is on the right");
   return b.remake(op, {op.getRhs(), op.getLhs()});
 }
 
@@ -30,7 +30,7 @@ Values dropNeutralOperand(Builder &b, BinaryOp op) {
       (kind == Binary::And && bools))
     neutral = 1;
   if (!neutral || uniformValue(op.getRhs()) != neutral)
-    return {};
+    return decline("its second operand is not neutral");
   if (broadcastsInto(op.getRhs(), op.getLhs()))
     return b.activate(op.getActivation(), op.getLhs());
   // A mask that is only widened: its users can broadcast it themselves.
@@ -55,17 +55,17 @@ Values absorbBroadcast(Builder &b, Operation *op) {
       return b.remake(op, operands);
     }
   }
-  return {};
+  return decline("no operand is a broadcast that it would make anyway");
 }
 
 /// x + -y -> x - y
 Values addNegated(Builder &b, BinaryOp op) {
   if (op.getKind() != Binary::Add)
-    return {};
+    return decline("it is no sum");
   for (const unsigned side : {1, 0})
     if (const Value negated = matchUnary(op->getOperand(side), Unary::Neg))
       return b.binary(Binary::Sub, op->getOperand(1 - side), negated, op.getActivation());
-  return {};
+  return decline("neither operand is negated");
 }
 
 /// z * h + (1 - z) * n -> n + z * (h - n), for the bounded gate and candidate of a GRU.
@@ -73,13 +73,13 @@ Values shortenBlend(Builder &b, BinaryOp op) {
   BinaryOp kept = matchBinary(op, Binary::Add) ? matchBinary(op.getLhs(), Binary::Mul) : nullptr;
   BinaryOp fresh = kept ? matchBinary(op.getRhs(), Binary::Mul) : nullptr;
   if (!fresh || !kept->hasOneUse() || !fresh->hasOneUse() || !fresh.getLhs().hasOneUse())
-    return {};
+    return decline("its products have other users, or are none");
   const Value gate = kept.getLhs();
   const Value candidate = fresh.getRhs();
   const Affine rest(fresh.getLhs());
   if (rest.base != gate || rest.scale != -1 || rest.offset != 1 ||
       !matchUnary(gate, Unary::Logistic) || !matchUnary(candidate, Unary::Tanh))
-    return {};
+    return decline("it is not a GRU's blend");
   return b.add(candidate, b.mul(gate, b.sub(kept.getRhs(), candidate)));
 }
 
@@ -87,7 +87,7 @@ Values shortenBlend(Builder &b, BinaryOp op) {
 Values squareForPower(Builder &b, BinaryOp op) {
   if (!matchBinary(op, Binary::Pow) || scalarValue(op.getRhs()) != 2 ||
       !broadcastsInto(op.getRhs(), op.getLhs()))
-    return {};
+    return decline("it is no power of 2");
   return b.unary(Unary::Square, op.getLhs());
 }
 
@@ -96,7 +96,7 @@ Values invertRoot(Builder &b, BinaryOp op) {
   const Value x = matchBinary(op, Binary::Div) ? matchUnary(op.getRhs(), Unary::Sqrt) : Value();
   if (!x || !isRealFloat(op) || !op.getRhs().hasOneUse() || uniformValue(op.getLhs()) != 1 ||
       !broadcastsInto(op.getLhs(), x) || !isKeptFromZero(x))
-    return {};
+    return decline("it is not 1 over a root that is known to be positive");
   return b.unary(Unary::Rsqrt, x);
 }
 
@@ -130,7 +130,7 @@ std::optional<Unary> reluFor(Interval range) {
 Values mergeClamps(Builder &b, Operation *op) {
   const auto outer = matchClamp(op->getResult(0));
   if (!outer)
-    return {};
+    return decline("it is no clamp");
   if (const auto inner = matchClamp(outer->first))
     if (const auto kind = reluFor({std::max(outer->second.low, inner->second.low),
                                    std::min(outer->second.high, inner->second.high)}))
@@ -151,7 +151,7 @@ Values pinInteger(Builder &, BinaryOp op) {
 Values decideSelect(Builder &, SelectOp op) {
   const std::optional<double> condition = uniformValue(op.getCondition());
   if (!condition)
-    return {};
+    return decline("its condition is not uniform");
   const Value chosen = *condition != 0 ? op.getOnTrue() : op.getOnFalse();
   const bool keepsShape = llvm::all_of(op->getOperands(), [&](Value operand) {
     return operand == chosen || broadcastsInto(operand, chosen);
@@ -163,24 +163,24 @@ Values decideSelect(Builder &, SelectOp op) {
 Values dropTrivialReduction(Builder &b, ReduceOp op) {
   const std::optional<Shape> axes = constantInts(op.getAxes());
   if (!axes || !llvm::all_of(*axes, [&](int64_t axis) { return dimOf(op.getInput(), axis) == 1; }))
-    return {};
+    return decline("an axis is not known to have size 1");
   return op.getKeepDims() ? op.getInput() : b.squeeze(op.getInput(), *axes);
 }
 
 } // namespace
 
 void addAlgebraRules(Rules &rules) {
-  rules.add(moveConstantRight);
-  rules.add(dropNeutralOperand);
-  rules.addFor<BinaryOp, SelectOp>(absorbBroadcast);
-  rules.add(addNegated);
-  rules.add(shortenBlend);
-  rules.add(squareForPower);
-  rules.add(invertRoot);
-  rules.addFor<UnaryOp, BinaryOp>(mergeClamps);
-  rules.add(pinInteger);
-  rules.add(decideSelect);
-  rules.add(dropTrivialReduction);
+  rules.add<moveConstantRight>();
+  rules.add<dropNeutralOperand>();
+  rules.addFor<absorbBroadcast, BinaryOp, SelectOp>();
+  rules.add<addNegated>();
+  rules.add<shortenBlend>();
+  rules.add<squareForPower>();
+  rules.add<invertRoot>();
+  rules.addFor<mergeClamps, UnaryOp, BinaryOp>();
+  rules.add<pinInteger>();
+  rules.add<decideSelect>();
+  rules.add<dropTrivialReduction>();
 }
 
 } // namespace lathe::nn

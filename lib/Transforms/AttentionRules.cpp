@@ -1,6 +1,6 @@
+#include "Dialect/NN/Analysis/Attention.h"
 #include "Dialect/NN/Analysis/Layer.h"
 #include "Dialect/NN/Analysis/Match.h"
-#include "Dialect/NN/Analysis/Signs.h"
 #include "Transforms/RuleSets.h"
 
 namespace lathe::nn {
@@ -19,7 +19,7 @@ bool isProjection(MatmulOp op) {
 /// Products of one input with weights of one shape, each then cut into heads -> one product, split.
 Values mergeProjections(Builder &b, MatmulOp op) {
   if (!isProjection(op))
-    return {};
+    return decline("it is no projection into heads");
   SmallVector<MatmulOp> group;
   for (Operation *user : op.getInput().getUsers())
     if (auto other = dyn_cast<MatmulOp>(user);
@@ -30,7 +30,7 @@ Values mergeProjections(Builder &b, MatmulOp op) {
       group.push_back(other);
   llvm::sort(group, [](MatmulOp x, MatmulOp y) { return x->isBeforeInBlock(y); });
   if (group.size() < 2 || group.size() > kMaxParts || group[0] != op)
-    return {};
+    return decline("it is not the first of two to four like projections");
 
   const Layer first(op);
   Values weights;
@@ -67,7 +67,7 @@ Values reshapeBeforeSplit(Builder &b, ReshapeOp op) {
   const SmallVector<Operation *> users = alikeOnEachPart(op, split);
   if (users.empty() || !hasRank(op) || dimOf(op.getInput(), -1) <= 0 ||
       resolveAxis(split.getAxis(), rankOf(split.getInput())) != rankOf(split.getInput()) - 1)
-    return {};
+    return decline("the parts of a last-axis split are not all reshaped alike");
   const Shape shape = shapeOf(op);
   for (int64_t axis = rankOf(op) - 1; axis >= 0; --axis) {
     Shape tail(Dims(shape).drop_front(axis));
@@ -78,7 +78,7 @@ Values reshapeBeforeSplit(Builder &b, ReshapeOp op) {
                                   b.concat({b.slice(op.getShape(), 0, 0, axis), b.ints(tail)}, 0));
     return splitInstead(b, op, users, whole, axis);
   }
-  return {};
+  return decline("no axis of the result lines up with the split");
 }
 
 /// split, then the same transpose on each part -> transpose, then split.
@@ -87,46 +87,10 @@ Values transposeBeforeSplit(Builder &b, TransposeOp op) {
   const SmallVector<Operation *> users = alikeOnEachPart(op, split);
   const std::optional<Shape> order = constantInts(op.getOrder());
   if (users.empty() || !order)
-    return {};
+    return decline("the parts of a split are not all transposed alike");
   const int64_t axis = resolveAxis(split.getAxis(), rankOf(op));
   return splitInstead(b, op, users, b.transpose(split.getInput(), *order),
                       inversePermutation(*order)[axis]);
-}
-
-/// Whether nothing on the way to `value` makes NaN of padding, as the norm of a row of zeros does.
-bool staysFinite(Value value) {
-  llvm::SetVector<Value> reached;
-  reached.insert(value);
-  for (size_t i = 0; i < reached.size(); ++i) {
-    Operation *op = reached[i].getDefiningOp();
-    if (!op || !isRealFloat(reached[i]))
-      continue;
-    if (op->walk([](Operation *inner) {
-            return hasPole(inner) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
-          }).wasInterrupted())
-      return false;
-    reached.insert_range(op->getOperands());
-  }
-  return true;
-}
-
-/// Whether `value` is a finite matrix product, perhaps scaled, rearranged or given a bias by
-/// position.
-bool isScores(Value value) {
-  constexpr double kLargestBias = 1e5;
-  for (;;) {
-    const Affine scaled(value);
-    Operation *source = scaled.base.getDefiningOp();
-    if (!std::isfinite(scaled.scale) || !std::isfinite(scaled.offset))
-      return false;
-    BinaryOp sum = matchBinary(scaled.base, Binary::Add);
-    const bool addsBias = sum && isConstant(sum.getRhs()) &&
-                          llvm::all_of(constantValue(sum.getRhs()).toDoubles(),
-                                       [](double bias) { return std::abs(bias) < kLargestBias; });
-    if (!addsBias && !isa_and_nonnull<ReshapeOp, TransposeOp>(source))
-      return isa_and_nonnull<MatmulOp>(source) && staysFinite(scaled.base);
-    value = source->getOperand(0);
-  }
 }
 
 /// The select that alone uses `probabilities`, if it sets those to 0 that `masking` masked before.
@@ -152,7 +116,7 @@ Values addMask(Builder &b, SoftmaxOp op) {
   constexpr int64_t kMany = 4096;
   auto select = matchSole<SelectOp>(op.getInput());
   if (!select || dtypeOf(op) != DType::F32)
-    return {};
+    return decline("its float32 input is no select of its own");
   const bool keepsTrue = isScores(select.getOnTrue());
   const Value scores = select->getOperand(keepsTrue ? 1 : 2);
   const Value filler = select->getOperand(keepsTrue ? 2 : 1);
@@ -160,11 +124,12 @@ Values addMask(Builder &b, SoftmaxOp op) {
   if (!number || (!keepsTrue && !isScores(scores)) || !broadcastsInto(filler, scores) ||
       (!isConstant(select.getCondition()) &&
        specOf(select.getCondition()) == Spec{DType::Bool, specOf(scores).shape}))
-    return {};
+    return decline(
+        "the select does not put a constant beside finite scores, or its mask is as large");
   const bool swamps = *number <= -kSwamping;
   const bool areFew = specOf(scores).isStatic() && elementCount(shapeOf(scores)) < kMany;
   if (!swamps && areFew)
-    return {};
+    return decline("the select is small enough to be cheaper");
   auto choose = [&](double kept, double masked) {
     return b.select(select.getCondition(), b.scalar(DType::F32, keepsTrue ? kept : masked),
                     keepsTrue ? masked : kept);
@@ -182,12 +147,12 @@ Values addMask(Builder &b, SoftmaxOp op) {
 
 } // namespace
 
-void addMaskRules(Rules &rules) { rules.add(addMask); }
+void addMaskRules(Rules &rules) { rules.add<addMask>(); }
 
 void addProjectionRules(Rules &rules) {
-  rules.add(mergeProjections);
-  rules.add(reshapeBeforeSplit);
-  rules.add(transposeBeforeSplit);
+  rules.add<mergeProjections>();
+  rules.add<reshapeBeforeSplit>();
+  rules.add<transposeBeforeSplit>();
 }
 
 } // namespace lathe::nn

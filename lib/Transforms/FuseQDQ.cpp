@@ -34,7 +34,7 @@ Values dropReinterpreting(Builder &, QuantizedOp op) {
   for (const Value earlier : {x, x ? reinterpreted(x) : x})
     if (earlier && earlier.getType() == op->getResult(0).getType())
       return earlier;
-  return {};
+  return decline("its numbers are no stored ones of the same type");
 }
 
 /// The unit in which a product of quantized operands, with its bias, comes out; none if unknown.
@@ -60,7 +60,7 @@ std::vector<float> unitsOf(Value y, int steps = 12) {
 Values dropWideSums(Builder &b, DequantizeOp op) {
   const Value stored = storedBehind(op);
   if (!stored || dtypeOf(stored) != DType::I32)
-    return {};
+    return decline("it does not read int32 sums");
   const Quantization q = parametersOf(stored);
   if (isConstant(stored))
     return b.constant(kernels::dequantize(constantValue(stored), q));
@@ -107,11 +107,12 @@ Values moveStored(Builder &b, Operation *op) {
   if (!isa<ReshapeOp, TransposeOp, PadOp, SliceOp, StridedSliceOp>(op) &&
       !(pool && pool.getKind() == Reduction::Max && pool.getActivation() == Activation::None &&
         rankOf(pool) == 4))
-    return {};
+    return decline("it does not just move or pick elements");
   const Value stored = storedBehind(op->getOperand(0));
   if (!isActivation(stored) || isConstant(stored) || !hasRank(stored) || rankOf(stored) > 4 ||
       (isa<PadOp>(op) && uniformValue(op->getOperand(2)) != 0))
-    return {};
+    return decline("its input is no quantized activation of up to four axes, or it pads with "
+                   "another value than 0");
   Values operands(op->getOperands());
   operands[0] = stored;
   if (isa<PadOp>(op))
@@ -168,7 +169,7 @@ Values fuse(Builder &b, QuantizeOp op) {
   if (const Value stored = storedBehind(x); stored && stored.getType() == op.getType())
     return stored;
   if (!isActivation(op) || !source || !x.hasOneUse() || !hasRank(x) || rankOf(x) > 4)
-    return {};
+    return decline("it does not round an activation that has one user and up to four axes");
   if (isa<TransposeOp, ReshapeOp>(source) && dtypeOf(x) == DType::F32)
     return makeQuantized(b, source,
                          {quantize(b, source->getOperand(0), op.getType()), source->getOperand(1)},
@@ -178,7 +179,7 @@ Values fuse(Builder &b, QuantizeOp op) {
       return fused;
   auto binary = dyn_cast<BinaryOp>(source);
   if (!binary || !llvm::is_contained({Binary::Add, Binary::Sub, Binary::Mul}, binary.getKind()))
-    return {};
+    return decline("it rounds no sum, difference or product");
   const Values operands{storedBehind(binary.getLhs()), storedBehind(binary.getRhs())};
   return llvm::all_of(
              operands,
@@ -190,12 +191,12 @@ Values fuse(Builder &b, QuantizeOp op) {
 /// What has a type that no kernel takes goes back to arithmetic.
 Values expandLeftovers(Builder &b, Operation *op) {
   if (!isQuantizedFamily(op) || op->getNumResults() != 1)
-    return {};
+    return decline("it is no quantized op with one result");
   const Value x = op->getOperand(0);
   const Value y = op->getResult(0);
   if (isa<DequantizeOp>(op) && isQuantized(x)) {
     if (isConstant(x))
-      return {};
+      return decline("its input is constant");
     if (auto source = x.getDefiningOp<QuantizeOp>();
         source && !isActivation(x) && isRealFloat(source.getInput()))
       return realsOf(b, roundToStored(b, source.getInput(), parametersOf(x)), parametersOf(x));
@@ -203,7 +204,7 @@ Values expandLeftovers(Builder &b, Operation *op) {
     return plain && !isQuantized(plain) ? realsOf(b, plain, parametersOf(x)) : Values();
   }
   if (!reinterpreted(y) || !isQuantized(x))
-    return {};
+    return decline("it does not reinterpret quantized numbers");
   auto source = x.getDefiningOp<QuantizeOp>();
   const Value reals =
       source && isRealFloat(source.getInput()) ? Value(source.getInput()) : dequantize(b, x);
@@ -236,20 +237,20 @@ void fuseQDQ(ModuleOp module) {
   for (const FuncOp function : signaturesOf(module))
     retypePorts(function);
   Rules rules;
-  rules.add(dropReinterpreting);
-  rules.add(dropWideSums);
-  rules.add(transposeStored);
-  rules.add(turnWeights);
+  rules.add<dropReinterpreting>();
+  rules.add<dropWideSums>();
+  rules.add<transposeStored>();
+  rules.add<turnWeights>();
   rewrite(module, rules);
   // The float rewrites put paddings, biases and activations into the products.
   simplify(module);
   recognize(module);
   optimize(module);
-  rules.add(fuse);
-  rules.addFallback(moveStored);
+  rules.add<fuse>();
+  rules.addFallback<moveStored>();
   rewrite(module, rules);
   Rules leftovers;
-  leftovers.addFallback(expandLeftovers);
+  leftovers.addFallback<expandLeftovers>();
   rewrite(module, leftovers);
 }
 

@@ -16,10 +16,6 @@ bool isByte(Value x) {
   return !isQuantized(x) && (dtypeOf(x) == DType::I8 || dtypeOf(x) == DType::U8);
 }
 bool isWhole(double x) { return x == std::round(x); }
-bool isLayout(Operation *op) {
-  return isa_and_nonnull<TransposeOp, ReshapeOp, ExpandDimsOp, SqueezeOp>(op);
-}
-
 /// x * scale + offset, by one binary op with a constant.
 struct ArithmeticStep {
   Value x, constant;
@@ -56,7 +52,7 @@ std::vector<double> alongAxis(Value constant, int64_t axis, int64_t rank, int64_
 /// cast(clamp(round(x / scale) + zero)), with the middle steps in any order.
 Values findQuantize(Builder &b, CastOp op) {
   if (!isByte(op) || !isRealFloat(op.getInput()))
-    return {};
+    return decline("it is no cast of floats to bytes");
   const bool isInt8 = dtypeOf(op) == DType::I8;
   // What is stored is x * factor + zero, within the bounds.
   double factor = 1;
@@ -74,7 +70,7 @@ Values findQuantize(Builder &b, CastOp op) {
     const std::optional<ArithmeticStep> step = stepOf(x);
     const std::optional<double> c = step ? uniformValue(step->constant) : std::nullopt;
     if (!c)
-      return {};
+      return decline("a step has no constant");
     if (step->kind == Binary::Add || step->kind == Binary::Sub)
       zero += step->kind == Binary::Add ? *c : -*c;
     else if (step->kind == Binary::Max)
@@ -84,9 +80,9 @@ Values findQuantize(Builder &b, CastOp op) {
     else if (step->kind == Binary::Mul || step->kind == Binary::Div)
       factor = step->kind == Binary::Mul ? *c : 1 / *c;
     else
-      return {};
+      return decline("a step is not one of quantization");
     if (!isWhole(zero))
-      return {};
+      return decline("the zero point is not whole");
     x = step->x;
   }
   const Quantization q{dtypeOf(op),
@@ -98,7 +94,7 @@ Values findQuantize(Builder &b, CastOp op) {
   if (!rounds || dtypeOf(x) != DType::F32 || !(factor > 0) || !std::isnormal(q.scale()) ||
       zero < q.low || zero > q.high || low < q.low || high != q.high || low >= high ||
       !isWhole(low))
-    return {};
+    return decline("its rounding, scale or bounds are not those of quantization");
   if (low > q.low)
     x = b.max(x, (low - zero) * q.scale());
   return storedOf(b, quantize(b, x, quantizedType(op.getContext(), q, {})));
@@ -124,7 +120,7 @@ struct Integers {
       }
       if (auto pad = dyn_cast_or_null<PadOp>(op); pad && uniformValue(pad.getValue()))
         paddings.push_back(*uniformValue(pad.getValue()) - shift);
-      else if (!isLayout(op) &&
+      else if (!onlyPermutes(op) &&
                !(isa_and_nonnull<CastOp>(op) &&
                  llvm::is_contained({DType::F32, DType::I32}, dtypeOf(value)) &&
                  sizeOf(dtypeOf(op->getOperand(0))) <= 4 && isInteger(dtypeOf(op->getOperand(0)))))
@@ -164,10 +160,10 @@ Values findDequantize(Builder &b, BinaryOp op) {
   const std::optional<ArithmeticStep> step = stepOf(op);
   const std::optional<double> scale = step ? uniformValue(step->constant) : std::nullopt;
   if (!scale || step->kind != Binary::Mul || dtypeOf(op) != DType::F32)
-    return {};
+    return decline("it is no float32 product with a constant");
   const Integers x(step->x);
   if (!x.stored || x.uncorrected() != 0)
-    return {};
+    return decline("it does not scale stored numbers less their zero point");
   return nearly(*scale, x.scale()) ? x.reals(b) : b.mul(x.reals(b), *scale / x.scale());
 }
 
@@ -177,7 +173,7 @@ struct Epilogue {
       : end(product), scales(channels, 1), offsets(channels, 0) {
     for (int64_t axis = rankOf(product) - 1; end.hasOneUse();) {
       Operation *user = *end.user_begin();
-      if (!isa<BinaryOp, CastOp>(user) && !isLayout(user))
+      if (!isa<BinaryOp, CastOp>(user) && !onlyPermutes(user))
         return;
       const Value next = user->getResult(0);
       if (const std::optional<ArithmeticStep> step = stepOf(next); step && step->x == end) {
@@ -315,7 +311,7 @@ bool composeWeights(BinaryOp op) {
 bool readsBytes(Value x, int steps = 12) {
   Operation *op = x.getDefiningOp();
   if (steps == 0 || isConstant(op) ||
-      !(isLayout(op) || isa_and_nonnull<CastOp, PadOp, BinaryOp>(op)))
+      !(onlyPermutes(op) || isa_and_nonnull<CastOp, PadOp, BinaryOp>(op)))
     return false;
   return (isa<CastOp>(op) && isByte(x) && isRealFloat(op->getOperand(0))) ||
          readsBytes(op->getOperand(0), steps - 1);
@@ -334,7 +330,7 @@ bool findQuantizingArithmetic(ModuleOp module) {
   if (!hasProduct)
     return found;
   Rules rules;
-  rules.add(findQuantize);
+  rules.add<findQuantize>();
   rewrite(module, rules);
   SmallVector<Operation *> products;
   module.walk([&](Operation *op) {
@@ -343,7 +339,7 @@ bool findQuantizingArithmetic(ModuleOp module) {
   });
   for (Operation *op : products)
     composeProduct(Layer(op));
-  rules.add(findDequantize);
+  rules.add<findDequantize>();
   rewrite(module, rules);
   return true;
 }

@@ -65,16 +65,16 @@ Values foldIntoLayer(Builder &b, BinaryOp op) {
   const Layer layer = openLayer(reshape ? reshape.getInput() : op.getLhs(), op);
   const Binary kind = op.getKind();
   if (!layer || !absorbs(layer, kind))
-    return {};
+    return decline("no layer before it can take it in");
   const std::optional<int64_t> rank = channelRank(op.getLhs(), op.getRhs(), layer.channels());
   const bool scales = kind == Binary::Mul || kind == Binary::Div;
   // Narrow floats would round the new weights, and could overflow.
   if (!rank || (scales && isNarrowFloat(dtypeOf(op))))
-    return {};
+    return decline("its constant is not per channel, or would round in a narrow float");
   if (scales && llvm::any_of(constantValue(op.getRhs()).toDoubles(), [&](double scale) {
         return !(std::abs(kind == Binary::Mul ? scale : 1 / scale) < 1e18);
       }))
-    return {};
+    return decline("its factor is too large for weights");
 
   replaceProducer(b, layer.operation(), [&](Builder &there) {
     const Value vector = perChannel(there, hoistConstant(there, op.getRhs()),
@@ -90,7 +90,7 @@ Values foldIntoLayer(Builder &b, BinaryOp op) {
 
 bool takesActivation(Operation *op) {
   if (auto binary = dyn_cast_or_null<BinaryOp>(op))
-    return binary.getKind() <= Binary::Div;
+    return isArithmetic(binary.getKind());
   if (auto matmul = dyn_cast_or_null<MatmulOp>(op))
     return rankOf(matmul.getWeights()) == 2;
   return Layer(op) || isa_and_nonnull<PoolOp>(op);
@@ -104,7 +104,7 @@ Values fuseActivation(Builder &b, UnaryOp op) {
   Operation *producer = soleProducer(source, op);
   if (!activation || !isRealFloat(op) || !takesActivation(producer) ||
       activationOf(producer) != Activation::None)
-    return {};
+    return decline("its producer cannot take this activation");
   replaceProducer(b, producer, [&](Builder &there) {
     return there.remake(producer, producer->getOperands(), b.kind("activation", *activation))[0];
   });
@@ -116,7 +116,7 @@ template <typename Conv>
 Values fusePadding(Builder &b, Conv op) {
   auto pad = op.getInput().template getDefiningOp<PadOp>();
   if (!pad || op.getPadding() != Padding::Valid || uniformValue(pad.getValue()) != 0)
-    return {};
+    return decline("it is not VALID after a pad of zeros");
   Shape same{0, 0};
   for (auto [i, stride, dilation] : llvm::enumerate(op.getStrides(), op.getDilations())) {
     // With stride 1 the padding is the same for every size.
@@ -127,7 +127,7 @@ Values fusePadding(Builder &b, Conv op) {
   }
   same.append({0, 0});
   if (constantInts(pad.getAmounts()) != same)
-    return {};
+    return decline("the pad is not that of SAME");
   Values operands(op->getOperands());
   operands[0] = pad.getInput();
   return b.remake(op, operands, b.kind("padding", Padding::Same));
@@ -142,7 +142,7 @@ bool differByHeight(Value image, Value rows) {
 
 Value reshapedFrom(Value x) {
   Operation *op = x.getDefiningOp();
-  return isa_and_nonnull<ReshapeOp, ExpandDimsOp, SqueezeOp>(op) ? op->getOperand(0) : Value();
+  return onlyReshapes(op) ? op->getOperand(0) : Value();
 }
 
 Value imageBehind(Value rows) {
@@ -163,12 +163,12 @@ Values fuseDilation(Builder &b, BatchToSpaceOp op) {
   Operation *conv =
       op.getInput().hasOneUse() && convolved.hasOneUse() ? convolved.getDefiningOp() : nullptr;
   if (!isa_and_nonnull<ConvOp, DepthwiseConvOp>(conv))
-    return {};
+    return decline("no convolution comes before it");
   const Value rows = image ? rowsBehind(conv->getOperand(0)) : conv->getOperand(0);
   auto spread = rows ? rows.getDefiningOp<SpaceToBatchOp>() : nullptr;
   std::optional<Shape> block = constantInts(op.getBlock());
   if (!spread || !block || constantInts(spread.getBlock()) != block)
-    return {};
+    return decline("no space_to_batch with its block comes before that");
   if (image)
     block->insert(block->begin(), 1);
   const Attribute ones = b.ops.getDenseI64ArrayAttr(Shape(block->size(), 1));
@@ -177,10 +177,10 @@ Values fuseDilation(Builder &b, BatchToSpaceOp op) {
   if (!crops || !amounts || conv->getAttr("strides") != ones ||
       conv->getAttr("dilations") != ones ||
       conv->getAttr("padding") != b.kind("padding", Padding::Valid).getValue())
-    return {};
+    return decline("the convolution is not plain, or the amounts are not constant");
   for (auto [amount, crop] : llvm::zip(*amounts, *crops))
     if ((amount -= crop) < 0)
-      return {};
+      return decline("more is cropped than was padded");
   Values operands(conv->getOperands());
   operands[0] = b.pad(spread.getInput(), concatDims({{0, 0}, *amounts, {0, 0}}));
   if (image)
@@ -196,14 +196,14 @@ Values multiplyUnflattened(Builder &b, ReshapeOp op) {
   auto matmul = matchSole<MatmulOp>(op.getInput());
   auto flatten = matmul ? matmul.getInput().getDefiningOp<ReshapeOp>() : nullptr;
   if (!flatten || matmul.getTransposeInput() || rankOf(matmul.getWeights()) != 2)
-    return {};
+    return decline("its product does not read a flattened tensor");
   const Value rows = flatten.getInput();
   Values operands(matmul->getOperands());
   if (!hasRank(rows) || rankOf(rows) < 2 || dimOf(rows, -1) == kDynamic ||
       dimOf(rows, -1) != dimOf(flatten, -1)) {
     if (!canReshapeLike(op) || rankOf(op) <= 2 || rankOf(op) > 4 || dimOf(op, -1) == kDynamic ||
         dimOf(op, -1) != dimOf(matmul, -1) || dimOf(flatten, -1) <= 0 || !flatten->hasOneUse())
-      return {};
+      return decline("it does not restore the flattened axes");
     operands[0] = b.reshape(rows, concatDims({Dims(shapeOf(op)).drop_back(), dimOf(flatten, -1)}));
     return b.remake(matmul, operands);
   }
@@ -216,7 +216,7 @@ Values fuseKeepDims(Builder &b, ReshapeOp op) {
   auto reduce = matchSole<ReduceOp>(op.getInput());
   const std::optional<Shape> axes = reduce ? constantInts(reduce.getAxes()) : std::nullopt;
   if (!axes || !hasRank(reduce.getInput()) || !canReshapeLike(op))
-    return {};
+    return decline("no reduction with constant axes comes before it");
   Shape other = shapeOf(reduce.getInput());
   const Shape reduced = resolveAxes(*axes, rankOf(reduce.getInput()));
   for (const int64_t axis : llvm::reverse(reduced)) {
@@ -225,20 +225,20 @@ Values fuseKeepDims(Builder &b, ReshapeOp op) {
       other.erase(other.begin() + axis);
   }
   if (other != shapeOf(op))
-    return {};
+    return decline("it does not put the reduced axes back");
   return b.reduce(reduce.getKind(), reduce.getInput(), reduced, !reduce.getKeepDims());
 }
 
 } // namespace
 
 void addFusionRules(Rules &rules) {
-  rules.add(foldIntoLayer);
-  rules.add(fuseActivation);
-  rules.add(fusePadding<ConvOp>);
-  rules.add(fusePadding<DepthwiseConvOp>);
-  rules.add(fuseDilation);
-  rules.add(multiplyUnflattened);
-  rules.add(fuseKeepDims);
+  rules.add<foldIntoLayer>();
+  rules.add<fuseActivation>();
+  rules.add<fusePadding<ConvOp>>();
+  rules.add<fusePadding<DepthwiseConvOp>>();
+  rules.add<fuseDilation>();
+  rules.add<multiplyUnflattened>();
+  rules.add<fuseKeepDims>();
 }
 
 } // namespace lathe::nn

@@ -42,12 +42,12 @@ bool ignoresOffset(Operation *op) { return isa<ArgReduceOp, SoftmaxOp>(op); }
 /// columns * c or columns + c -> the heads' weights and biases take in c for those columns. An
 /// offset may also follow the columns' maximum.
 Values foldIntoHeads(Builder &b, BinaryOp op) {
-  const bool scales = op.getKind() >= Binary::Mul;
+  const bool scales = isMultiplicative(op.getKind());
   const std::optional<double> number = scalarValue(op.getRhs());
-  if (op.getKind() > Binary::Div || op.getActivation() != Activation::None || !number ||
+  if (!isArithmetic(op.getKind()) || op.getActivation() != Activation::None || !number ||
       dtypeOf(op) != DType::F32 || !broadcastsInto(op.getRhs(), op.getLhs()) ||
       !mayRegroup(*number, scales))
-    return {};
+    return decline("it is no moderate float32 step by one number");
   auto extreme = matchSole<ReduceOp>(op.getLhs());
   const bool followsMax = !scales && extreme && extreme.getKind() == Reduction::Max;
   Operation *reader = followsMax ? extreme.getOperation() : op.getOperation();
@@ -59,7 +59,7 @@ Values foldIntoHeads(Builder &b, BinaryOp op) {
       !llvm::all_of(columns.getUsers(), [&](Operation *user) {
         return user == reader || (!scales && ignoresOffset(user));
       }))
-    return {};
+    return decline("it is not on columns of the last axis that layers make");
 
   const SmallVector<Layer> heads = headsOf(split.getInput());
   mlir::IRRewriter rewriter(b.ops);
@@ -81,6 +81,6 @@ Values foldIntoHeads(Builder &b, BinaryOp op) {
 
 } // namespace
 
-void addHeadRules(Rules &rules) { rules.add(foldIntoHeads); }
+void addHeadRules(Rules &rules) { rules.add<foldIntoHeads>(); }
 
 } // namespace lathe::nn

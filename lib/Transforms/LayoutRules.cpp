@@ -4,8 +4,6 @@
 namespace lathe::nn {
 namespace {
 
-bool onlyReshapes(Operation *op) { return isa_and_nonnull<ReshapeOp, ExpandDimsOp, SqueezeOp>(op); }
-
 /// Any chain of reshapes -> one reshape to a constant shape, or none.
 Values mergeReshapes(Builder &b, Operation *op) {
   const Value result = op->getResult(0);
@@ -19,7 +17,7 @@ Values mergeReshapes(Builder &b, Operation *op) {
   if (!canReshapeLike(result))
     return chained && reshape ? b.reshape(source, reshape.getShape()) : Values();
   if (reshape && !chained && constantInts(reshape.getShape()) == asReshapeOperand(shapeOf(result)))
-    return {};
+    return decline("it is a plain reshape already");
   return reshapeLike(b, source, result);
 }
 
@@ -28,7 +26,7 @@ Values mergeReshapes(Builder &b, Operation *op) {
 Values mergeTransposes(Builder &b, TransposeOp op) {
   const std::optional<Shape> order = constantInts(op.getOrder());
   if (!order)
-    return {};
+    return decline("its order is not constant");
   if (llvm::is_sorted(*order))
     return op.getInput();
   if (auto inner = op.getInput().getDefiningOp<TransposeOp>())
@@ -37,7 +35,7 @@ Values mergeTransposes(Builder &b, TransposeOp op) {
   const auto moved =
       llvm::filter_to_vector(*order, [&](int64_t axis) { return dimOf(op.getInput(), axis) != 1; });
   if (!llvm::is_sorted(moved) || !canReshapeLike(op))
-    return {};
+    return decline("it moves an axis that is longer than 1");
   return reshapeLike(b, op.getInput(), op);
 }
 
@@ -47,7 +45,7 @@ Values dropIfSizeIsKept(Builder &b, Operation *op) {
   const Spec result = specOf(op->getResult(0));
   if (op->getNumResults() != 1 || !input.isStatic() || !result.isStatic() ||
       elementCount(input.dims()) != elementCount(result.dims()))
-    return {};
+    return decline("its sizes are open, or change");
   return b.reshape(op->getOperand(0), result.dims());
 }
 
@@ -55,7 +53,7 @@ Values dropIfSizeIsKept(Builder &b, Operation *op) {
 Values dropWholeSlice(Builder &, SliceOp op) {
   const std::optional<Shape> sizes = constantInts(op.getSizes());
   if (!sizes || uniformValue(op.getStarts()) != 0)
-    return {};
+    return decline("it does not start at 0 with constant sizes");
   const bool whole = llvm::equal(*sizes, shapeOf(op.getInput()), [](int64_t size, int64_t all) {
     return size == -1 || size == all;
   });
@@ -67,7 +65,7 @@ Values plainSlice(Builder &b, StridedSliceOp op) {
   std::optional<Shape> starts = constantInts(op.getStarts());
   std::optional<Shape> sizes = constantInts(op.getStops());
   if (!starts || !sizes || uniformValue(op.getSteps()) != 1)
-    return {};
+    return decline("its bounds are open, or a step is not 1");
   for (auto [start, size, length] : llvm::zip(*starts, *sizes, shapeOf(op.getInput()))) {
     if (length != kDynamic) {
       const SliceRange range(length, start, size, 1);
@@ -76,7 +74,7 @@ Values plainSlice(Builder &b, StridedSliceOp op) {
     } else if (start == 0 && size == INT32_MAX) {
       size = -1;
     } else {
-      return {};
+      return decline("a size cannot be told");
     }
   }
   return b.make<SliceOp>(op.getInput(), b.ints(*starts), b.ints(*sizes));
@@ -116,15 +114,15 @@ Values dropCasts(Builder &, CastOp op) {
 } // namespace
 
 void addLayoutRules(Rules &rules) {
-  rules.addFor<ReshapeOp, ExpandDimsOp, SqueezeOp>(mergeReshapes);
-  rules.add(mergeTransposes);
-  rules.addFor<BroadcastToOp, TileOp, SliceOp, SplitOp, UnstackOp>(dropIfSizeIsKept);
-  rules.add(dropWholeSlice);
-  rules.add(plainSlice);
-  rules.addFor<PadOp, MirrorPadOp>(dropEmptyPadding);
-  rules.add(dropSoleConcat);
-  rules.add(expandSoleStack);
-  rules.add(dropCasts);
+  rules.addFor<mergeReshapes, ReshapeOp, ExpandDimsOp, SqueezeOp>();
+  rules.add<mergeTransposes>();
+  rules.addFor<dropIfSizeIsKept, BroadcastToOp, TileOp, SliceOp, SplitOp, UnstackOp>();
+  rules.add<dropWholeSlice>();
+  rules.add<plainSlice>();
+  rules.addFor<dropEmptyPadding, PadOp, MirrorPadOp>();
+  rules.add<dropSoleConcat>();
+  rules.add<expandSoleStack>();
+  rules.add<dropCasts>();
 }
 
 } // namespace lathe::nn

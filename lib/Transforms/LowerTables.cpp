@@ -83,7 +83,7 @@ Value search(Builder &b, Value keys, Value wanted) {
 Values lowerFind(Builder &b, FindOp op) {
   if (dtypeOf(op.getKeys()) == DType::String && isConstant(op.getKeys()) &&
       dimOf(op.getKeys(), 0) > 0)
-    return {};
+    return decline("a table of strings is kept");
   return b.cast(search(b, op.getKeys(), op.getWanted()), DType::I64);
 }
 
@@ -95,7 +95,7 @@ void lowerTables(ModuleOp module) {
   // Keys are folded first: a search that is built too early would compare them all.
   rewrite(module, Rules());
   Rules rules;
-  rules.add(lowerFind);
+  rules.add<lowerFind>();
   rewrite(module, rules);
 }
 

@@ -85,8 +85,8 @@ bool isSafeToRunEarly(Operation *op) {
     return true;
   if (isa<TransposeOp, ExpandDimsOp, ReduceOp>(op))
     return isConstant(op->getOperand(1)) && hasRank(op->getOperand(0));
-  if (auto binary = dyn_cast<BinaryOp>(op); binary && binary.getKind() >= Binary::Div &&
-                                            binary.getKind() <= Binary::Pow && !isRealFloat(binary))
+  if (auto binary = dyn_cast<BinaryOp>(op);
+      binary && mayFailOnIntegers(binary.getKind()) && !isRealFloat(binary))
     return false;
   return isa<BinaryOp, SelectOp, MatmulOp, StackOp, ConcatOp>(op) &&
          llvm::all_of(op->getOperands(), [](Value operand) { return specOf(operand).isStatic(); });
@@ -228,7 +228,7 @@ void optimizeLoops(ModuleOp module) {
   Rules rules;
   addLayoutRules(rules);
   addAlgebraRules(rules);
-  rules.add(dropRepeatedTest);
+  rules.add<dropRepeatedTest>();
   for (bool trimmed = true; trimmed;) {
     trimmed = false;
     for (Operation *op : controlOps())

@@ -78,10 +78,10 @@ constexpr auto kGated = std::to_array<Gated>({
 
 Values recognizeGated(Builder &b, BinaryOp op) {
   if (!isRealFloat(op))
-    return {};
+    return decline("it is not on floats");
   const Product product(op);
   if (product.factors.size() != 2)
-    return {};
+    return decline("it is no product of two factors");
   for (const size_t side : {0, 1}) {
     const Value x = product.factors[side];
     const Affine gate(product.factors[1 - side]);
@@ -95,7 +95,7 @@ Values recognizeGated(Builder &b, BinaryOp op) {
         return b.unary(form.result, x);
     }
   }
-  return {};
+  return decline("neither factor is a known gate of the other");
 }
 
 ReduceOp matchKeptReduction(Value value, Reduction kind) {
@@ -141,7 +141,7 @@ std::optional<Moments> matchPaddedVariance(Value value) {
 Values recognizeStandardize(Builder &b, BinaryOp op) {
   const bool divides = matchBinary(op, Binary::Div);
   if (!isRealFloat(op) || (!divides && !matchBinary(op, Binary::Mul)))
-    return {};
+    return decline("it is no product or quotient of floats");
   for (unsigned side = 0; side < (divides ? 1 : 2); ++side) {
     BinaryOp centred = matchBinary(op->getOperand(side), Binary::Sub);
     auto moments = matchPaddedVariance(
@@ -150,7 +150,7 @@ Values recognizeStandardize(Builder &b, BinaryOp op) {
         centred.getLhs() == moments->mean.getInput())
       return moments->standardize(b);
   }
-  return {};
+  return decline("no factor is a centred tensor over its deviation");
 }
 
 /// The other factor of `product`, if it is `coefficient * factor * other`.
@@ -166,13 +166,13 @@ Value cofactor(const Product &product, double coefficient, Value factor) {
 Values recognizeExpandedNorm(Builder &b, BinaryOp op) {
   BinaryOp scaled = matchBinary(op, Binary::Add) ? matchBinary(op.getLhs(), Binary::Mul) : nullptr;
   if (!scaled || !isRealFloat(op) || isConstant(scaled.getRhs()))
-    return {};
+    return decline("it adds nothing to a computed product");
   const Value scale = scaled.getRhs();
   BinaryOp withGamma = matchBinary(scale, Binary::Mul);
   auto moments =
       matchPaddedVariance(matchUnary(withGamma ? withGamma.getLhs() : scale, Unary::Rsqrt));
   if (!moments || moments->mean.getInput() != scaled.getLhs())
-    return {};
+    return decline("its scale is not the inverse deviation of its input");
 
   Value shift = op.getRhs();
   Value beta;
@@ -186,7 +186,7 @@ Values recognizeExpandedNorm(Builder &b, BinaryOp op) {
     sign = 1;
   }
   if (cofactor(Product(shift), sign, scale) != moments->mean)
-    return {};
+    return decline("its shift is not the scaled mean");
   Value result = moments->standardize(b);
   if (withGamma)
     result = b.mul(result, withGamma.getRhs());
@@ -199,7 +199,7 @@ Values recognizeSoftmax(Builder &b, BinaryOp op) {
   ReduceOp total = logits ? matchKeptReduction(op.getRhs(), Reduction::Sum) : nullptr;
   if (!total || !isRealFloat(op) || total.getInput() != op.getLhs() ||
       axesOf(total) != Shape{rankOf(logits) - 1})
-    return {};
+    return decline("it is not an exponential over its own sum along the last axis");
   if (BinaryOp shifted = matchBinary(logits, Binary::Sub))
     if (ReduceOp peak = matchKeptReduction(shifted.getRhs(), Reduction::Max);
         peak && peak.getInput() == shifted.getLhs() && axesOf(peak) == axesOf(total))
@@ -218,12 +218,12 @@ Values dropUnitAxes(Builder &b, ReshapeOp op) {
   auto transpose = matchSole<TransposeOp>(op.getInput());
   auto inner = transpose ? matchSole<ReshapeOp>(transpose.getInput()) : nullptr;
   if (!inner || !isConstant(transpose.getOrder()) || !canReshapeLike(inner))
-    return {};
+    return decline("no transpose of a reshape comes before it");
   const Shape shape = shapeOf(inner);
   const Shape kept = llvm::filter_to_vector<6>(
       iota(0, std::ssize(shape)), [&](int64_t axis) { return axis == 0 || shape[axis] != 1; });
   if (kept.size() == shape.size())
-    return {};
+    return decline("it has no axes of size 1");
   Shape order;
   for (const int64_t axis : constantValue(transpose.getOrder()).toInts())
     if (llvm::is_contained(kept, axis))
@@ -238,7 +238,7 @@ Values dropShift(Builder &b, SoftmaxOp op) {
   auto peak = shifted ? beforeReshapes(shifted.getRhs()).getDefiningOp<ReduceOp>() : nullptr;
   if (!peak || peak.getKind() != Reduction::Max || !hasRank(op) || !hasRank(peak.getInput()) ||
       !isConstant(peak.getAxes()))
-    return {};
+    return decline("its input is not less a maximum");
   const Value x = beforeReshapes(shifted.getLhs());
   const Value peaks = shifted.getRhs();
   Shape rows = shapeOf(op);
@@ -249,19 +249,19 @@ Values dropShift(Builder &b, SoftmaxOp op) {
       Dims(shapeOf(op)).take_back(rankOf(shifted.getLhs())) != Dims(shapeOf(shifted.getLhs())) ||
       dimOf(shifted.getLhs(), -1) != length ||
       elementCount(Dims(shapeOf(op)).drop_back(rankOf(shifted.getLhs()))) != 1)
-    return {};
+    return decline("the maximum is not of that tensor's last axis");
   return reshapeLike(b, b.make<SoftmaxOp>(x, op.getLog()), op);
 }
 
 } // namespace
 
 void addRecognitionRules(Rules &rules) {
-  rules.add(recognizeGated);
-  rules.add(recognizeStandardize);
-  rules.add(recognizeExpandedNorm);
-  rules.add(recognizeSoftmax);
-  rules.add(dropShift);
-  rules.add(dropUnitAxes);
+  rules.add<recognizeGated>();
+  rules.add<recognizeStandardize>();
+  rules.add<recognizeExpandedNorm>();
+  rules.add<recognizeSoftmax>();
+  rules.add<dropShift>();
+  rules.add<dropUnitAxes>();
 }
 
 } // namespace lathe::nn

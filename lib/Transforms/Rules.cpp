@@ -12,7 +12,7 @@ namespace {
 /// Gives `value` what `spec` adds to its type, and has its users looked at again.
 bool refine(mlir::RewriterBase &rewriter, Value value, const Spec &spec) {
   const Spec known = specOf(value);
-  LATHE_REQUIRE(known.compatible(spec), "internal error: a ", known, " became ", spec);
+  LATHE_CHECK(known.compatible(spec), "a ", known, " became ", spec);
   if (known.meet(spec) == known)
     return false;
   value.setType(withShape(value.getType(), known.meet(spec).shape));
@@ -35,8 +35,7 @@ public:
   }
 
   void spend(Location layer) {
-    LATHE_REQUIRE(--left[layer] + 30'000 + 10 * size > 0,
-                  "internal error: its rewrites do not settle");
+    LATHE_CHECK(--left[layer] + 30'000 + 10 * size > 0, "its rewrites do not settle");
   }
 
   [[nodiscard]] int64_t total() const { return 100'000 + kPerOp * size; }
@@ -103,16 +102,62 @@ private:
   std::exception_ptr &failure;
 };
 
+thread_local const RuleControl *control = nullptr;
+thread_local const char *lastReason = nullptr;
+
+std::set<StringRef> &registeredRules() {
+  static std::set<StringRef> names;
+  return names;
+}
+
+Values applyUnderControl(StringRef name, const Rules::Function &rewrite, Builder &b,
+                         Operation *op) {
+  if (llvm::is_contained(control->disabled, name))
+    return {};
+  lastReason = "it does not match";
+  Values replacement = rewrite(b, op);
+  if (control->trace)
+    *control->trace << name << (replacement.empty() ? " declines " : " rewrites ") << describe(op)
+                    << " in " << quote(layerOf(op))
+                    << (replacement.empty() ? cat(": ", lastReason) : "") << "\n";
+  return replacement;
+}
+
 } // namespace
+
+Values decline(const char *reason) {
+  lastReason = reason;
+  return {};
+}
+
+StringRef registerRule(StringRef signature) {
+  const StringRef path =
+      signature.split("Function = ").second.take_until([](char c) { return c == '<' || c == ']'; });
+  return *registeredRules().insert(path.substr(path.find_last_of(":&") + 1)).first;
+}
+
+std::vector<std::string> ruleNames() {
+  return {registeredRules().begin(), registeredRules().end()};
+}
+
+RuleControl::RuleControl(ArrayRef<std::string> disabled, llvm::raw_ostream *trace)
+    : disabled(disabled), trace(trace), outer(std::exchange(control, this)) {}
+
+RuleControl::~RuleControl() { control = outer; }
 
 Values Rules::apply(Builder &b, Operation *op) const {
   const auto own = byOp.find(op->getName().getTypeID());
   for (const ArrayRef<Rule> group :
        {own == byOp.end() ? ArrayRef<Rule>() : ArrayRef<Rule>(own->second),
         ArrayRef<Rule>(fallbacks)})
-    for (const Rule &rule : group)
-      if (Values replacement = rule(b, op); !replacement.empty())
+    for (const auto &[name, rewrite, guard] : group) {
+      if (guard && !guard(op))
+        continue;
+      if (Values replacement =
+              control && !name.empty() ? applyUnderControl(name, rewrite, b, op) : rewrite(b, op);
+          !replacement.empty())
         return replacement;
+    }
   return {};
 }
 
@@ -135,8 +180,7 @@ void rewrite(ModuleOp module, const Rules &rules) {
       const bool settled = mlir::succeeded(mlir::applyPatternsGreedily(function, frozen, config));
       if (failure)
         std::rethrow_exception(failure);
-      LATHE_REQUIRE(settled, "internal error: the rewrites of ", quote(function.getName()),
-                    " do not settle");
+      LATHE_CHECK(settled, "the rewrites of ", quote(function.getName()), " do not settle");
       merged = false;
       mlir::IRRewriter rewriter(context);
       mlir::DominanceInfo dominance;

@@ -13,11 +13,11 @@ constexpr int kMaxSteps = 6;
 struct ConstantStep {
   static std::optional<ConstantStep> match(Value value) {
     auto op = value.getDefiningOp<BinaryOp>();
-    if (!op || op.getKind() > Binary::Div || dtypeOf(op) != DType::F32 ||
+    if (!op || !isArithmetic(op.getKind()) || dtypeOf(op) != DType::F32 ||
         !isConstant(op.getRhs()) || !broadcastsInto(op.getRhs(), op.getLhs()) ||
         isConstant(op.getLhs()) || elementCount(shapeOf(op.getRhs())) > 1 << 16)
       return std::nullopt;
-    const ConstantStep step{op, op.getKind() >= Binary::Mul};
+    const ConstantStep step{op, isMultiplicative(op.getKind())};
     const bool moderate = llvm::all_of(constantValue(op.getRhs()).toDoubles(),
                                        [&](double c) { return mayRegroup(c, step.scales); });
     return moderate ? std::optional(step) : std::nullopt;
@@ -56,7 +56,7 @@ bool mayJoinWeights(ConstantStep step) {
   }
   const Value input = step.op.getLhs();
   if (auto shift = input.getDefiningOp<BinaryOp>();
-      shift && shift.getKind() <= Binary::Sub && isConstant(shift.getRhs()) &&
+      shift && isAdditive(shift.getKind()) && isConstant(shift.getRhs()) &&
       !llvm::all_of(constantValue(shift.getRhs()).toDoubles(),
                     [&](double offset) { return mayRegroup(offset * largest, false); }))
     return false;
@@ -76,12 +76,12 @@ Values mergeSteps(Builder &b, BinaryOp op) {
       op.getLhs().hasOneUse() ? ConstantStep::matchPlain(op.getLhs()) : std::nullopt;
   std::optional<ConstantStep> outer = inner ? ConstantStep::match(op) : std::nullopt;
   if (!outer || inner->scales != outer->scales)
-    return {};
+    return decline("the two steps are not both sums or both products");
   const Shape first = shapeOf(inner->op.getRhs());
   const Shape second = shapeOf(op.getRhs());
   if (elementCount(broadcastShapes(first, second)) >
       std::max(elementCount(first), elementCount(second)))
-    return {};
+    return decline("the merged constant would be larger than either");
   const Binary kind = outer->scales ? Binary::Mul : Binary::Add;
   return b.binary(kind, inner->op.getLhs(), b.binary(kind, inner->amount(b), outer->amount(b)),
                   op.getActivation());
@@ -90,9 +90,9 @@ Values mergeSteps(Builder &b, BinaryOp op) {
 /// The op, if it adds, subtracts or multiplies by an integer scalar.
 BinaryOp matchIntegerStep(Value value) {
   auto op = value.getDefiningOp<BinaryOp>();
-  const bool matches = op && op.getKind() <= Binary::Mul && isInteger(dtypeOf(op)) &&
-                       op.getActivation() == Activation::None && isConstant(op.getRhs()) &&
-                       rankOf(op.getRhs()) == 0;
+  const bool matches = op && isArithmetic(op.getKind()) && op.getKind() != Binary::Div &&
+                       isInteger(dtypeOf(op)) && op.getActivation() == Activation::None &&
+                       isConstant(op.getRhs()) && rankOf(op.getRhs()) == 0;
   return matches ? op : nullptr;
 }
 
@@ -105,7 +105,7 @@ Values mergeIntegerSteps(Builder &b, BinaryOp op) {
     chain.push_back(step);
   auto multiplies = [](BinaryOp step) { return step.getKind() == Binary::Mul; };
   if (chain.size() < 2 || (chain.size() == 2 && multiplies(chain[0]) != multiplies(chain[1])))
-    return {};
+    return decline("the chain is as short as it can be");
   Value factor = b.scalar(dtypeOf(op), 1);
   Value offset = b.scalar(dtypeOf(op), 0);
   for (BinaryOp step : llvm::reverse(chain)) {
@@ -123,7 +123,7 @@ unsigned linearOperands(Operation *op) {
     return reduce.getKind() == Reduction::Sum || reduce.getKind() == Reduction::Mean ? 1 : 0;
   if (isa<BinaryOp>(op))
     return matchBinary(op->getResult(0), Binary::Mul) ? 2 : 0;
-  return isa<ReshapeOp, ExpandDimsOp, SqueezeOp, TransposeOp>(op) ? 1 : 0;
+  return onlyPermutes(op) ? 1 : 0;
 }
 
 /// Looks back from `value`, through linear ops that nothing else uses, for a value that `replace`
@@ -153,7 +153,7 @@ Values raiseFactor(Builder &b, BinaryOp op) {
   std::optional<ConstantStep> step =
       op.getLhs().hasOneUse() ? ConstantStep::matchPlain(op) : std::nullopt;
   if (!step || !step->isScalarFactor())
-    return {};
+    return decline("it is no product with one number");
   auto scaleLayer = [&](Value value) -> Value {
     const Layer layer(value.getDefiningOp());
     if (!layer.hasOwnWeights() || layer.activation() != Activation::None ||
@@ -169,7 +169,7 @@ Values raiseFactor(Builder &b, BinaryOp op) {
 Values absorbFactor(Builder &b, Operation *op) {
   const Layer layer(op);
   if (!layer.hasOwnWeights() || !layer.input().hasOneUse())
-    return {};
+    return decline("its weights or its input have other users");
   Value factor;
   auto dropFactor = [&](Value value) -> Value {
     std::optional<ConstantStep> step = ConstantStep::matchPlain(value);
@@ -180,7 +180,7 @@ Values absorbFactor(Builder &b, Operation *op) {
   };
   const Value input = replaceUpstream(b, layer.input(), dropFactor, kMaxSteps);
   if (!input)
-    return {};
+    return decline("the factor's input cannot be rearranged");
   Values operands(op->getOperands());
   operands[0] = input;
   operands[1] = b.mul(layer.weights(), factor);
@@ -246,16 +246,16 @@ std::pair<Value, Value> absorbInputStep(Builder &b, const Layer &layer, Value am
 
 /// A step per channel -> nothing, if each user can take it in: the gain and shift of a layer norm.
 Values absorbIntoUsers(Builder &b, BinaryOp op) {
-  const bool scales = op.getKind() >= Binary::Mul;
+  const bool scales = isMultiplicative(op.getKind());
   const int64_t channels = hasRank(op) && rankOf(op) > 0 ? dimOf(op, -1) : kDynamic;
   if (channels <= 0 || !isConstant(op.getRhs()) ||
       !llvm::all_of(op->getUses(), [&](mlir::OpOperand &use) { return absorberOf(use, scales); }))
-    return {};
+    return decline("a user cannot take it in");
   std::optional<ConstantStep> step = ConstantStep::matchPlain(op);
   const Shape varying = shapeOf(op.getRhs());
   if (!step || (!varying.empty() && elementCount(varying) != varying.back()) ||
       (scales && !mayJoinWeights(*step)))
-    return {};
+    return decline("it is not per channel, or would spoil the weights");
 
   mlir::IRRewriter rewriter(b.ops);
   Builder there(rewriter, b.location);
@@ -275,11 +275,11 @@ Values absorbIntoUsers(Builder &b, BinaryOp op) {
 } // namespace
 
 void addScaleRules(Rules &rules) {
-  rules.add(mergeSteps);
-  rules.add(mergeIntegerSteps);
-  rules.add(raiseFactor);
-  rules.add(absorbIntoUsers);
-  rules.addFor<MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(absorbFactor);
+  rules.add<mergeSteps>();
+  rules.add<mergeIntegerSteps>();
+  rules.add<raiseFactor>();
+  rules.add<absorbIntoUsers>();
+  rules.addFor<absorbFactor, MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>();
 }
 
 } // namespace lathe::nn

@@ -26,7 +26,7 @@ Values cancelReshapesAround(Builder &b, ReshapeOp op) {
   Operation *function = op.getInput().hasOneUse() ? op.getInput().getDefiningOp() : nullptr;
   auto inner = mapsElements(function) ? matchSole<ReshapeOp>(function->getOperand(0)) : nullptr;
   if (!inner || !hasRank(inner.getInput()) || rankOf(inner.getInput()) > 4)
-    return {};
+    return decline("its input is no reshape from up to four axes");
   return b.reshape(remakeOn(b, function, inner.getInput()), op.getShape());
 }
 
@@ -52,7 +52,7 @@ Values broadcastForReshape(Builder &b, BinaryOp op) {
     if (std::max(rankOf(other), rankOf(operands[side])) == rankOf(op))
       return b.remake(op, operands);
   }
-  return {};
+  return decline("no operand is a reshape that only adds axes");
 }
 
 /// reshape(concat(reshape(x), reshape(y))) -> concat(reshape(x), reshape(y)), if the outer one only
@@ -62,11 +62,11 @@ Values reshapeTheParts(Builder &b, ReshapeOp op) {
   if (!concat || !changesLeadingOnes(op) || !llvm::all_of(concat.getParts(), [](Value part) {
         return specOf(part).isStatic() && (isConstant(part) || matchSole<ReshapeOp>(part));
       }))
-    return {};
+    return decline("it does not just change the leading axes of reshaped parts");
   const int64_t before = resolveAxis(concat.getAxis(), rankOf(concat));
   const int64_t axis = before + rankOf(op) - rankOf(concat);
   if (dimOf(concat, before) <= 1)
-    return {};
+    return decline("the joined axis has size 1");
   Values parts;
   Shape shape = shapeOf(op);
   for (const Value part : concat.getParts()) {
@@ -87,12 +87,12 @@ Values sinkBroadcast(Builder &b, Operation *op) {
       continue;
     // An empty result does not evaluate an integer division that would fail.
     if ((isa<BinaryOp>(op) && isInteger(dtypeOf(operand))) || !keepsMovableDType(op))
-      return {};
+      return decline("it is on integers, or changes the dtype");
     Values operands(op->getOperands());
     operands[i] = broadcast.getInput();
     return b.broadcastTo(b.remake(op, operands)[0], broadcast.getShape());
   }
-  return {};
+  return decline("no operand is a broadcast that can wait");
 }
 
 /// reshape(broadcast_to(x)) -> broadcast_to(reshape(x)), if it only adds or drops axes of size 1.
@@ -100,7 +100,7 @@ Values reshapeBeforeBroadcast(Builder &b, ReshapeOp op) {
   auto broadcast = matchSole<BroadcastToOp>(op.getInput());
   if (!broadcast || !specOf(op).isStatic() || !specOf(broadcast).isStatic() ||
       !specOf(broadcast.getInput()).isStatic() || rankOf(op) > 4)
-    return {};
+    return decline("no broadcast of fixed sizes comes before it");
   const Shape wide = shapeOf(broadcast);
   const Shape narrow = shapeOf(broadcast.getInput());
   const Shape padded = concatDims({Shape(wide.size() - narrow.size(), 1), narrow});
@@ -110,7 +110,7 @@ Values reshapeBeforeBroadcast(Builder &b, ReshapeOp op) {
     while (size != 1 && source < wide.size() && wide[source] == 1)
       ++source;
     if (size != 1 && (source == wide.size() || wide[source] != size || size == 0))
-      return {};
+      return decline("it merges a broadcast axis with another");
     reshaped.push_back(size == 1 ? 1 : padded[source++]);
   }
   return b.broadcastTo(b.reshape(broadcast.getInput(), reshaped), b.ints(shapeOf(op)));
@@ -123,7 +123,7 @@ bool keepsOrder(Operation *op) {
   const Affine step(op->getResult(0));
   const std::optional<double> number = scalarValue(op->getOperands().back());
   return step.base != op->getResult(0) && number && std::isfinite(*number) &&
-         (cast<BinaryOp>(op).getKind() <= Binary::Sub || *number > 0);
+         (isAdditive(cast<BinaryOp>(op).getKind()) || *number > 0);
 }
 
 /// max(sigmoid(x)) -> sigmoid(max(x)), and so for min, max pooling and other rising functions.
@@ -134,12 +134,12 @@ Values takeExtremeFirst(Builder &b, Operation *op) {
   if ((kind != Reduction::Max && kind != Reduction::Min) || !isRealFloat(input) ||
       activationOf(op) != Activation::None || !mapsElements(function) || isa<CastOp>(function) ||
       !keepsOrder(function))
-    return {};
+    return decline("it is no max or min after an increasing function");
   // The extreme of nothing is infinite, whatever came before.
   if (auto reduce = dyn_cast<ReduceOp>(op)) {
     const std::optional<Shape> axes = constantInts(reduce.getAxes());
     if (!axes || !llvm::all_of(*axes, [&](int64_t axis) { return dimOf(input, axis) > 0; }))
-      return {};
+      return decline("an axis may be empty");
   }
   return remakeOn(b, function, remakeOn(b, op, function->getOperand(0)));
 }
@@ -160,10 +160,10 @@ Values sinkDequantize(Builder &b, Operation *op) {
   auto source = matchSole<DequantizeOp>(op->getOperand(0));
   const Value stored = source ? source.getInput() : Value();
   if (!isQuantized(stored) || !hasRank(stored) || rankOf(stored) > 4 || !shrinks(op))
-    return {};
+    return decline("it does not shrink a dequantized tensor");
   const kernels::Quantization numbers = quantizationOf(stored.getType());
   if (numbers.scales.size() != 1 || !(numbers.scale() > 0) || numbers.high - numbers.low != 255)
-    return {};
+    return decline("its numbers are not bytes with one scale");
   Values operands(op->getOperands());
   operands[0] = stored;
   return dequantize(b, makeQuantized(b, op, operands, stored.getType())[0]);
@@ -179,14 +179,14 @@ Values dropRequantization(Builder &, QuantizeOp op) {
 } // namespace
 
 void addSinkRules(Rules &rules) {
-  rules.add(cancelReshapesAround);
-  rules.add(broadcastForReshape);
-  rules.add(reshapeTheParts);
-  rules.addFor<UnaryOp, BinaryOp, CastOp>(sinkBroadcast);
-  rules.add(reshapeBeforeBroadcast);
-  rules.addFor<ReduceOp, PoolOp>(takeExtremeFirst);
-  rules.addFor<GatherOp, SliceOp, ReduceOp>(sinkDequantize);
-  rules.add(dropRequantization);
+  rules.add<cancelReshapesAround>();
+  rules.add<broadcastForReshape>();
+  rules.add<reshapeTheParts>();
+  rules.addFor<sinkBroadcast, UnaryOp, BinaryOp, CastOp>();
+  rules.add<reshapeBeforeBroadcast>();
+  rules.addFor<takeExtremeFirst, ReduceOp, PoolOp>();
+  rules.addFor<sinkDequantize, GatherOp, SliceOp, ReduceOp>();
+  rules.add<dropRequantization>();
 }
 
 } // namespace lathe::nn

@@ -47,7 +47,7 @@ Values untransposed(Builder &b, ValueRange operands, const Shape &order) {
 /// transposes drift down until they meet their inverses.
 Values sinkTranspose(Builder &b, Operation *op) {
   if (!keepsMovableDType(op))
-    return {};
+    return decline("it changes to a dtype that is harder to move");
   auto concat = dyn_cast<ConcatOp>(op);
   for (const Value operand : op->getOperands()) {
     const std::optional<Shape> order = orderOf(operand);
@@ -60,13 +60,13 @@ Values sinkTranspose(Builder &b, Operation *op) {
       continue;
     const Values sources = untransposed(b, op->getOperands(), *order);
     if (sources.empty())
-      return {};
+      return decline("no operand is transposed");
     return b.transpose(
         concat ? b.concat(sources, (*order)[resolveAxis(concat.getAxis(), rankOf(operand))])
                : b.remake(op, sources)[0],
         *order);
   }
-  return {};
+  return decline("its operands are not all transposed alike, or constant");
 }
 
 /// pad(transpose(x)) -> transpose(pad(x)), if another transpose follows.
@@ -75,7 +75,7 @@ Values padBeforeTranspose(Builder &b, PadOp op) {
   const std::optional<Shape> amounts = constantInts(op.getAmounts());
   if (!order || !amounts || !op.getInput().hasOneUse() || !op->hasOneUse() ||
       !isa<TransposeOp>(*op->user_begin()))
-    return {};
+    return decline("it is not between two transposes");
   Shape moved;
   for (const int64_t axis : inversePermutation(*order))
     llvm::append_range(moved, Dims(*amounts).slice(2 * axis, 2));
@@ -88,7 +88,7 @@ Values reduceBeforeTranspose(Builder &b, ReduceOp op) {
   const std::optional<Shape> order = orderOf(op.getInput());
   const std::optional<Shape> axes = constantInts(op.getAxes());
   if (!order || !axes || !op.getInput().hasOneUse())
-    return {};
+    return decline("no transpose of its own comes before it");
   const Shape reduced = permute(*order, resolveAxes(*axes, rankOf(op.getInput())));
   Shape rest = *order;
   if (!op.getKeepDims()) {
@@ -109,7 +109,7 @@ Values transposeWeightsInstead(Builder &b, MatmulOp op) {
   const Value weights = op.getWeights();
   if (!order || op.getTransposeInput() || !isConstant(weights) || !weights.hasOneUse() ||
       rankOf(weights) != 2 || elementCount(shapeOf(weights)) == 0)
-    return {};
+    return decline("it is no dense layer of its own weights after a transpose");
   const int64_t axis = op.getTransposeWeights() ? 1 : 0;
   const Shape shape = shapeOf(flatten.getInput());
   for (size_t kept = 0; kept < shape.size(); ++kept) {
@@ -128,7 +128,7 @@ Values transposeWeightsInstead(Builder &b, MatmulOp op) {
     if ((*order)[kept] != kept)
       break;
   }
-  return {};
+  return decline("the transpose does not reorder a flattened image");
 }
 
 /// matmul(transpose(x), y) -> a matmul that transposes, where only the last two axes are swapped.
@@ -138,7 +138,7 @@ Values fuseTranspose(Builder &b, MatmulOp op) {
     if (transpose && swapsLastAxes(transpose))
       return withSwappedOperand(b, op, side, transpose.getInput());
   }
-  return {};
+  return decline("no operand has just its last two axes swapped");
 }
 
 /// x * transpose(y) -> a product that swaps the last two axes itself, if the transpose then moves
@@ -148,7 +148,7 @@ Values transposeWholeRows(Builder &b, MatmulOp op) {
   std::optional<Shape> order = keys.hasOneUse() ? orderOf(keys) : std::nullopt;
   if (!order || op.getTransposeWeights() || order->size() < 3 ||
       order->end()[-2] != rankOf(keys) - 1)
-    return {};
+    return decline("its second operand is no transpose that splits rows");
   std::swap(order->end()[-1], order->end()[-2]);
   return withSwappedOperand(b, op, 1, b.transpose(keys.getDefiningOp()->getOperand(0), *order));
 }
@@ -158,7 +158,7 @@ Values reverseProduct(Builder &b, TransposeOp op) {
   MatmulOp product = swapsLastAxes(op) ? matchBareProduct(op.getInput()) : nullptr;
   if (!product || !product.getTransposeWeights() || isConstant(product.getInput()) ||
       isConstant(product.getWeights()))
-    return {};
+    return decline("it does not transpose a product of two computed tensors");
   return reversed(b, product);
 }
 
@@ -168,14 +168,14 @@ Values cutBeforeTranspose(Builder &b, ReshapeOp op) {
   const std::optional<Shape> order = orderOf(input);
   if (!order || !input.hasOneUse() || !specOf(input).isStatic() || !specOf(op).isStatic() ||
       rankOf(op) <= rankOf(input) || rankOf(op) > 5)
-    return {};
+    return decline("it does not cut a transposed tensor of fixed sizes");
   const Shape before = shapeOf(input);
   const Shape after = shapeOf(op);
   const auto added = static_cast<int64_t>(after.size() - before.size());
   const int64_t cut = std::ranges::mismatch(before, after).in1 - before.begin();
   if (cut == rankOf(input) ||
       Dims(before).drop_front(cut + 1) != Dims(after).drop_front(cut + 1 + added))
-    return {};
+    return decline("it changes more than one axis");
   const int64_t sourceAxis = (*order)[cut];
   Shape wider;
   for (const int64_t axis : *order)
@@ -193,7 +193,7 @@ Values splitBeforeTranspose(Builder &b, SplitOp op) {
         return part.hasOneUse() && (isa<TransposeOp>(*part.user_begin()) ||
                                     (isa<MatmulOp>(*part.user_begin()) && swapsLastAxes(input)));
       }))
-    return {};
+    return decline("its parts do not all go on to transposes or products");
   Values parts =
       b.makeSeveral<SplitOp>(op->getNumResults(), input.getDefiningOp()->getOperand(0),
                              op.getSizes(), (*order)[resolveAxis(op.getAxis(), rankOf(input))]);
@@ -205,18 +205,18 @@ Values splitBeforeTranspose(Builder &b, SplitOp op) {
 } // namespace
 
 void addTransposeRules(Rules &rules) {
-  rules.add(fuseTranspose);
-  rules.add(transposeWholeRows);
-  rules.add(reverseProduct);
-  rules.addFor<UnaryOp, BinaryOp, CastOp, ConcatOp>(sinkTranspose);
-  rules.add(padBeforeTranspose);
-  rules.add(reduceBeforeTranspose);
-  rules.add(transposeWeightsInstead);
+  rules.add<fuseTranspose>();
+  rules.add<transposeWholeRows>();
+  rules.add<reverseProduct>();
+  rules.addFor<sinkTranspose, UnaryOp, BinaryOp, CastOp, ConcatOp>();
+  rules.add<padBeforeTranspose>();
+  rules.add<reduceBeforeTranspose>();
+  rules.add<transposeWeightsInstead>();
 }
 
 void addHeadTransposeRules(Rules &rules) {
-  rules.add(cutBeforeTranspose);
-  rules.add(splitBeforeTranspose);
+  rules.add<cutBeforeTranspose>();
+  rules.add<splitBeforeTranspose>();
 }
 
 } // namespace lathe::nn

@@ -2,6 +2,7 @@
 // first in tiles of 6 or 7 rows. With few tokens and wide layers, it is better that the tokens be
 // the columns: they fill their panels and stay in the cache, and the weights are read once, in
 // place.
+#include "Dialect/NN/Analysis/Attention.h"
 #include "Dialect/NN/Analysis/Layer.h"
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/IR/Quantization.h"
@@ -20,16 +21,13 @@ constexpr int64_t kMostWidening = 8;
 
 /// Each turned product costs an operator or two, which the rewrites of attention have saved.
 bool isFloatTransformer(FuncOp function) {
-  bool hasSoftmax = false;
-  bool hasScores = false;
+  bool attends = false;
   bool isFloat = true;
   function.walk([&](Operation *op) {
-    hasSoftmax |= isa<SoftmaxOp>(op);
-    hasScores |=
-        isa<MatmulOp>(op) && !isConstant(op->getOperand(0)) && !isConstant(op->getOperand(1));
+    attends |= isa<SoftmaxOp>(op) && isAttention(cast<SoftmaxOp>(op));
     isFloat &= !isQuantizedFamily(op);
   });
-  return hasSoftmax && hasScores && isFloat;
+  return attends && isFloat;
 }
 
 /// Whether `op` multiplies one matrix of tokens by the weights at `side`, at sizes that gain.
@@ -84,7 +82,7 @@ Values joinHeadsAsColumns(Builder &b, MatmulOp op) {
   if (!heads || !gains(op, 0) || !op.getTransposeWeights() || !heads.getTransposeWeights() ||
       constantInts(swap.getOrder()) != headsAfterTokens(rankOf(heads)) ||
       dimOf(heads, -2) != dimOf(op, -1))
-    return {};
+    return decline("it is no wide product of joined heads");
   return withTransposedTokens(b, op, reversed(b, heads));
 }
 
@@ -124,7 +122,7 @@ void moveWeightsFrom(unsigned side, ModuleOp module) {
   addLayoutRules(rules);
   addTransposeRules(rules);
   addHeadTransposeRules(rules);
-  rules.add(joinHeadsAsColumns);
+  rules.add<joinHeadsAsColumns>();
   rewrite(module, rules);
 }
 

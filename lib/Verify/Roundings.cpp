@@ -19,7 +19,7 @@ bool isNarrow(const Tensor &tensor) {
 
 bool rounds(Operation *op) {
   if (isa<QuantizedOp>(op))
-    return !onlyMovesElements(FloatTwin(op).op) || describe(op) == "quantized concat";
+    return !onlyMovesElements(FloatTwin(op).op) || isa<ConcatOp>(FloatTwin(op).op);
   return isa<QuantizeOp>(op) || (isa<CastOp>(op) && isFloat(dtypeOf(op->getOperand(0))));
 }
 

@@ -62,7 +62,7 @@ def test_attention_and_norms_are_one_step_each():
     inputs = [normal(2, 7, 3, 10, seed=i) for i in range(3)] + [normal(2, 1, 1, 7)]
     assert steps_of(attend, inputs) == [
         "matmul + add + softmax + matmul",
-        "standardize + mul + add",
+        "normalize + mul + add",
     ]
 
 

@@ -157,7 +157,7 @@ REDUCTIONS = [
     op("scatter_nd", real(4, 4), TUPLES, WITH_ZEROS, out_of_range="error", combine="mul"),
     *(op("cumulative_sum", real(2, 4), 1, exclusive=f, backward=f) for f in (False, True)),
     *(op("softmax", real(2, 4), log=log) for log in (False, True)),
-    op("standardize", real(2, 3, 4), [0, 2], epsilon=0.01),
+    op("normalize", real(2, 3, 4), [0, 2], epsilon=0.01),
 ]
 
 LAYERS = [
@@ -192,8 +192,8 @@ LAYERS = [
         for flag in ("align_corners", "half_pixel_centers")
     ),
     op("local_response_norm", real(1, 2, 2, 5), radius=1, bias=1.5, alpha=0.3, beta=0.75),
-    op("real_fourier", real(2, 2, 4), gives="c", fixed=[0]),
-    op("real_fourier", real(3, 5), gives="c", fixed=[0]),
+    op("rfft2d", real(2, 2, 4), gives="c", fixed=[0]),
+    op("rfft2d", real(3, 5), gives="c", fixed=[0]),
 ]
 
 

@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check_model, convert, freeze, lathe, normal, run_tensorflow, save
+from harness import (
+    as_runs,
+    check_model,
+    convert,
+    freeze,
+    lathe,
+    normal,
+    run_lathe,
+    run_tensorflow,
+    save,
+)
 
 v1 = tf.compat.v1
 printer = tf.mlir.experimental
@@ -37,9 +47,9 @@ def test_our_own_text_keeps_weights_state_and_names():
     check_model("model.mlir", RUNS, run_tensorflow("saved_model", RUNS))
 
     Path("newer.mlir").write_text(
-        Path("model.mlir").read_text().replace("version = 1", "version = 2")
+        Path("model.mlir").read_text().replace("version = 2", "version = 3")
     )
-    assert "version 2" in lathe("inspect", "newer.mlir", status=1).stderr
+    assert "version 3" in lathe("inspect", "newer.mlir", status=1).stderr
 
 
 @pytest.mark.parametrize("pipeline", ["tf-standard-pipeline", ""])
@@ -77,3 +87,14 @@ def test_a_printed_saved_model():
 def test_a_syntax_error_names_its_line():
     Path("model.mlir").write_text("module {\n  func.func @main() {\n    oops\n  }\n}\n")
     assert "line 3" in lathe("inspect", "model.mlir", status=1).stderr
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_text_still_opens(version):
+    """Each was written by a release. Version 1 has other names for its three ops."""
+    x = normal(2, 4)
+    (got,) = run_lathe(Path(__file__).with_name("stored") / f"nn-{version}.txt", [{"arg0": x}])
+    centred = x - x.mean(1, keepdims=True)
+    assert got["result0"] == pytest.approx(centred / centred.std(1, keepdims=True), abs=1e-5)
+    assert got["result1"] == pytest.approx(np.fft.rfft2(x), abs=1e-5)
+    assert got["result2"].tolist() == [1, 0]

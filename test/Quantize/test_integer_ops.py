@@ -120,3 +120,11 @@ def test_dead_channels_and_tiny_weights_neither_overflow_nor_crash(mode):
         return (x @ matrix + normal(8)) + dead + dead * dead
 
     assert subject(function, draws((4, 16))).measure(mode, "--integer-only") > 30
+
+
+@pytest.mark.parametrize("width", [5, 32, 1000])
+def test_a_peaked_softmax_in_16_bits_has_literts_very_numbers(width):
+    model = subject(tf.nn.softmax, [[7 * x] for (x,) in draws((12, width), count=4)])
+    model.quantize("int16x8", *AS_IT_IS)
+    got, wanted = (run("model.tflite", model.runs) for run in (run_lathe, run_litert))
+    assert_same(got, wanted, rtol=0, atol=0)

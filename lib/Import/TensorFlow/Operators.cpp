@@ -17,8 +17,7 @@ TFDialect::TFDialect(MLIRContext *context)
 
 void Operators::add(StringRef names, nn::Lowering lower, StringRef outputs) {
   for (const StringRef name : llvm::split(names, ' '))
-    LATHE_REQUIRE(rows.try_emplace(name, Operator{lower, outputs}).second,
-                  "internal error: two rows for ", name);
+    LATHE_CHECK(rows.try_emplace(name, Operator{lower, outputs}).second, "two rows for ", name);
 }
 
 const Operator *Operators::find(StringRef name) const {

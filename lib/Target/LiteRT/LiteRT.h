@@ -23,7 +23,7 @@ void restoreWholeOps(ModuleOp module);
 /// Turns each optimized loop that is a plain LSTM into the fused builtin, and warns of the others.
 void fuseRnns(ModuleOp module);
 /// What LiteRT's builtin kernels take.
-nn::Target liteRtTarget();
+nn::TargetRules liteRtTarget();
 /// Turns a module that is legal for that target into the tfl dialect.
 void exportModule(ModuleOp module);
 /// Stores the weights of such a module as sparse blocks where that is smaller. Returns how many.

@@ -115,13 +115,13 @@ bool isLinear(Operation *op) {
   if (auto segments = dyn_cast<SegmentReduceOp>(op))
     return segments.getKind() == Reduction::Sum;
   if (auto scatter = dyn_cast<ScatterNdOp>(op))
-    return scatter.getCombine().value_or(Binary::Add) <= Binary::Sub;
+    return isAdditive(scatter.getCombine().value_or(Binary::Add));
   return onlyMovesData(op) || isa<CumulativeSumOp>(op);
 }
 
 Values onEachPart(Builder &b, Operation *op) {
   if (!isComplex(dataDTypeOf(op).value_or(DType::F32)) || !isLinear(op))
-    return {};
+    return decline("it is not linear on complex numbers");
   Values results = remakeOn(b, op, [&](Value z) { return b.unary(Unary::Real, z); });
   const Values imags = remakeOn(b, op, [&](Value z) { return b.unary(Unary::Imag, z); });
   for (auto [result, imag] : llvm::zip(results, imags))
@@ -131,7 +131,7 @@ Values onEachPart(Builder &b, Operation *op) {
 
 Values decomposeUnary(Builder &b, UnaryOp op) {
   if (!isComplex(dtypeOf(op)) || isLinear(op))
-    return {};
+    return decline("it is real, or linear");
   Arithmetic math(b);
   const Parts z = math.split(op.getInput());
   // clang-format off
@@ -157,7 +157,7 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
     return math.assemble({b.broadcastTo(op.getLhs(), shape), b.broadcastTo(op.getRhs(), shape)});
   }
   if (!isComplex(dtypeOf(op.getLhs())) || isLinear(op))
-    return {};
+    return decline("it is real, or linear");
   const Parts x = math.split(op.getLhs());
   const Parts y = math.split(op.getRhs());
   const Binary kind = op.getKind();
@@ -171,7 +171,7 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
 
 Values decomposeMatmul(Builder &b, MatmulOp op) {
   if (!isComplex(dtypeOf(op)) || op.getBias())
-    return {};
+    return decline("it is real, or has a bias");
   Arithmetic math(b);
   return math.assemble(math.product(math.split(op.getInput()), math.split(op.getWeights()),
                                     [&](Value x, Value y) { return b.remake(op, {x, y})[0]; }));
@@ -180,7 +180,7 @@ Values decomposeMatmul(Builder &b, MatmulOp op) {
 /// Lengths multiply and angles add.
 Values decomposeProduct(Builder &b, ReduceOp op) {
   if (!isComplex(dtypeOf(op)) || op.getKind() != Reduction::Prod)
-    return {};
+    return decline("it is no product of complex numbers");
   Arithmetic math(b);
   const Value length = b.remake(op, {b.unary(Unary::Abs, op.getInput()), op.getAxes()})[0];
   return math.assemble(
@@ -202,16 +202,16 @@ Values decomposeCast(Builder &b, CastOp op) {
 } // namespace
 
 void addComplexDecompositions(Rules &rules) {
-  rules.add(decomposeUnary);
-  rules.add(decomposeBinary);
-  rules.add(decomposeMatmul);
-  rules.add(decomposeProduct);
-  rules.add(decomposeCast);
+  rules.add<decomposeUnary>();
+  rules.add<decomposeBinary>();
+  rules.add<decomposeMatmul>();
+  rules.add<decomposeProduct>();
+  rules.add<decomposeCast>();
   // These two have decompositions for real numbers, which would otherwise come first.
-  rules.addFor<UnaryOp, BinaryOp>(onEachPart);
-  rules.addFallback(onEachPart);
+  rules.addFor<onEachPart, UnaryOp, BinaryOp>();
+  rules.addFallback<onEachPart>();
 }
 
-void addComplexCleanups(Rules &rules) { rules.add(takePart); }
+void addComplexCleanups(Rules &rules) { rules.add<takePart>(); }
 
 } // namespace lathe::nn

@@ -27,7 +27,7 @@ bool ignoresSign(Operation *op) {
 }
 
 bool holdsFloat32s(Value x) {
-  while (isa_and_nonnull<ReshapeOp, ExpandDimsOp, SqueezeOp>(x.getDefiningOp()))
+  while (onlyReshapes(x.getDefiningOp()))
     x = x.getDefiningOp()->getOperand(0);
   if (isConstant(x) && elementCount(shapeOf(x)) <= 1 << 16)
     return llvm::all_of(constantValue(x).toDoubles(), [](double number) {
@@ -54,12 +54,12 @@ void warnOfLoss(Operation *op, DType from, DType to, StringRef lost) {
 /// cast(reshape(x)) -> reshape(cast(x)), where x is itself a cast that this one undoes.
 Values castBeforeReshape(Builder &b, CastOp op) {
   Operation *reshape = op.getInput().getDefiningOp();
-  if (!isa_and_nonnull<ReshapeOp, ExpandDimsOp, SqueezeOp>(reshape))
-    return {};
+  if (!onlyReshapes(reshape))
+    return decline("no reshape comes before it");
   auto inner = reshape->getOperand(0).getDefiningOp<CastOp>();
   if (!inner || dtypeOf(inner.getInput()) != op.getTo() ||
       sizeOf(inner.getTo()) <= sizeOf(op.getTo()))
-    return {};
+    return decline("it does not undo a widening cast");
   return remakeOn(b, reshape, [&](Value x) { return b.cast(x, op.getTo()); });
 }
 
@@ -75,7 +75,7 @@ Values dropBitcasts(Builder &, BitcastOp op) {
 Values orderAsSigned(Builder &b, BinaryOp op) {
   const Binary kind = op.getKind();
   const bool chooses = kind == Binary::Max || kind == Binary::Min;
-  if (!chooses && kind < Binary::Less)
+  if (!chooses && !isOrdering(kind))
     return {};
   const Value x = b.cast(op.getLhs(), DType::I64);
   const Value y = b.cast(op.getRhs(), DType::I64);
@@ -89,40 +89,9 @@ Values orderAsSigned(Builder &b, BinaryOp op) {
 
 } // namespace
 
-SmallVector<unsigned, 3> dataOperandsOf(Operation *op) {
-  if (!isa<Computation>(op) || op->getNumOperands() == 0)
-    return {};
-  if (isa<SelectOp>(op))
-    return {1, 2};
-  if (isa<PadOp, ScatterNdOp>(op))
-    return {0, 2};
-  if (isa<UpdateSliceOp>(op))
-    return {0, 1};
-  // Axes and sizes are int32, and the other indices are operand 1.
-  const bool allAreData =
-      isa<BinaryOp, ConcatOp, StackOp, RangeOp, MatmulOp, ConvOp, DepthwiseConvOp>(op);
-  const DType dtype = dtypeOf(op->getOperand(0));
-  SmallVector<unsigned, 3> places{0};
-  for (unsigned i = 1; i < op->getNumOperands(); ++i)
-    if (allAreData || (dtypeOf(op->getOperand(i)) == dtype && !isInteger(dtype)))
-      places.push_back(i);
-  return places;
-}
-
 std::optional<DType> dataDTypeOf(Operation *op) {
   const auto places = dataOperandsOf(op);
   return places.empty() ? std::nullopt : findDType(op->getOperand(places[0]).getType());
-}
-
-bool onlyMovesData(Operation *op) {
-  if (auto resize = dyn_cast<ResizeOp>(op))
-    return resize.getKind() == Interpolation::Nearest;
-  if (auto scatter = dyn_cast<ScatterNdOp>(op))
-    return !scatter.getCombine();
-  return isa<ReshapeOp, ExpandDimsOp, SqueezeOp, TransposeOp, BroadcastToOp, TileOp, ReverseOp,
-             ConcatOp, StackOp, SplitOp, UnstackOp, PadOp, MirrorPadOp, SpaceToBatchOp,
-             BatchToSpaceOp, SpaceToDepthOp, DepthToSpaceOp, SliceOp, StridedSliceOp, UpdateSliceOp,
-             GatherOp, GatherNdOp, SelectOp>(op);
 }
 
 Values remakeOn(Builder &b, Operation *op, function_ref<Value(Value)> change) {
@@ -157,7 +126,7 @@ bool isExactInFloat32(Operation *op) {
   });
   if (auto binary = dyn_cast<BinaryOp>(op))
     return isComparison(binary.getKind()) || binary.getKind() == Binary::Max ||
-           binary.getKind() == Binary::Min || (binary.getKind() <= Binary::Div && isRoundedNext);
+           binary.getKind() == Binary::Min || (isArithmetic(binary.getKind()) && isRoundedNext);
   if (auto unary = dyn_cast<UnaryOp>(op)) {
     using enum Unary;
     return llvm::is_contained({Abs, Neg, Sign, Floor, Ceil, Round}, unary.getKind()) ||
@@ -215,8 +184,8 @@ Values narrowIntegers(Builder &b, Operation *op, DTypeSet allowed) {
 }
 
 void addCastCleanups(Rules &rules) {
-  rules.add(castBeforeReshape);
-  rules.add(dropBitcasts);
+  rules.add<castBeforeReshape>();
+  rules.add<dropBitcasts>();
 }
 
 } // namespace lathe::nn

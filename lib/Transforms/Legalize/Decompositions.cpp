@@ -1,62 +1,27 @@
 // Elementwise functions, reductions and norms in terms of simpler ones.
 #include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/Build/Functions.h"
 #include "Dialect/NN/IR/ChannelOps.h"
 #include "Kernels/UnaryKind.h"
 #include "Transforms/Legalize/Strategies.h"
 
-#include <numbers>
-
 namespace lathe::nn {
 namespace {
 
-Value geluTanh(Builder &b, Value x) {
-  const double scale = std::sqrt(2 / std::numbers::pi);
-  const Value inner = b.mul(x, b.add(b.mul(b.mul(x, x), 2 * scale * 0.044715), 2 * scale));
-  return b.mul(x, b.unary(Unary::Logistic, inner));
-}
-
 Values decomposeUnary(Builder &b, UnaryOp op) {
   const Value x = op.getInput();
-  const DType dtype = dtypeOf(x);
-  if (isComplex(dtype))
-    return {};
-  if (const std::optional<Interval> range = clampOf(op.getKind())) {
-    const Value floored = b.max(x, range->low);
-    return range->high == kInfinity ? floored : b.min(floored, range->high);
-  }
-  switch (op.getKind()) {
-  case Unary::Square:
-    return b.mul(x, x);
-  case Unary::Neg:
-    return b.sub(0.0, x);
-  case Unary::Abs:
-    return isUnsigned(dtype) ? x : b.max(x, negate(b, x));
-  case Unary::Sign:
-    return b.sub(b.cast(b.less(0.0, x), dtype), b.cast(b.less(x, 0.0), dtype));
-  case Unary::Floor:
-  case Unary::Ceil:
-  case Unary::Round:
-    return isInteger(dtype) ? x : Values();
-  case Unary::Rsqrt:
-    return b.div(1, b.unary(Unary::Sqrt, x));
-  case Unary::Swish:
-    return b.mul(x, b.unary(Unary::Logistic, x));
-  case Unary::Gelu:
-    return b.mul(b.mul(x, 0.5), b.unary(Unary::Erfc, b.mul(x, -1 / std::numbers::sqrt2)));
-  case Unary::GeluTanh:
-    return geluTanh(b, x);
-  case Unary::Real:
+  if (isComplex(dtypeOf(x)))
+    return decline("it is complex");
+  if (isInteger(dtypeOf(x)) &&
+      llvm::is_contained({Unary::Floor, Unary::Ceil, Unary::Round}, op.getKind()))
     return x;
-  case Unary::Imag:
-    return b.fillLike(x, 0);
-  default:
-    return {};
-  }
+  const UnaryFunction::Formula formula = functionOf(op.getKind()).decomposition;
+  return formula ? formula({b, x}) : decline("it has no simpler form");
 }
 
 Values splitActivation(Builder &b, BinaryOp op) {
   if (op.getActivation() == Activation::None)
-    return {};
+    return decline("it has no activation");
   return b.activate(op.getActivation(), b.binary(op.getKind(), op.getLhs(), op.getRhs()));
 }
 
@@ -81,7 +46,7 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
     return b.mul(difference, difference);
   }
   if (!isFloat(dtypeOf(x)))
-    return {};
+    return decline("it is not on floats");
   switch (op.getKind()) {
   case Binary::Prelu:
     if (const std::optional<double> slope = uniformValue(y); slope && *slope != 0)
@@ -95,21 +60,13 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
     return b.mul(b.unary(Unary::Sign, x),
                  b.binary(Binary::FloorMod, b.unary(Unary::Abs, x), b.unary(Unary::Abs, y)));
   default:
-    return {};
+    return decline("it has no simpler form");
   }
-}
-
-Values decomposeLogSoftmax(Builder &b, SoftmaxOp op) {
-  if (!op.getLog())
-    return {};
-  const Value shifted = b.sub(op.getInput(), b.reduce(Reduction::Max, op.getInput(), -1, true));
-  return b.sub(shifted, b.unary(Unary::Log,
-                                b.reduce(Reduction::Sum, b.unary(Unary::Exp, shifted), -1, true)));
 }
 
 Values anyByAll(Builder &b, ReduceOp op) {
   if (op.getKind() != Reduction::Any)
-    return {};
+    return decline("it is no `any`");
   return logicalNot(b, b.make<ReduceOp>(logicalNot(b, op.getInput()), op.getAxes(), Reduction::All,
                                         op.getKeepDims()));
 }
@@ -140,7 +97,7 @@ Values decomposeArgReduce(Builder &b, ArgReduceOp op) {
   if (op.getTo() != DType::I32 && op.getTo() != DType::I64)
     return b.cast(b.make<ArgReduceOp>(x, op.getAxis(), op.getKind(), DType::I32), op.getTo());
   if (dtypeOf(x) != DType::I64 && dtypeOf(x) != DType::U32)
-    return {};
+    return decline("its dtype has a kernel");
   const Value isExtreme = b.equal(x, b.make<ReduceOp>(x, op.getAxis(), op.getKind(), true));
   return b.make<ArgReduceOp>(isExtreme, op.getAxis(), Reduction::Max, op.getTo());
 }
@@ -148,7 +105,7 @@ Values decomposeArgReduce(Builder &b, ArgReduceOp op) {
 Values randomInFloat32(Builder &b, RandomOp op) {
   const DType dtype = dtypeOf(op);
   if (dtype == DType::F32)
-    return {};
+    return decline("it is float32");
   Value x = RandomOp::create(b.ops, b.location, b.type({DType::F32, specOf(op).shape}),
                              op.getShape(), op.getKind(), op.getSeed(), op.getSeed2());
   // Rounding to a narrow float must not reach 1.
@@ -160,20 +117,49 @@ Values randomInFloat32(Builder &b, RandomOp op) {
 
 } // namespace
 
+Values decomposeSoftmax(Builder &b, SoftmaxOp op) {
+  const Expr shifted(b, b.sub(op.getInput(), b.reduce(Reduction::Max, op.getInput(), -1, true)));
+  const Expr powers = exp(shifted);
+  return op.getLog() ? shifted - log(powers.sum(-1, true)) : powers / powers.sum(-1, true);
+}
+
+Values divideDownward(Builder &b, BinaryOp op) {
+  const Value x = op.getLhs();
+  const Value y = op.getRhs();
+  if (!isInteger(dtypeOf(x)) ||
+      (op.getKind() != Binary::FloorDiv && op.getKind() != Binary::FloorMod))
+    return decline("it is no floor division or remainder of integers");
+  const Value quotient = b.div(x, y);
+  const Value rest = b.sub(x, b.mul(quotient, y));
+  const Value wentUp = b.cast(both(b, b.binary(Binary::NotEqual, rest, 0.0),
+                                   b.binary(Binary::NotEqual, b.less(rest, 0.0), b.less(y, 0.0))),
+                              dtypeOf(x));
+  return op.getKind() == Binary::FloorDiv ? b.sub(quotient, wentUp) : b.add(rest, b.mul(wentUp, y));
+}
+
+Values transposeWeights(Builder &b, MatmulOp op) {
+  if (op.getTransposeWeights() || op.getTransposeInput() || rankOf(op.getWeights()) != 2 ||
+      !isConstant(op.getWeights()))
+    return decline("its weights are no constant [inputs, outputs] matrix");
+  Values operands(op->getOperands());
+  operands[1] = b.transpose(op.getWeights(), {1, 0});
+  return b.remake(op, operands, b.ops.getNamedAttr("transpose_weights", b.ops.getBoolAttr(true)));
+}
+
 void addDecompositions(Rules &rules) {
-  rules.add(splitActivation);
+  rules.add<splitActivation>();
   addComplexDecompositions(rules);
   addIntegerDecompositions(rules);
   addIndexDecompositions(rules);
   addLayerDecompositions(rules);
-  rules.add(decomposeUnary);
-  rules.add(decomposeBinary);
-  rules.add(decomposeLogSoftmax);
-  rules.add(anyByAll);
-  rules.add(decomposeNormalize);
-  rules.add(decomposeLocalResponseNorm);
-  rules.add(decomposeArgReduce);
-  rules.add(randomInFloat32);
+  rules.add<decomposeUnary>();
+  rules.add<decomposeBinary>();
+  rules.add<decomposeSoftmax>();
+  rules.add<anyByAll>();
+  rules.add<decomposeNormalize>();
+  rules.add<decomposeLocalResponseNorm>();
+  rules.add<decomposeArgReduce>();
+  rules.add<randomInFloat32>();
 }
 
 } // namespace lathe::nn

@@ -36,7 +36,7 @@ Value fillerOf(Builder &b, Operation *op) {
 
 Values avoidEmptyTensors(Builder &b, Operation *op) {
   if (!isa<Computation>(op))
-    return {};
+    return decline("it has effects or regions");
   const bool isStatic =
       llvm::all_of(op->getResults(), [](Value y) { return specOf(y).isStatic(); });
   if (isStatic && llvm::all_of(op->getResults(), isEmpty))

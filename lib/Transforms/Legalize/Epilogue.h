@@ -1,6 +1,7 @@
 #pragma once
 
 #include "Dialect/NN/Build/Builder.h"
+#include "Transforms/Rules.h"
 
 namespace lathe::nn {
 

@@ -78,7 +78,7 @@ Values decomposeScatter(Builder &b, ScatterNdOp op) {
   const Value x = op.getInput();
   const int64_t width = dimOf(op.getIndices(), -1);
   if (width == kDynamic || !hasRank(x) || !hasRank(op.getUpdates()))
-    return {};
+    return decline("its ranks or the width of its indices are open");
   Value tuples = asIndices(b, op.getIndices());
   const int64_t listRank = rankOf(tuples) - 1;
   const bool addsSlices = op.getCombine() == Binary::Add || op.getCombine() == Binary::Sub;
@@ -88,7 +88,7 @@ Values decomposeScatter(Builder &b, ScatterNdOp op) {
       return b.remake(op, {x, b.asInts(tuples), op.getUpdates()});
     // These dtypes' segment sums become scatters again.
     if (isBare && (dtypeOf(x) == DType::I64 || dtypeOf(x) == DType::U32))
-      return {};
+      return decline("the kernel takes it");
     if (!isBare)
       return b.binary(*op.getCombine(), x,
                       scatterIntoZeros(b, b.asInts(tuples), op.getUpdates(), b.shape(x)));
@@ -110,7 +110,7 @@ Values decomposeScatter(Builder &b, ScatterNdOp op) {
 /// Scatters have more dtypes than segment sums. Dropped rows go to one more segment.
 Values sumSegmentsByScatter(Builder &b, SegmentReduceOp op) {
   if (op.getKind() != Reduction::Sum || (dtypeOf(op) != DType::I64 && dtypeOf(op) != DType::U32))
-    return {};
+    return decline("it is no sum of int64 or uint32");
   const Value rows = b.expandDims(b.add(b.max(op.getIds(), -1), 1), 1);
   const Value shape = sizes(b, {b.add(op.getCount(), 1), sizesOf(b, op.getInput(), 1)});
   return b.slice(scatterIntoZeros(b, rows, op.getInput(), shape), 0, 1, -1);
@@ -120,7 +120,7 @@ Values sumSegmentsByScatter(Builder &b, SegmentReduceOp op) {
 Values uniqueByComparing(Builder &b, UniqueOp op) {
   const Value x = op.getInput();
   if (dtypeOf(x) == DType::I32)
-    return {};
+    return decline("it is int32");
   const Value firsts =
       b.make<ArgReduceOp>(b.equal(b.expandDims(x, 1), x), b.index(1), Reduction::Max, DType::I32);
   const Values found = b.remake(op, firsts);
@@ -129,7 +129,7 @@ Values uniqueByComparing(Builder &b, UniqueOp op) {
 
 Values compareWithZero(Builder &b, NonzeroOp op) {
   if (dtypeOf(op.getInput()) == DType::Bool)
-    return {};
+    return decline("it is on bools already");
   return b.remake(op, b.binary(Binary::NotEqual, op.getInput(), 0.0));
 }
 
@@ -137,7 +137,7 @@ Values compareWithZero(Builder &b, NonzeroOp op) {
 Values moveStringsByPosition(Builder &b, Operation *op) {
   const Value x = op->getOperand(0);
   if (dtypeOf(x) != DType::String || (isa<GatherOp>(op) && rankOf(x) == 1))
-    return {};
+    return decline("it is not on strings, or gathers from a vector");
   Values results =
       remakeOn(b, op, [&](Value) { return b.reshape(countTo(b, countOf(b, x)), b.shape(x)); });
   for (Value &result : results)
@@ -148,7 +148,7 @@ Values moveStringsByPosition(Builder &b, Operation *op) {
 Values reverseOneAtATime(Builder &b, ReverseOp op) {
   const int64_t count = hasRank(op.getAxes()) ? elementCount(shapeOf(op.getAxes())) : kDynamic;
   if (count == kDynamic || shapeOf(op.getAxes()) == Shape{1})
-    return {};
+    return decline("it has one axis, or an unknown number");
   Value x = op.getInput();
   for (int64_t i = 0; i < count; ++i)
     x = b.make<ReverseOp>(x, b.slice(flatten(b, op.getAxes()), 0, i, 1));
@@ -184,7 +184,7 @@ Values tileByGather(Builder &b, TileOp op) {
 
 Values splitBySizes(Builder &b, SplitOp op) {
   if (op.getSizes())
-    return {};
+    return decline("it has sizes already");
   const int64_t count = op->getNumResults();
   const Value size = b.div(b.dim(op.getInput(), op.getAxis()), b.index(count));
   return b.remake(op, {op.getInput(), b.broadcastTo(size, b.ints(count))});
@@ -194,7 +194,7 @@ Values splitBySizes(Builder &b, SplitOp op) {
 Values resizeByPosition(Builder &b, ResizeOp op) {
   const Value x = op.getInput();
   if (op.getKind() != Interpolation::Nearest || dtypeOf(x) == DType::F32)
-    return {};
+    return decline("it is bilinear, or float32");
   auto along = [&](Value image, int64_t axis) {
     const Value line = b.mergeAxes(b.cast(countTo(b, b.dim(x, axis)), DType::F32), {0, 1, 0, 0});
     const Value taken =
@@ -259,24 +259,24 @@ Values decomposeDepthToSpace(Builder &b, DepthToSpaceOp op) {
 } // namespace
 
 void addIndexDecompositions(Rules &rules) {
-  rules.add(guardIndices<GatherOp>);
-  rules.add(guardIndices<GatherNdOp>);
-  rules.addFor<GatherOp, TransposeOp, ReverseOp, SplitOp, UnstackOp, BroadcastToOp, MirrorPadOp>(
-      moveStringsByPosition);
-  rules.add(decomposeScatter);
-  rules.add(sumSegmentsByScatter);
-  rules.add(uniqueByComparing);
-  rules.add(compareWithZero);
-  rules.add(reverseOneAtATime);
-  rules.add(squeezeByReshape);
-  rules.add(unstackBySplit);
-  rules.add(splitBySizes);
-  rules.add(tileByGather);
-  rules.add(resizeByPosition);
-  rules.add(decomposeSpaceToBatch);
-  rules.add(decomposeBatchToSpace);
-  rules.add(decomposeSpaceToDepth);
-  rules.add(decomposeDepthToSpace);
+  rules.add<guardIndices<GatherOp>>();
+  rules.add<guardIndices<GatherNdOp>>();
+  rules.addFor<moveStringsByPosition, GatherOp, TransposeOp, ReverseOp, SplitOp, UnstackOp,
+               BroadcastToOp, MirrorPadOp>();
+  rules.add<decomposeScatter>();
+  rules.add<sumSegmentsByScatter>();
+  rules.add<uniqueByComparing>();
+  rules.add<compareWithZero>();
+  rules.add<reverseOneAtATime>();
+  rules.add<squeezeByReshape>();
+  rules.add<unstackBySplit>();
+  rules.add<splitBySizes>();
+  rules.add<tileByGather>();
+  rules.add<resizeByPosition>();
+  rules.add<decomposeSpaceToBatch>();
+  rules.add<decomposeBatchToSpace>();
+  rules.add<decomposeSpaceToDepth>();
+  rules.add<decomposeDepthToSpace>();
 }
 
 } // namespace lathe::nn

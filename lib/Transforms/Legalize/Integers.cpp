@@ -23,7 +23,7 @@ bool fitsInt32(Value x, int depth = 6) {
   if (!op || depth == 0)
     return false;
   if (auto cast = dyn_cast<CastOp>(op))
-    return dtypeOf(cast.getInput()) <= DType::I32;
+    return DTypeSet{DType::Bool, DType::I8, DType::I16, DType::I32}.has(dtypeOf(cast.getInput()));
   if (const BinaryOp remainder = matchBinary(x, Binary::FloorMod))
     return fitsInt32(remainder->getOperand(1), depth - 1);
   const bool chooses =
@@ -142,7 +142,7 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
   if (dtype == DType::Bool && op.getKind() == Binary::Xor)
     return b.binary(Binary::NotEqual, x, y);
   if (!isInteger(dtype))
-    return {};
+    return decline("it is not on integers");
   switch (op.getKind()) {
   case Binary::Rem: {
     const Value floorMod = b.binary(Binary::FloorMod, x, y);
@@ -176,7 +176,7 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
   case Binary::Xor:
     return decomposeBitwise(b, op);
   default:
-    return {};
+    return decline("it has no simpler form");
   }
 }
 
@@ -184,7 +184,7 @@ Values decomposeBinary(Builder &b, BinaryOp op) {
 Values orderUnsigned64(Builder &b, BinaryOp op) {
   const bool chooses = op.getKind() == Binary::Max || op.getKind() == Binary::Min;
   if (dtypeOf(op.getLhs()) != DType::U64 || (!chooses && !isComparison(op.getKind())))
-    return {};
+    return decline("it does not order uint64");
   auto flip = [&](Value x) { return b.add(x, integerLike(b, x, INT64_MIN)); };
   const Value result = remakeOn(b, op, [&](Value x) { return flip(bitcast(b, x, DType::I64)); })[0];
   return chooses ? bitcast(b, flip(result), DType::U64) : result;
@@ -194,7 +194,7 @@ Values orderUnsigned64(Builder &b, BinaryOp op) {
 Values extremeOfSegments(Builder &b, SegmentReduceOp op) {
   const Reduction kind = op.getKind();
   if (kind != Reduction::Max && kind != Reduction::Min)
-    return {};
+    return decline("it is no max or min");
   if (dtypeOf(op) != DType::I64)
     return dtypeOf(op) == DType::U32 ? computeIn(b, op, DType::I64) : Values();
   const Values halves = b.makeSeveral<UnstackOp>(2, bitcast(b, op.getInput(), DType::I32), -1);
@@ -211,7 +211,7 @@ Values extremeOfSegments(Builder &b, SegmentReduceOp op) {
 
 Values decomposeNot(Builder &b, UnaryOp op) {
   if (op.getKind() != Unary::Not || !isInteger(dtypeOf(op)))
-    return {};
+    return decline("it is no bitwise not");
   return b.sub(integerLike(b, op, -1), op.getInput());
 }
 
@@ -227,7 +227,7 @@ Values castUnsigned64(Builder &b, CastOp op) {
     return b.cast(b.select(b.less(bits, 0.0), b.add(number, 0x1p64), number), op.getTo());
   }
   if (op.getTo() != DType::U64)
-    return {};
+    return decline("it is no cast to uint64");
   if (!isFloat(dtypeOf(x)))
     return bitcast(b, b.cast(x, DType::I64), DType::U64);
   const Value number = isNarrowFloat(dtypeOf(x)) ? b.cast(x, DType::F32) : x;
@@ -244,10 +244,10 @@ Values narrowSmallNumbers(Builder &b, Operation *op) {
                            Binary::And, Binary::Or, Binary::Xor, Binary::Max, Binary::Min},
                           binary.getKind()) &&
       !isComparison(binary.getKind()))
-    return {};
+    return decline("its result may be larger than its operands");
   if (dataDTypeOf(op) != DType::I64 ||
       !llvm::all_of(dataOperandsOf(op), [&](unsigned i) { return fitsInt32(op->getOperand(i)); }))
-    return {};
+    return decline("its operands are not known to fit int32");
   return computeIn(b, op, DType::I32);
 }
 
@@ -259,12 +259,12 @@ Value wholePower(Builder &b, Value base, int64_t exponent) {
 }
 
 void addIntegerDecompositions(Rules &rules) {
-  rules.addFor<BinaryOp, ArgReduceOp, UnstackOp>(narrowSmallNumbers);
-  rules.add(decomposeBinary);
-  rules.add(orderUnsigned64);
-  rules.add(extremeOfSegments);
-  rules.add(decomposeNot);
-  rules.add(castUnsigned64);
+  rules.addFor<narrowSmallNumbers, BinaryOp, ArgReduceOp, UnstackOp>();
+  rules.add<decomposeBinary>();
+  rules.add<orderUnsigned64>();
+  rules.add<extremeOfSegments>();
+  rules.add<decomposeNot>();
+  rules.add<castUnsigned64>();
 }
 
 } // namespace lathe::nn

@@ -1,5 +1,6 @@
 // Products, convolutions and pools in terms of simpler ones.
 #include "Dialect/NN/Analysis/Layer.h"
+#include "Dialect/NN/Build/Windows.h"
 #include "Kernels/Reduce.h"
 #include "Kernels/Window.h"
 #include "Transforms/Legalize/Epilogue.h"
@@ -10,7 +11,7 @@ namespace {
 
 Values multiplyIntegers(Builder &b, MatmulOp op) {
   if (!isInteger(dtypeOf(op)) && dtypeOf(op) != DType::Bool)
-    return {};
+    return decline("it is not on integers or bools");
   auto swapIf = [&](bool swaps, Value x) { return swaps ? b.moveAxis(x, -1, -2) : x; };
   const Value rows = b.expandDims(swapIf(op.getTransposeInput(), op.getInput()), -2);
   const Value columns = b.expandDims(swapIf(!op.getTransposeWeights(), op.getWeights()), -3);
@@ -20,7 +21,7 @@ Values multiplyIntegers(Builder &b, MatmulOp op) {
 /// A window over one axis -> one over an image of height 1.
 Values addHeight(Builder &b, Operation *op) {
   if (rankOf(op->getOperand(0)) != 3)
-    return {};
+    return decline("it is not one-dimensional");
   Values operands(op->getOperands());
   for (Value &operand : MutableArrayRef<Value>(operands).take_front(2))
     operand = b.expandDims(operand, 1);
@@ -37,7 +38,7 @@ Values addHeight(Builder &b, Operation *op) {
 Values poolSlicesThenDepth(Builder &b, PoolOp op) {
   const Value x = op.getInput();
   if (rankOf(x) != 5)
-    return {};
+    return decline("it is not three-dimensional");
   const Dims window = op.getWindow();
   const Dims strides = op.getStrides();
   const Value slices = b.make<PoolOp>(b.mergeAxes(x, {2, 1, 1, 1}), op.getKind(),
@@ -51,7 +52,7 @@ Values poolSlicesThenDepth(Builder &b, PoolOp op) {
 
 Values poolIntegers(Builder &b, PoolOp op) {
   if (!isInteger(dtypeOf(op)) || op.getKind() != Reduction::Max)
-    return {};
+    return decline("it is no max pool of integers");
   const SlidingWindow window{Shape(op.getWindow()), Shape(op.getStrides()),
                              Shape(op.getStrides().size(), 1), op.getPadding()};
   const Value lowest = b.constant(kernels::identityOf(Reduction::Max, dtypeOf(op)));
@@ -72,7 +73,7 @@ Values splitGroups(Builder &b, ConvOp op) {
   const int64_t inputs = dimOf(op.getInput(), -1);
   const int64_t perGroup = dimOf(op.getWeights(), -1);
   if (!isStatic({inputs, perGroup}) || inputs == perGroup)
-    return {};
+    return decline("it has one group, or open sizes");
   Values parts = b.makeSeveral<SplitOp>(inputs / perGroup, op.getInput(), Value(), -1);
   const Values weights = b.makeSeveral<SplitOp>(parts.size(), op.getWeights(), Value(), 0);
   for (auto [part, filter] : llvm::zip(parts, weights))
@@ -105,7 +106,7 @@ Values convolveTapByTap(Builder &b, DepthwiseConvOp op) {
 /// A dilated filter is a larger one with zeros between its taps.
 Values spreadTaps(Builder &b, TransposeConvOp op) {
   if (elementCount(op.getDilations()) == 1)
-    return {};
+    return decline("it has no dilation");
   Values operands(op->getOperands());
   Value &weights = operands[1];
   for (int64_t axis = 1; const int64_t dilation : op.getDilations()) {
@@ -126,21 +127,21 @@ Values splitEpilogue(Builder &b, Operation *op) {
     return addEpilogue(b, layer, layer.rebuild(b, layer.weights(), Value(), Activation::None));
   const Activation activation = activationOf(op);
   if (activation == Activation::None)
-    return {};
+    return decline("it has no bias and no activation");
   return b.activate(activation,
                     b.remake(op, op->getOperands(), b.kind("activation", Activation::None))[0]);
 }
 
 void addLayerDecompositions(Rules &rules) {
-  rules.addFor<MatmulOp>(splitEpilogue);
-  rules.add(multiplyIntegers);
-  rules.addFor<ConvOp, DepthwiseConvOp, TransposeConvOp, PoolOp>(addHeight);
-  rules.add(poolSlicesThenDepth);
-  rules.add(poolIntegers);
-  rules.add(splitGroups);
-  rules.add(convolveByMatmul);
-  rules.add(convolveTapByTap);
-  rules.add(spreadTaps);
+  rules.addFor<splitEpilogue, MatmulOp>();
+  rules.add<multiplyIntegers>();
+  rules.addFor<addHeight, ConvOp, DepthwiseConvOp, TransposeConvOp, PoolOp>();
+  rules.add<poolSlicesThenDepth>();
+  rules.add<poolIntegers>();
+  rules.add<splitGroups>();
+  rules.add<convolveByMatmul>();
+  rules.add<convolveTapByTap>();
+  rules.add<spreadTaps>();
 }
 
 } // namespace lathe::nn

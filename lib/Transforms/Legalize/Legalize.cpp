@@ -13,8 +13,8 @@ bool needsChecking(Operation *op) {
   return isa<NNDialect>(op->getDialect()) && !isConstant(op) && !isa<OpaqueOp, YieldOp>(op);
 }
 
-/// The first means that applies, from the cheapest to the one that gives up range.
-Values improve(Builder &b, Operation *op, const Legality &legality, const Target &target,
+/// The first strategy that applies, from the cheapest to the one that gives up range.
+Values improve(Builder &b, Operation *op, const Legality &legality, const TargetRules &target,
                const Rules &decompositions) {
   const bool wrongDType = legality.kind == Legality::Kind::WrongDType;
   Values found;
@@ -40,7 +40,7 @@ Values improve(Builder &b, Operation *op, const Legality &legality, const Target
 
 } // namespace
 
-void legalizeWherePossible(ModuleOp module, const Target &target) {
+void legalizeWherePossible(ModuleOp module, const TargetRules &target) {
   Rules decompositions;
   addTranscendentalDecompositions(decompositions);
   addDecompositions(decompositions);
@@ -48,8 +48,8 @@ void legalizeWherePossible(ModuleOp module, const Target &target) {
   addLayoutRules(rules);
   addCastCleanups(rules);
   addComplexCleanups(rules);
-  rules.addFallback(avoidEmptyTensors);
-  rules.addFallback([&](Builder &b, Operation *op) {
+  rules.addFallback<avoidEmptyTensors>();
+  rules.addFallback("", [&](Builder &b, Operation *op) {
     const Legality legality = needsChecking(op) ? target.checkLegal(op) : Legality();
     return legality.kind == Legality::Kind::Legal
                ? target.workarounds.apply(b, op)
@@ -58,7 +58,7 @@ void legalizeWherePossible(ModuleOp module, const Target &target) {
   rewrite(module, rules);
 }
 
-void legalize(ModuleOp module, const Target &target) {
+void legalize(ModuleOp module, const TargetRules &target) {
   legalizeWherePossible(module, target);
   std::vector<Blocker> blockers = opaqueBlockers(module);
   module.walk([&](Operation *op) {

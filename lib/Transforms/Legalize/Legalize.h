@@ -17,7 +17,7 @@ struct Legality {
   DTypeSet dtypes;
 };
 
-struct Target {
+struct TargetRules {
   std::function<Legality(Operation *)> checkLegal;
   /// Rewrites into the forms that only this target asks for. They are tried first.
   Rules targetPatterns;
@@ -27,8 +27,8 @@ struct Target {
 
 /// Rewrites the ops that `target` does not take until it takes all. Throws one error that lists
 /// every op that is left, and every op that import could not understand.
-void legalize(ModuleOp module, const Target &target);
+void legalize(ModuleOp module, const TargetRules &target);
 /// The same, but leaves such ops as they are.
-void legalizeWherePossible(ModuleOp module, const Target &target);
+void legalizeWherePossible(ModuleOp module, const TargetRules &target);
 
 } // namespace lathe::nn

@@ -212,9 +212,9 @@ Values collapseMatmul(Builder &b, MatmulOp op) {
 Values collapseRank(Builder &b, Operation *op, int64_t maxRank) {
   if (!hasRank(op->getOperand(0)) || !hasRank(op->getResult(0)))
     return {};
-  if (isa<UnaryOp, BinaryOp, SelectOp, CastOp>(op))
+  if (axisMapOf(op) == AxisMap::Elementwise)
     return collapseElementwise(b, op, maxRank);
-  if (isa<SliceOp, StridedSliceOp, PadOp, MirrorPadOp, TileOp>(op))
+  if (axisMapOf(op) == AxisMap::AxisByAxis)
     return collapseAxisByAxis(b, op);
   if (auto broadcast = dyn_cast<BroadcastToOp>(op))
     return collapseBroadcast(b, broadcast);

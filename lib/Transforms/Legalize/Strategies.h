@@ -1,4 +1,5 @@
-// The legalizer's means. Each returns what replaces the op's results, or nothing if it cannot help.
+// The legalizer's strategies. Each returns what replaces the op's results, or nothing if it cannot
+// help.
 #pragma once
 
 #include "Dialect/NN/Build/Idioms.h"
@@ -7,12 +8,8 @@
 
 namespace lathe::nn {
 
-/// The places of the operands that hold an op's data, not its axes, indices or conditions.
-SmallVector<unsigned, 3> dataOperandsOf(Operation *op);
-/// The dtype of those operands; nothing if it has none.
+/// The dtype of the op's data operands; nothing if it has none.
 std::optional<DType> dataDTypeOf(Operation *op);
-/// Whether every element of the results is a copy of one in the data, or 0.
-bool onlyMovesData(Operation *op);
 /// The op on its data as `change` makes it.
 Values remakeOn(Builder &b, Operation *op, function_ref<Value(Value)> change);
 /// The op in another dtype, with casts around it.
@@ -40,6 +37,13 @@ Values widenIntegers(Builder &b, Operation *op, DTypeSet allowed);
 Values narrowIntegers(Builder &b, Operation *op, DTypeSet allowed);
 /// Keeps tensors that are known to be empty away from kernels, many of which reject them.
 Values avoidEmptyTensors(Builder &b, Operation *op);
+
+// Decompositions that a target may also ask for by name.
+Values decomposeSoftmax(Builder &b, SoftmaxOp op);
+/// From a division that rounds toward zero.
+Values divideDownward(Builder &b, BinaryOp op);
+/// Gives a dense layer its weights as [outputs, inputs], as integer kernels take them.
+Values transposeWeights(Builder &b, MatmulOp op);
 
 /// Rules that spell an op with simpler ones. They are tried only on ops that are not legal.
 void addDecompositions(Rules &rules);

@@ -31,10 +31,10 @@ Expr log1p(Expr x) {
   return (abs(x) < 0.4).choose(s * polynomial(s * s, kSeries), log(x + 1));
 }
 
-Values decomposeFunction(Builder &b, UnaryOp op) {
+Values approximateFunction(Builder &b, UnaryOp op) {
   const Expr x(b, op.getInput());
   if (!isFloat(dtypeOf(op)))
-    return {};
+    return decline("it is not on floats");
   switch (op.getKind()) {
   case Unary::Erf:
     return erf(x);
@@ -46,10 +46,8 @@ Values decomposeFunction(Builder &b, UnaryOp op) {
     return (x * 0.5).apply(Unary::Tanh) * (exp(x) + 1);
   case Unary::Log1p:
     return log1p(x);
-  case Unary::Softplus:
-    return x.apply(Unary::Relu) + log1p(exp(-abs(x)));
   default:
-    return {};
+    return decline("it has no approximation");
   }
 }
 
@@ -74,7 +72,7 @@ Values decomposeFourier(Builder &b, Rfft2dOp op) {
   const Value x = op.getInput();
   const int64_t height = dimOf(x, -2);
   if (std::max(height, dimOf(x, -1)) > kLongest)
-    return {};
+    return decline("its matrices would be too large");
   const auto [cosines, sines] = fourierMatrices(b, dtypeOf(x), dimOf(x, -1), dimOf(op, -1));
   const Value real = b.matmul(x, cosines);
   const Value imaginary = b.matmul(x, sines);
@@ -88,8 +86,8 @@ Values decomposeFourier(Builder &b, Rfft2dOp op) {
 } // namespace
 
 void addTranscendentalDecompositions(Rules &rules) {
-  rules.add(decomposeFunction);
-  rules.add(decomposeFourier);
+  rules.add<approximateFunction>();
+  rules.add<decomposeFourier>();
 }
 
 } // namespace lathe::nn

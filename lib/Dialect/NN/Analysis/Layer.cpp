@@ -5,8 +5,7 @@
 
 namespace lathe::nn {
 
-Layer::Layer(Operation *op)
-    : op(isa_and_nonnull<MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(op) ? op : nullptr) {}
+Layer::Layer(Operation *op) : op(isContraction(op) ? op : nullptr) {}
 
 Value Layer::bias() const {
   return op->getNumOperands() > biasPosition() ? op->getOperand(biasPosition()) : Value();

@@ -73,7 +73,7 @@ Sign signOf(Value x, int depth) {
   if (auto sum = dyn_cast<ReduceOp>(op);
       sum && sum.getKind() == Reduction::Sum && matchUnary(sum.getInput(), Unary::Exp))
     return Sign::Positive;
-  return isa<ReduceOp, ReshapeOp, ExpandDimsOp, SqueezeOp, TransposeOp, BroadcastToOp, CastOp>(op)
+  return onlyPermutes(op) || isa<ReduceOp, BroadcastToOp, CastOp>(op)
              ? signOf(op->getOperand(0), depth - 1)
              : Sign::Unknown;
 }

@@ -228,11 +228,11 @@ std::optional<Formula> SizeAnalysis::traceDim(Value x, int64_t axis) {
     };
     return yielded(0) == yielded(1) ? std::optional(yielded(0)) : std::nullopt;
   }
-  if (isa<UnaryOp, CastOp, SoftmaxOp, NormalizeOp, CumulativeSumOp, ReverseOp, UpdateSliceOp,
-          ScatterNdOp>(op) ||
-      (axis == 0 && isa<ConvOp, DepthwiseConvOp, PoolOp, ResizeOp>(op)))
+  const AxisMap axes = axisMapOf(op);
+  if (axes == AxisMap::SameSizes || (axes == AxisMap::SameBatch && axis == 0) ||
+      (axes == AxisMap::Elementwise && op->getNumOperands() == 1))
     return dim(op->getOperand(0), axis);
-  if (isa<BinaryOp, SelectOp>(op))
+  if (axes == AxisMap::Elementwise)
     return traceBroadcast(op->getOperands(), fromEnd);
   if (auto matmul = dyn_cast<MatmulOp>(op)) {
     if (fromEnd < -2)

@@ -1,6 +1,5 @@
 #include "Dialect/NN/Build/Idioms.h"
 
-#include "Dialect/NN/Build/Windows.h"
 #include "Dialect/NN/IR/ChannelOps.h"
 #include "Dialect/NN/IR/Ops.h"
 #include "Dialect/NN/IR/SearchOps.h"
@@ -23,23 +22,6 @@ Value perAxis(Builder &b, Value x, int64_t axis, ArrayRef<Size> entries, int64_t
 
 /// Pads as Padding::Same does.
 } // namespace
-
-Value padToSame(Builder &b, Value image, const SlidingWindow &window, Term value) {
-  SmallVector<Size> amounts{0, 0};
-  for (auto [i, kernelSize, stride, dilation] :
-       llvm::enumerate(window.kernelSize, window.strides, window.dilations)) {
-    Value total = b.index((kernelSize - 1) * dilation);
-    if (stride > 1) {
-      const Value last = b.sub(b.dim(image, static_cast<int64_t>(i) + 1), 1);
-      total = b.max(b.sub(total, b.binary(Binary::FloorMod, last, b.index(stride))), 0.0);
-    }
-    const Value before = b.div(total, 2);
-    amounts.append({before, b.sub(total, before)});
-  }
-  amounts.append({0, 0});
-  return b.make<PadOp>(image, b.reshape(sizes(b, amounts), {rankOf(image), 2}),
-                       scalarFor(b, image, value));
-}
 
 Value sizes(Builder &b, ArrayRef<Size> parts) {
   Values pieces;
@@ -215,31 +197,6 @@ Value scatterIntoZeros(Builder &b, Value tuples, Value updates, Value shape,
                        OutOfRange outOfRange) {
   return b.make<ScatterNdOp>(b.fill(shape, dtypeOf(updates), 0), tuples, updates, outOfRange,
                              b.ops.getStringAttr(kindName(Binary::Add)));
-}
-
-Values pixelsUnderTaps(Builder &b, Value image, const SlidingWindow &window, Term padValue) {
-  LATHE_REQUIRE(isStatic(window.kernelSize), "the size of the window must be known");
-  if (window.padding == Padding::Same)
-    image = padToSame(b, image, window, padValue);
-  auto whole = [](Dims spatial) { return concatDims({{1}, spatial, {1}}); };
-  return elementsUnderTaps(b, image, whole(window.kernelSize), whole(window.strides),
-                           whole(window.dilations));
-}
-
-Values elementsUnderTaps(Builder &b, Value x, Dims kernelSize, Dims strides, Dims dilations) {
-  const Shape units = stridesOf(kernelSize);
-  Values elements;
-  for (int64_t tap = 0; tap < elementCount(kernelSize); ++tap) {
-    Shape starts;
-    Shape stops;
-    for (auto [count, unit, dilation] : llvm::zip(kernelSize, units, dilations)) {
-      const int64_t at = tap / unit % count;
-      starts.push_back(at * dilation);
-      stops.push_back(at == count - 1 ? INT32_MAX : (at - count + 1) * dilation);
-    }
-    elements.push_back(b.make<StridedSliceOp>(x, b.ints(starts), b.ints(stops), b.ints(strides)));
-  }
-  return elements;
 }
 
 } // namespace lathe::nn

@@ -70,12 +70,4 @@ Value segmentSizes(Builder &b, Value ids, Value count);
 Value scatterIntoZeros(Builder &b, Value tuples, Value updates, Value shape,
                        OutOfRange outOfRange = OutOfRange::Error);
 
-/// A window that slides over the spatial axes of an image.
-struct SlidingWindow {
-  Shape kernelSize, strides, dilations;
-  Padding padding;
-};
-/// For each tap in row-major order, the pixels under it at every place of the window.
-Values pixelsUnderTaps(Builder &b, Value image, const SlidingWindow &window, Term padValue = 0.0);
-
 } // namespace lathe::nn

@@ -41,7 +41,7 @@ ListSpec ListSpec::of(Type type) {
 }
 
 Type ListSpec::type(MLIRContext *context) const {
-  LATHE_REQUIRE(declared.dtype <= DType::String, "a list of lists or of handles is not supported");
+  LATHE_REQUIRE(isData(declared.dtype), "a list of lists or of handles is not supported");
   mlir::Builder make(context);
   mlir::NamedAttrList fields;
   fields.set("declared", mlir::TypeAttr::get(typeOf(context, declared)));

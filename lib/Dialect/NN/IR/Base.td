@@ -20,7 +20,8 @@ def Computation : OpInterface<"Computation"> {
     InterfaceMethod<[{
       The kernel. `out` is what `infer` made of these operands.
     }], "::lathe::Tensors", "compute",
-      (ins "::lathe::nn::Inputs":$in, "::llvm::ArrayRef<::lathe::Spec>":$out)>
+      (ins "::lathe::nn::Inputs":$in, "::llvm::ArrayRef<::lathe::Spec>":$out)>,
+    InterfaceMethod<"What its declaration says of it.", "::lathe::nn::OpTraits", "traits">
   ];
   let verify = [{ return ::lathe::nn::verifyComputation($_op); }];
 }
@@ -37,12 +38,22 @@ def Action : OpInterface<"Action"> {
 class NN_Op<string mnemonic, string meaning, list<Trait> traits = []>
     : Op<NN_Dialect, mnemonic, traits> {
   let summary = meaning;
+  // One line of IR, which docs/ir.md shows and a test verifies.
+  string example = "";
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
-class NN_Computation<string mnemonic, string meaning>
+// The three answers are enumerators of Traits.h, and have no default.
+class NN_Computation<string mnemonic, string meaning, string role, string data, string axes>
     : NN_Op<mnemonic, meaning, [NoMemoryEffect, DeclareOpInterfaceMethods<Computation>]> {
   let results = (outs AnyTensor:$result);
+  let extraClassDefinition = "OpTraits $cppClass::traits() { using enum Role; return {" # role #
+                             ", DataOperands::" # data # ", AxisMap::" # axes # "}; }";
+}
+
+// For a role that depends on an attribute.
+class RoleIf<string condition, string role> {
+  string value = condition # " ? " # role # " : Computes";
 }
 
 class NN_Action<string mnemonic, string meaning, list<Trait> traits>
@@ -82,5 +93,14 @@ def NN_DType : Attr<
 
 // Axes, sizes, permutations and paddings.
 def NN_Ints : TensorOf<[I32]>;
+
+class NN_TensorIf<string predicate, string summary> : Type<And<[IsTensorTypePred, CPred<
+    "::lathe::nn::findDType($_self) && ::lathe::" # predicate # "(::lathe::nn::dtypeOf($_self))">]>,
+    summary, "::mlir::TensorType">;
+// Quantized numbers count as their storage. The shape function checks what else a kernel needs.
+def NN_Numbers : NN_TensorIf<"isNumeric", "tensor of numbers">;
+def NN_Floats : NN_TensorIf<"isFloat", "tensor of real floats">;
+def NN_Indices : NN_TensorIf<"isInteger", "tensor of integers">;
+def NN_Data : NN_TensorIf<"isData", "tensor of numbers or strings">;
 
 #endif

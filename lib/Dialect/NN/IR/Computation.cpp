@@ -61,9 +61,10 @@ mlir::LogicalResult verifyComputation(Operation *op) {
   try {
     const Specs inferred = inferResults(op);
     for (auto [spec, result] : llvm::zip(inferred, op->getResults()))
-      LATHE_REQUIRE(spec.compatible(specOf(result)), "gives ", spec, ", not ", specOf(result));
+      LATHE_REQUIRE(op->hasAttr(kHasNoResultTypes) || spec.compatible(specOf(result)), "gives ",
+                    spec, ", not ", specOf(result));
     return mlir::success();
-  } catch (const Error &error) {
+  } catch (const std::exception &error) {
     return op->emitOpError(error.what());
   }
 }

@@ -208,7 +208,7 @@ Tensors fold(Operation *op) {
       return {Tensor::ofInts(dtypeOf(result), shapeOf(result), *ints)};
     return {};
   }
-  if (llvm::any_of(op->getResultTypes(), [](Type t) { return dtypeOf(t) > DType::String; }))
+  if (llvm::any_of(op->getResultTypes(), [](Type t) { return !isData(dtypeOf(t)); }))
     return {};
   const int64_t size = sizeOf(op->getResults());
   if (size > (isa<BroadcastToOp>(op) ? kSmallBroadcast : kSmall)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Dialect/NN/IR/Traits.h"
 #include "Kernels/Kinds.h"
 #include "Support/Text.h"
 #include "Tensor/Tensor.h"
@@ -110,6 +111,8 @@ public:
 Specs inferResults(Operation *op);
 /// Checks the operands of a Computation and runs its kernel.
 Tensors evaluate(Operation *op, Inputs operands);
+/// Marks an op whose result types are stand-ins, so that only its operands are verified.
+constexpr llvm::StringLiteral kHasNoResultTypes = "nn.untyped";
 mlir::LogicalResult verifyComputation(Operation *op);
 
 } // namespace lathe::nn

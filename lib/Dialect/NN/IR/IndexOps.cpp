@@ -117,7 +117,8 @@ Tensors GatherNdOp::compute(Inputs in, ArrayRef<Spec> out) {
 Specs ScatterNdOp::infer(Facts in) {
   const Spec expected{in[0].dtype, tupleSlices(in[0], in[1])};
   LATHE_REQUIRE(expected.compatible(in[2]), "the updates are ", in[2], ", not ", expected);
-  LATHE_REQUIRE(getCombine().value_or(Binary::Add) < Binary::Complex,
+  LATHE_REQUIRE(!isComparison(getCombine().value_or(Binary::Add)) &&
+                    getCombine() != Binary::Complex,
                 "updates cannot be combined into another dtype");
   return {in[0]};
 }

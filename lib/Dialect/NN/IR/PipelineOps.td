@@ -28,4 +28,11 @@ def PipelineOp : NN_Action<"pipeline", "A loop whose lookups, dense work and upd
     std::optional<Binary> combineOf(size_t table);
   }];
   let hasRegionVerifier = 1;
+  let example = [{
+    nn.pipeline (%a) () () { ^bb0(%x: tensor<i1>): nn.yield %x : (tensor<i1>) -> () }
+    address { ^bb0(%x: tensor<i1>): nn.yield %x : (tensor<i1>) -> () }
+    dense { ^bb0(%x: tensor<i1>): nn.yield : () -> () }
+    {combines = [], lookups_out_of_range = [], sources = array<i64>, updates_out_of_range = []}
+    : (tensor<i1>) -> tensor<i1>
+  }];
 }

@@ -4,10 +4,6 @@
 
 namespace lathe::nn {
 
-bool isProduct(Operation *op) {
-  return isa<MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(op);
-}
-
 std::optional<unsigned> biasOperandOf(Operation *op) {
   const unsigned place = isa<TransposeConvOp>(op) ? 3 : 2;
   return place < op->getNumOperands() ? std::optional(place) : std::nullopt;

@@ -5,8 +5,6 @@
 
 namespace lathe::nn {
 
-/// Whether `op` is a matmul or a convolution of any kind.
-bool isProduct(Operation *op);
 /// The place of a product's bias among its operands, if it has one.
 std::optional<unsigned> biasOperandOf(Operation *op);
 /// The axis of a product's weights that gives the result's channels.

@@ -129,24 +129,15 @@ Values makeQuantized(Builder &b, Operation *op, ValueRange operands, mlir::TypeR
               asymmetricInput);
 }
 
-bool onlyMovesElements(Operation *op) {
-  if (auto binary = dyn_cast<BinaryOp>(op))
-    return binary.getKind() == Binary::Max || binary.getKind() == Binary::Min;
-  if (auto resize = dyn_cast<ResizeOp>(op))
-    return resize.getKind() == Interpolation::Nearest;
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    return reduce.getKind() == Reduction::Max || reduce.getKind() == Reduction::Min;
-  return isa<ShapeOp, ReshapeOp, ExpandDimsOp, SqueezeOp, TransposeOp, BroadcastToOp, TileOp,
-             ReverseOp, ConcatOp, StackOp, SplitOp, UnstackOp, PadOp, MirrorPadOp, SpaceToBatchOp,
-             BatchToSpaceOp, SliceOp, StridedSliceOp, UpdateSliceOp, GatherOp, GatherNdOp, SelectOp,
-             TopKOp, ArgReduceOp, SpaceToDepthOp, DepthToSpaceOp>(op);
-}
-
 FloatTwin::FloatTwin(Operation *quantized) {
   auto source = cast<QuantizedOp>(quantized);
   mlir::OperationState state(source.getLoc(), source.getOp());
-  LATHE_REQUIRE(state.name.hasInterface<Computation>() && !source.getOp().contains("quantize"),
-                quote(source.getOp()), " has no quantized form");
+  LATHE_REQUIRE(
+      state.name.hasInterface<Computation>() &&
+          !llvm::is_contained({QuantizeOp::getOperationName(), DequantizeOp::getOperationName(),
+                               QuantizedOp::getOperationName()},
+                              source.getOp()),
+      quote(source.getOp()), " has no quantized form");
   for (const Value operand : source.getInputs())
     state.addOperands(isQuantized(operand)
                           ? block.addArgument(withFloats(operand.getType()), operand.getLoc())

@@ -28,8 +28,6 @@ Value reinterpret(Builder &b, Value x, Type like);
 /// What the float op `op` does, on `operands`, with the element types of `results`.
 Values makeQuantized(Builder &b, Operation *op, ValueRange operands, mlir::TypeRange results,
                      bool asymmetricInput = false);
-/// Whether each element of the op's results is an element of an operand, or its position.
-bool onlyMovesElements(Operation *op);
 
 /// The float op that an nn.quantized stands for, in a block of its own. A float32 argument takes
 /// the place of each quantized operand; the other operands are shared.

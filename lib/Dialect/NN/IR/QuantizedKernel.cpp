@@ -46,18 +46,22 @@ QuantizedKernel::QuantizedKernel(Operation *source, ArrayRef<View> operands)
 QuantizedKernel::Way QuantizedKernel::chooseWay() const {
   if (onlyMovesElements(op) && !rescalesParts())
     return Way::Moves;
-  if (isProduct(op) && !takesQuantized(0) && takesQuantized(1))
+  if (isContraction(op) && !takesQuantized(0) && takesQuantized(1))
     return Way::Hybrid;
   if (!takesQuantized(0) || !isQuantized(source->getResult(0)))
     return Way::Floats;
   auto orFloats = [](bool fits, Way way) { return fits ? way : Way::Floats; };
-  if (isProduct(op))
+  if (isContraction(op))
     return orFloats(takesQuantized(1) &&
                         llvm::count_if(from(1).grid, [](int64_t blocks) { return blocks > 1; }) <=
                             1,
                     Way::Product);
   if (auto root = dyn_cast<UnaryOp>(op); root && root.getKind() == Unary::Sqrt)
     return orFloats(to().scales.size() == 1, Way::Root);
+  if (auto softmax = dyn_cast<SoftmaxOp>(op))
+    return orFloats(!softmax.getLog() && from(0).storage == DType::I16 &&
+                        to().storage == DType::I16 && to().scale() == 1.0F / 32768,
+                    Way::Softmax);
   if (auto unary = dyn_cast<UnaryOp>(op))
     return orFloats(clampOf(unary.getKind()) || unary.getKind() == Unary::Abs ||
                         isInterpolated(source, unary.getKind()),
@@ -102,6 +106,8 @@ Tensors QuantizedKernel::run(Inputs in, ArrayRef<Spec> out) const {
     unscaled.scales = {1};
     return {kernels::quantize(kernels::unary(Unary::Floor, steps), unscaled)};
   }
+  case Way::Softmax:
+    return {kernels::softmaxByTables(in[0], from(0).scale())};
   case Way::Resize: {
     auto resize = cast<ResizeOp>(op);
     return {kernels::resizeInFixedPoint(in[0], in[1].toInts(), resize.getAlignCorners(),

@@ -24,6 +24,8 @@ public:
     Resize,
     /// A square root, which LiteRT rounds down.
     Root,
+    /// One of int16, by tables.
+    Softmax,
     /// The float op, between dequantizing and quantizing.
     Floats,
   };

@@ -24,7 +24,7 @@ Specs NonzeroOp::infer(Facts in) {
 Tensors NonzeroOp::compute(Inputs in, ArrayRef<Spec>) { return {kernels::nonzero(in[0])}; }
 
 Specs UniqueOp::infer(Facts in) {
-  LATHE_REQUIRE(in[0].dtype <= DType::String && in[0].compatible({in[0].dtype, Shape{kDynamic}}),
+  LATHE_REQUIRE(isData(in[0].dtype) && in[0].compatible({in[0].dtype, Shape{kDynamic}}),
                 "expected a vector, found ", in[0]);
   const Tensor known = in[0].known();
   return {{in[0].dtype, Shape{known ? kernels::unique(known)[0].size() : kDynamic}},

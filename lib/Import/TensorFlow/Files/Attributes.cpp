@@ -78,7 +78,7 @@ mlir::ElementsAttr convertTensor(MLIRContext *context, const Bytes &tensorProto)
   const auto proto = parse<wire::TensorProto>(message);
   const Spec spec{dtypeOf(proto.dtype()), shapeOf(proto.tensor_shape())};
   LATHE_REQUIRE(spec.isStatic(), "a constant's shape is not known");
-  if (spec.dtype > DType::String)
+  if (!isData(spec.dtype))
     return nullptr;
   const mlir::ShapedType type = nn::typeOf(context, spec);
   if (!content.empty())

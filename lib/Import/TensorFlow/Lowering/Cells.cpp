@@ -1,4 +1,5 @@
 // TensorFlow's fused recurrent cells.
+#include "Dialect/NN/Build/Cells.h"
 #include "Dialect/NN/Build/Idioms.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 #include "Import/TensorFlow/Lowering/Lists.h"
@@ -25,31 +26,30 @@ constexpr size_t kLstmOutputCount = 7;
 
 /// The node's last operands are the weights, the peepholes of the input, forget and output gates,
 /// and the bias. V2 has the forget gate before the candidate, and by default no bias or clipping.
-Values stepLstm(Builder &b, const Node &n, Value x, Value before, Value h) {
+Values blockStep(Builder &b, const Node &n, Value x, Value before, Value h) {
   const Values parameters = n.range(n.operands.size() - 5);
   const bool isV2 = n.op->getName().getStringRef().ends_with("V2");
   const Values sums = b.makeSeveral<SplitOp>(
       4, b.add(b.matmul(b.concat({x, h}, 1), parameters[0]), parameters[4]), Value(), 1);
-  auto gate = [&](Value sum, Value cell, Value peephole) {
-    return b.unary(Unary::Logistic,
-                   n.flag("use_peephole") ? b.add(sum, b.mul(cell, peephole)) : sum);
+  auto sumOf = [&](Gate gate, Value cell) {
+    auto peeping = [&](Value sum, Value peephole) {
+      return n.flag("use_peephole") ? b.add(sum, b.mul(cell, peephole)) : sum;
+    };
+    if (gate == Gate::Candidate)
+      return sums[isV2 ? 2 : 1];
+    if (gate == Gate::Forget)
+      return peeping(isV2 ? sums[1] : b.add(sums[2], n.real("forget_bias", 1)), parameters[2]);
+    return gate == Gate::Input ? peeping(sums[0], parameters[1]) : peeping(sums[3], parameters[3]);
   };
-  const Value input = gate(sums[0], before, parameters[1]);
-  const Value candidate = b.unary(Unary::Tanh, sums[isV2 ? 2 : 1]);
-  const Value forget =
-      gate(isV2 ? sums[1] : b.add(sums[2], n.real("forget_bias", 1)), before, parameters[2]);
-  Value cell = b.add(b.mul(input, candidate), b.mul(forget, before));
-  if (const double limit = n.real("cell_clip", isV2 ? 0 : 3); limit > 0)
-    cell = clamp(b, cell, -limit, limit);
-  const Value output = gate(sums[3], cell, parameters[3]);
-  const Value squashed = b.unary(Unary::Tanh, cell);
-  return {input, cell, forget, output, candidate, squashed, b.mul(output, squashed)};
+  const LstmStep s =
+      stepLstm(b, before, {.sumOf = sumOf, .limit = n.real("cell_clip", isV2 ? 0 : 3)});
+  return {s.input, s.cell, s.forget, s.output, s.candidate, s.squashedCell, s.hidden};
 }
 
 /// (x, cell, h, parameters...)
 Values lowerLstmCell(Builder &b, Node &n) {
   LATHE_REQUIRE(n.operands.size() == 8, "it needs 8 operands");
-  return stepLstm(b, n, n[0], n[1], n[2]);
+  return blockStep(b, n, n[0], n[1], n[2]);
 }
 
 /// (steps, x [time, batch, inputs], cell, h, parameters...). After the steps, the results are 0.
@@ -61,7 +61,7 @@ Values lowerLstmSequence(Builder &b, Node &n) {
   for (size_t i = 0; i < kLstmOutputCount; ++i)
     values.push_back(makeList(b, dtypeOf(n[1]), length));
   values = forEachIndex(b, length, values, [&](Value time, ValueRange before) {
-    const Values made = stepLstm(b, n, b.gather(n[1], time), before[0], before[1]);
+    const Values made = blockStep(b, n, b.gather(n[1], time), before[0], before[1]);
     Values next{made[kCellOutput], made.back()};
     for (auto [list, item] : llvm::zip(before.drop_front(2), made))
       next.push_back(writeList(b, list, time, item));

@@ -1,4 +1,5 @@
 // The cuDNN op that Keras puts into an LSTM or a GRU when it is exported on a GPU.
+#include "Dialect/NN/Build/Cells.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 #include "Import/TensorFlow/Lowering/Lists.h"
 #include "Kernels/UnaryKind.h"
@@ -44,13 +45,10 @@ private:
   Value sigmoid(Value x) { return b.unary(Unary::Logistic, x); }
   Value tanh(Value x) { return b.unary(Unary::Tanh, x); }
 
-  /// The gates are input, forget, cell, output.
   Values lstm(ValueRange sums, Value cell) {
-    const Value kept = b.mul(sigmoid(sums[1]), cell);
-    const Value admit = sigmoid(sums[0]);
-    cell = b.add(kept, b.mul(admit, tanh(sums[2])));
-    const Value show = sigmoid(sums[3]);
-    return {b.mul(show, tanh(cell)), cell};
+    const LstmStep next =
+        stepLstm(b, cell, {[&](Gate gate, Value) { return sums[llvm::to_underlying(gate)]; }});
+    return {next.hidden, next.cell};
   }
 
   /// The gates are reset, update, candidate.

@@ -1,5 +1,6 @@
 // The rarer layers, losses and decoders.
 #include "Dialect/NN/Build/Idioms.h"
+#include "Dialect/NN/Build/Windows.h"
 #include "Dialect/NN/IR/ChannelOps.h"
 #include "Dialect/NN/IR/SearchOps.h"
 #include "Import/TensorFlow/Lowering/Families.h"

@@ -40,7 +40,7 @@ bool haveOneShape(Value x, Value y) {
 
 Builtin exportOp(BinaryOp op) {
   const Binary kind = op.getKind();
-  if (kind <= Binary::Div)
+  if (isArithmetic(kind))
     return plain(builtinOf(kBinaryBuiltins, kind), op).with(kActivation, op.getActivation());
   const bool keepsShape = broadcastsInto(op.getRhs(), op.getLhs());
   if (op.getActivation() != Activation::None || (kind == Binary::Prelu && !keepsShape) ||

@@ -89,7 +89,7 @@ StringRef obstacleTo(OpaqueOp op, mlir::DictionaryAttr settings) {
                                             llvm::to_vector(op->getResultTypes()))) {
     if (!findDType(type))
       return "the file does not record its types, so it cannot be kept; a SavedModel records them";
-    if (dtypeOf(type) > DType::String)
+    if (!isData(dtypeOf(type)))
       return "it works on a resource or a variant, so it cannot be kept as one operator";
   }
   return "";

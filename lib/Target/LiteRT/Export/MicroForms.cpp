@@ -9,7 +9,7 @@ using namespace nn;
 Values joinInStages(Builder &b, ConcatOp op) {
   const ValueRange parts = op.getParts();
   if (parts.size() <= kMostMicroParts)
-    return {};
+    return decline("it has few enough parts");
   Values joined;
   for (size_t first = 0; first < parts.size(); first += kMostMicroParts)
     joined.push_back(b.concat(parts.drop_front(first).take_front(kMostMicroParts), op.getAxis()));
@@ -25,7 +25,7 @@ Values narrowIndices(Builder &b, Operation *op) {
 
 Values findInInt32(Builder &b, ArgReduceOp op) {
   if (op.getTo() != DType::I64)
-    return {};
+    return decline("it does not give int64");
   return b.cast(b.make<ArgReduceOp>(op.getInput(), op.getAxis(), op.getKind(), DType::I32),
                 DType::I64);
 }
@@ -36,34 +36,19 @@ Values selectByArithmetic(Builder &b, SelectOp op) {
     return either(b, both(b, op.getCondition(), op.getOnTrue()),
                   both(b, logicalNot(b, op.getCondition()), op.getOnFalse()));
   if (dtypeOf(op) != DType::I32)
-    return {};
+    return decline("it is not int32");
   return b.add(op.getOnFalse(), b.mul(b.cast(op.getCondition(), DType::I32),
                                       b.sub(op.getOnTrue(), op.getOnFalse())));
-}
-
-/// Micro's division rounds toward zero.
-Values divideDownward(Builder &b, BinaryOp op) {
-  const Value x = op.getLhs();
-  const Value y = op.getRhs();
-  if (dtypeOf(x) != DType::I32 ||
-      (op.getKind() != Binary::FloorDiv && op.getKind() != Binary::FloorMod))
-    return {};
-  const Value quotient = b.div(x, y);
-  const Value rest = b.sub(x, b.mul(quotient, y));
-  const Value wentUp = b.cast(both(b, b.binary(Binary::NotEqual, rest, 0.0),
-                                   b.binary(Binary::NotEqual, b.less(rest, 0.0), b.less(y, 0.0))),
-                              DType::I32);
-  return op.getKind() == Binary::FloorDiv ? b.sub(quotient, wentUp) : b.add(rest, b.mul(wentUp, y));
 }
 
 } // namespace
 
 void addMicroForms(Rules &rules) {
-  rules.add(joinInStages);
-  rules.addFor<GatherOp, GatherNdOp>(narrowIndices);
-  rules.add(findInInt32);
-  rules.add(selectByArithmetic);
-  rules.add(divideDownward);
+  rules.add<joinInStages>();
+  rules.addFor<narrowIndices, GatherOp, GatherNdOp>();
+  rules.add<findInInt32>();
+  rules.add<selectByArithmetic>();
+  rules.add<divideDownward>([](Operation *op) { return dtypeOf(op->getResult(0)) == DType::I32; });
 }
 
 } // namespace lathe::tfl

@@ -46,7 +46,7 @@ Builtin exportOp(QuantizedOp op) {
     // A reshape can give plain integers a scale.
     if (isa<ReshapeOp>(twin.op) && isInteger(dtypeOf(data)))
       return written;
-    if (!isa<MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(twin.op))
+    if (!isContraction(twin.op))
       return {};
     if (takesOption(written, "asymmetric_quantize_inputs"))
       written.options.emplace_back("asymmetric_quantize_inputs", int64_t{op.getAsymmetricInput()});

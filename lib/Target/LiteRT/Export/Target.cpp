@@ -90,20 +90,10 @@ Legality checkForGpu(Operation *op) {
   return canCollapse || canDecompose ? onGpu : onCpu;
 }
 
-/// FULLY_CONNECTED has its weights as [outputs, inputs].
-Values transposeWeights(Builder &b, MatmulOp op) {
-  if (op.getTransposeWeights() || op.getTransposeInput() || rankOf(op.getWeights()) != 2 ||
-      !isConstant(op.getWeights()))
-    return {};
-  Values operands(op->getOperands());
-  operands[1] = b.transpose(op.getWeights(), {1, 0});
-  return b.remake(op, operands, b.ops.getNamedAttr("transpose_weights", b.ops.getBoolAttr(true)));
-}
-
 /// The kernel would keep a box without area again and again. So each gets one, far from all others.
 Values giveBoxesArea(Builder &b, NonMaxSuppressionOp op) {
   if (op.getRepeatsEmpty())
-    return {};
+    return decline("its boxes have been seen to");
   const Expr boxes(b, op.getBoxes());
   const Expr sides = boxes.with(b.sub(b.slice(boxes, 1, 2, 2), b.slice(boxes, 1, 0, 2)));
   const Expr hasArea = abs(sides.at(0) * sides.at(1)) > 0;
@@ -118,7 +108,7 @@ Values giveBoxesArea(Builder &b, NonMaxSuppressionOp op) {
 /// ATAN2 does not broadcast.
 Values broadcastAtan2(Builder &b, BinaryOp op) {
   if (op.getKind() != Binary::Atan2 || builtinFor(op))
-    return {};
+    return decline("it is no atan2 that broadcasts");
   const Value shape = broadcastShapeOf(b, op->getOperands());
   return b.remake(op, {b.broadcastTo(op.getLhs(), shape), b.broadcastTo(op.getRhs(), shape)});
 }
@@ -127,17 +117,17 @@ Values broadcastAtan2(Builder &b, BinaryOp op) {
 template <typename Conv>
 Values addComputedBias(Builder &b, Conv op) {
   if (op.getBias() || rankOf(op) != 4 || dimOf(op, -1) != kDynamic)
-    return {};
+    return decline("it has a bias, or can have a constant one");
   const Value channels = b.dims(op.getWeights(), std::is_same_v<Conv, ConvOp> ? 0 : -1);
   return b.remake(op, {op.getInput(), op.getWeights(), b.fill(channels, dtypeOf(op), 0)});
 }
 
 } // namespace
 
-Target liteRtTarget() { return targetFor(Platform::LiteRt); }
+TargetRules liteRtTarget() { return targetFor(Platform::LiteRt); }
 
-Target targetFor(Platform platform) {
-  Target target{[](Operation *op) { return checkLegal(op, Platform::LiteRt); }};
+TargetRules targetFor(Platform platform) {
+  TargetRules target{[](Operation *op) { return checkLegal(op, Platform::LiteRt); }};
   if (platform == Platform::Gpu) {
     target.checkLegal = checkForGpu;
     addGpuForms(target.workarounds);
@@ -146,15 +136,15 @@ Target targetFor(Platform platform) {
     target.checkLegal = checkForMicro;
     addMicroForms(target.targetPatterns);
     // Micro casts nothing to int64.
-    target.workarounds.addFor<BinaryOp>(narrowSmallNumbers);
+    target.workarounds.addFor<narrowSmallNumbers, BinaryOp>();
   } else {
     addWorkarounds(target.workarounds);
-    target.targetPatterns.add(giveBoxesArea);
+    target.targetPatterns.add<giveBoxesArea>();
   }
-  target.targetPatterns.add(transposeWeights);
-  target.targetPatterns.add(broadcastAtan2);
-  target.targetPatterns.add(addComputedBias<ConvOp>);
-  target.targetPatterns.add(addComputedBias<DepthwiseConvOp>);
+  target.targetPatterns.add<transposeWeights>();
+  target.targetPatterns.add<broadcastAtan2>();
+  target.targetPatterns.add<addComputedBias<ConvOp>>();
+  target.targetPatterns.add<addComputedBias<DepthwiseConvOp>>();
   return target;
 }
 

@@ -41,7 +41,7 @@ Values averageByConvolving(Builder &b, PoolOp op) {
   };
   if (op.getKind() != Reduction::Mean || op.getPadding() != Padding::Same || rankOf(x) != 4 ||
       !(mayOverhang(0) || mayOverhang(1)))
-    return {};
+    return decline("its window cannot overhang the image");
   auto sums = [&](Value image) {
     const Value ones = b.fill(sizes(b, {1, op.getWindow()[0], op.getWindow()[1], b.dims(image, 3)}),
                               DType::F32, 1);
@@ -63,14 +63,14 @@ Values alignWithConstant(Builder &b, BinaryOp op) {
   if (!isConstant(constantBehind(fixed)) || !maySuitGpu(op) || rankOf(fixed) == 0 ||
       op.getKind() == Binary::Prelu ||
       (isInteger ? rankOf(computed) == 0 : dtypeOf(fixed) != DType::F32))
-    return {};
+    return decline("it has no constant that the GPU would misplace");
   if (!isInteger && rankOf(fixed) == rankOf(op) && hasMisplacedBatch(fixed)) {
     computed = withRank(b, computed, rankOf(op) + 1);
     return withoutLeadingAxes(b, b.remake(op, operands)[0], 1);
   }
   Value &lower = isInteger && rankOf(fixed) < rankOf(op) ? fixed : computed;
   if (rankOf(lower) == rankOf(op) || rankOf(lower) == 0)
-    return {};
+    return decline("the ranks agree");
   lower = withRank(b, lower, rankOf(op));
   return b.remake(op, operands);
 }
@@ -79,7 +79,7 @@ Values alignWithConstant(Builder &b, BinaryOp op) {
 Values avoidSteepLeak(Builder &b, BinaryOp op) {
   const double slope = op.getKind() == Binary::Prelu ? scalarValue(op.getRhs()).value_or(0) : 0;
   if (slope >= 0 && slope <= 1)
-    return {};
+    return decline("the slope is from 0 to 1");
   return b.binary(slope > 1 ? Binary::Min : Binary::Max, op.getLhs(),
                   b.mul(op.getLhs(), op.getRhs()));
 }
@@ -92,7 +92,7 @@ Values compareSmallNumbers(Builder &b, BinaryOp op) {
 Values liftCondition(Builder &b, SelectOp op) {
   const Value condition = op.getCondition();
   if (!maySuitGpu(op) || rankOf(condition) == 0 || rankOf(condition) == rankOf(op))
-    return {};
+    return decline("the GPU reads its condition rightly");
   return b.remake(op, {withRank(b, condition, rankOf(op)), op.getOnTrue(), op.getOnFalse()});
 }
 
@@ -104,12 +104,12 @@ Values liftVector(Builder &b, SoftmaxOp op) {
 Values sumPlainly(Builder &b, CumulativeSumOp op) {
   const std::optional<Shape> given = constantInts(op.getAxis());
   if (!given || dtypeOf(op) != DType::F32 || !maySuitGpu(op))
-    return {};
+    return decline("the GPU does not take it");
   const int64_t axis = resolveAxis((*given)[0], rankOf(op));
   if (!op.getExclusive() && !op.getBackward())
     return axis == 0 && hasMisplacedBatch(op) ? liftRank(b, op, 1) : Values();
   if (dimOf(op, axis) == kDynamic)
-    return {};
+    return decline("the axis has a dynamic size");
   auto oriented = [&](Value x) {
     return op.getBackward() ? b.make<ReverseOp>(x, b.ints(axis)) : x;
   };
@@ -124,7 +124,7 @@ Values liftPad(Builder &b, Operation *op) {
   const Value x = op->getOperand(0);
   const std::optional<Shape> amounts = constantInts(op->getOperand(1));
   if (!amounts || !maySuitGpu(x) || rankOf(x) < 3)
-    return {};
+    return decline("the GPU pads it rightly, or not at all");
   const bool padsFirst = (*amounts)[0] != 0 || (*amounts)[1] != 0;
   if (dtypeOf(x) != DType::F32)
     return isa<PadOp>(op) && dtypeOf(x) == DType::I32 ? liftRank(b, op, kGpuRank + 1 - rankOf(x))
@@ -140,7 +140,7 @@ Values reverseByGathering(Builder &b, ReverseOp op) {
   if (!axes || axes->size() != 1 || !maySuitGpu(op) || rankOf(op) < 2 ||
       resolveAxis((*axes)[0], rankOf(op)) != rankOf(op) - 1 || dimOf(op, -1) < 2 ||
       dimOf(op, -1) % 4 == 0 || !DTypeSet{DType::F32, DType::I32, DType::Bool}.has(dtypeOf(op)))
-    return {};
+    return decline("it is no reversal of channels that the GPU gets wrong");
   return b.gather(op.getInput(), b.ints(llvm::to_vector(llvm::reverse(iota(0, dimOf(op, -1))))),
                   -1);
 }
@@ -149,7 +149,7 @@ Values reverseByGathering(Builder &b, ReverseOp op) {
 Values cropTransposedConv(Builder &b, TransposeConvOp op) {
   if (op.getPadding() != Padding::Same || rankOf(op) != 4 || !maySuitGpu(op) ||
       !specOf(op.getWeights()).isStatic() || !isConstant(op.getShape()) || !specOf(op).isStatic())
-    return {};
+    return decline("it is no SAME convolution of fixed sizes for the GPU");
   Shape whole = shapeOf(op);
   Shape starts(4, 0);
   bool isMisplaced = false;
@@ -162,7 +162,7 @@ Values cropTransposedConv(Builder &b, TransposeConvOp op) {
     isMisplaced |= starts[axis] != std::max<int64_t>(0, kernelSize - 1 - steps % stride) / 2;
   }
   if (!isMisplaced)
-    return {};
+    return decline("the GPU finds the same padding");
   Values operands(op->getOperands());
   operands[2] = b.ints(whole);
   return b.make<SliceOp>(b.remake(op, operands, b.kind("padding", Padding::Valid))[0],
@@ -176,7 +176,7 @@ Values repeatChannels(Builder &b, DepthwiseConvOp op) {
   const int64_t outputs = dimOf(op, -1);
   if (!maySuitGpu(op) || inputs <= 1 || outputs <= inputs ||
       (isConstant(constantBehind(weights)) && elementCount(shapeOf(weights)) != outputs))
-    return {};
+    return decline("the GPU handles its depth multiplier");
   const auto sources =
       llvm::map_to_vector(iota(0, outputs), [&](int64_t i) { return i / (outputs / inputs); });
   Values operands(op->getOperands());
@@ -232,13 +232,13 @@ Values liftCarriedList(Builder &b, WhileOp op) {
     results[place] = withoutLeadingAxes(b, results[place], 1);
     return results;
   }
-  return {};
+  return decline("it carries no list that is updated along its batch");
 }
 
 Values searchBoolsAsIntegers(Builder &b, ArgReduceOp op) {
   if (op.getKind() != Reduction::Max || dtypeOf(op.getInput()) != DType::Bool ||
       op.getTo() != DType::I32 || !maySuitGpu(op.getInput()))
-    return {};
+    return decline("it is no argmax of bools for the GPU");
   return b.remake(op, {b.cast(op.getInput(), DType::I32), op.getAxis()});
 }
 
@@ -248,15 +248,15 @@ Values avoidDense(Builder &b, MatmulOp op) {
   const Value x = op.getInput();
   const Value stored = constantBehind(op.getWeights());
   if (!maySuitGpu(x) || rankOf(stored) != 2 || dtypeOf(op) != DType::F32)
-    return {};
+    return decline("it is no float32 dense layer for the GPU");
   if (!isConstant(stored))
     return splitEpilogue(b, op);
   if (!isQuantized(stored) || !op.getTransposeWeights() || op.getTransposeInput())
-    return {};
+    return decline("its weights are not dequantized [outputs, inputs]");
   kernels::Quantization numbers = quantizationOf(stored.getType());
   const int64_t outputs = dimOf(stored, 0);
   if (numbers.scales.size() > 1 && numbers.grid != Shape{outputs, 1})
-    return {};
+    return decline("its weights are quantized in blocks");
   const Shape shape{outputs, 1, 1, dimOf(stored, 1)};
   numbers.grid = numbers.scales.size() > 1 ? Shape{outputs, 1, 1, 1} : Shape();
   const mlir::TensorType type = quantizedType(op.getContext(), numbers, shape);
@@ -289,21 +289,21 @@ Values liftRank(Builder &b, Operation *op, int64_t extra) {
 }
 
 void addWorkarounds(Rules &rules) {
-  rules.add(averageByConvolving);
-  rules.add(avoidSteepLeak);
-  rules.add(compareSmallNumbers);
-  rules.add(alignWithConstant);
-  rules.add(reverseByGathering);
-  rules.add(cropTransposedConv);
-  rules.add(repeatChannels);
-  rules.add(liftCondition);
-  rules.add(liftVector);
-  rules.add(sumPlainly);
-  rules.addFor<PadOp, MirrorPadOp>(liftPad);
-  rules.add(liftCarriedList);
-  rules.add(liftUpdate);
-  rules.add(searchBoolsAsIntegers);
-  rules.add(avoidDense);
+  rules.add<averageByConvolving>();
+  rules.add<avoidSteepLeak>();
+  rules.add<compareSmallNumbers>();
+  rules.add<alignWithConstant>();
+  rules.add<reverseByGathering>();
+  rules.add<cropTransposedConv>();
+  rules.add<repeatChannels>();
+  rules.add<liftCondition>();
+  rules.add<liftVector>();
+  rules.add<sumPlainly>();
+  rules.addFor<liftPad, PadOp, MirrorPadOp>();
+  rules.add<liftCarriedList>();
+  rules.add<liftUpdate>();
+  rules.add<searchBoolsAsIntegers>();
+  rules.add<avoidDense>();
 }
 
 } // namespace lathe::tfl

@@ -153,8 +153,7 @@ private:
   /// The place of the op's code among the model's.
   uint32_t addCode(Operation *op, const Operator *row) {
     StringRef custom = op->getName().getStringRef();
-    LATHE_REQUIRE(row || custom.consume_front(kCustom), "internal error: ", op->getName(),
-                  " cannot be written");
+    LATHE_CHECK(row || custom.consume_front(kCustom), "", op->getName(), " cannot be written");
     auto stated = op->getAttrOfType<mlir::IntegerAttr>(kVersion);
     const auto code = codes.insert({{row ? row->code : kCustomCode, row ? "" : custom}, 1}).first;
     if (stated || row)

@@ -1,5 +1,6 @@
 // What LiteRT's fused recurrent kernels compute. The integer ones are followed in float, rounding
 // wherever they do.
+#include "Dialect/NN/Build/Cells.h"
 #include "Dialect/NN/IR/CompositeOps.h"
 #include "Dialect/NN/IR/Ops.h"
 #include "Dialect/NN/IR/Quantization.h"
@@ -134,7 +135,8 @@ Type intermediateOf(const Node &n, size_t i) {
 Values lstmStep(Cell &c, const LstmOperands &at, ValueRange inputs, ValueRange states) {
   Builder &b = c.b;
   Node &n = c.n;
-  auto gate = [&](size_t i, Value cell) {
+  auto gate = [&](Gate which, Value cell) {
+    const size_t i = llvm::to_underlying(which);
     const size_t recurrent = at.first + 4 + i;
     const size_t bias = at.first + 11 + i;
     const bool normalizes = at.norms >= 0 && n.optional(at.norms + i);
@@ -161,12 +163,9 @@ Values lstmStep(Cell &c, const LstmOperands &at, ValueRange inputs, ValueRange s
   };
   auto asCell = [&](Value x) { return c.roundTo(x, n[at.states + 1].getType()); };
 
-  const Value forget = sigmoid(gate(1, states[1]));
-  const Value admit = n.optional(at.first) ? sigmoid(gate(0, states[1])) : b.sub(1.0, forget);
-  const Value cell = asCell(c.clip(
-      b.add(asCell(b.mul(forget, states[1])), asCell(b.mul(admit, squash(gate(2, Value()))))),
-      "cell_clip"));
-  Value output = b.mul(sigmoid(gate(3, cell)), squash(cell));
+  const LstmStep next = stepLstm(
+      b, states[1], {gate, !n.optional(at.first), n.real("cell_clip", 0), sigmoid, squash, asCell});
+  Value output = next.hidden;
   const bool projects = n.optional(at.first + 15) != nullptr;
   if (c.isInteger) {
     kernels::Quantization hidden = quantizationOf(intermediateOf(n, 4));
@@ -178,7 +177,7 @@ Values lstmStep(Cell &c, const LstmOperands &at, ValueRange inputs, ValueRange s
   }
   if (projects)
     output = c.clip(c.plus(c.project(output, at.first + 15), at.first + 16), "proj_clip");
-  return {c.roundTo(output, n[at.states].getType()), cell};
+  return {c.roundTo(output, n[at.states].getType()), next.cell};
 }
 
 Value runLstm(Cell &c, const LstmOperands &at, ValueRange inputs, bool backward = false) {

@@ -11,10 +11,6 @@ namespace {
 
 using namespace nn;
 
-bool isProduct(Operation *op) {
-  return isa<MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(op);
-}
-
 bool hasOneScale(Value value) { return quantizationOf(value.getType()).scales.size() == 1; }
 
 /// The quantized tensor that `value` is the real numbers of, or null.
@@ -25,7 +21,7 @@ Value storedBehind(Value value) {
 
 /// Convolutions have no option for this, but decide by their weights.
 bool roundsAsymmetrically(const Node &n, Operation *op, ValueRange operands) {
-  if (!isProduct(op) || isQuantized(operands[0]) || !isQuantized(operands[1]))
+  if (!isContraction(op) || isQuantized(operands[0]) || !isQuantized(operands[1]))
     return false;
   const kernels::Quantization weights = quantizationOf(operands[1].getType());
   if (isa<MatmulOp>(op))
@@ -39,7 +35,7 @@ Values quantizeOp(Builder &b, const Node &n, Operation *op, Type declared) {
   Values operands(op->getOperands());
   for (Value &operand : operands) {
     const Value stored = storedBehind(operand);
-    if (stored && !isProduct(op) && !hasOneScale(stored))
+    if (stored && !isContraction(op) && !hasOneScale(stored))
       return {};
     operand = stored ? stored : operand;
   }

@@ -42,7 +42,7 @@ HloAttribute HloAttribute::word(StringRef name, AttributeCode code, StringRef wo
 const HloAttribute &Op::setting(StringRef key) const {
   const auto found =
       llvm::find_if(settings, [&](const HloAttribute &one) { return one.name == key; });
-  LATHE_REQUIRE(found != settings.end(), "internal error: ", name, " lacks ", key);
+  LATHE_CHECK(found != settings.end(), "", name, " lacks ", key);
   return *found;
 }
 

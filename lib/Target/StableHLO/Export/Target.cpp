@@ -6,6 +6,7 @@
 #include "Dialect/NN/IR/CompositeOps.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Dialect/NN/IR/QuantizedOps.h"
 #include "Dialect/NN/IR/SearchOps.h"
 #include "Import/Importer.h"
 #include "Import/Resizing.h"
@@ -52,7 +53,8 @@ bool followsFromSizes(Value integers) {
     Operation *op = needed[i].getDefiningOp();
     if (!isa_and_nonnull<Computation, ConstantOp>(op))
       return false;
-    if (!isConstant(op) && !isa<ShapeOp>(op) && describe(op) != "quantized shape")
+    if (!isConstant(op) && !isa<ShapeOp>(op) &&
+        !(isa<QuantizedOp>(op) && isa<ShapeOp>(FloatTwin(op).op)))
       needed.insert_range(op->getOperands());
   }
   return true;
@@ -97,61 +99,37 @@ Legality checkLegal(Operation *op) {
   return {obstacle.empty() ? Legality::Kind::Legal : Legality::Kind::NoForm, obstacle.str()};
 }
 
+/// Rules assume ranks, and sizes that are not known to depend on data. Without them a result would
+/// have no form either, and the legalizer might turn it back.
 bool isRanked(Operation *op) {
   return obstacleIn(op->getOperands()).empty() && obstacleIn(op->getResults()).empty();
 }
 
-/// Lets a rule assume ranks, and sizes that are not known to depend on data. Without them its
-/// result would have no form either, and the legalizer might turn it back.
-template <typename Op, Values (*Rule)(Builder &, Op)>
-Values whenRanked(Builder &b, Op op) {
-  return isRanked(op) ? Rule(b, op) : Values();
-}
-
 Values inlineComposite(Builder &b, CompositeOp op) {
   if (checkLegal(op).kind == Legality::Kind::Legal)
-    return {};
+    return decline("it is written whole");
   return Importer(op->getParentOfType<ModuleOp>(), [](Operation *) -> Lowering { return nullptr; })
       .inlineRegion(b, op.getBody(), op.getInputs());
 }
 
-Values expandUnary(Builder &b, UnaryOp op) {
-  const Expr x(b, op.getInput());
-  switch (op.getKind()) {
-  case Unary::Elu:
-    return (x < 0).choose(x.apply(Unary::Expm1), x);
-  case Unary::HardSwish:
-    return x * (x + 3).apply(Unary::Relu6) * (1.0 / 6);
-  case Unary::Softplus:
-    return max(x, 0.0) + exp(-abs(x)).apply(Unary::Log1p);
-  default:
-    return {};
-  }
-}
-
-Values expandBinary(Builder &b, BinaryOp op) {
+Values expandFloorMod(Builder &b, BinaryOp op) {
   const Expr x(b, op.getLhs());
   const Expr y(b, op.getRhs());
-  const Binary kind = op.getKind();
-  if (kind != Binary::FloorDiv && kind != Binary::FloorMod)
-    return {};
-  if (kind == Binary::FloorDiv && isFloat(dtypeOf(op)))
-    return floor(x / y);
+  if (op.getKind() != Binary::FloorMod)
+    return decline("it is no floor remainder");
   const Expr rest = x.apply(Binary::Rem, y);
-  const Expr roundedUp =
-      rest.apply(Binary::NotEqual, 0.0) & (rest < 0).apply(Binary::NotEqual, y < 0);
-  return kind == Binary::FloorMod ? roundedUp.choose(rest + y, rest)
-                                  : x / y - roundedUp.as(dtypeOf(op));
+  return (rest.apply(Binary::NotEqual, 0.0) & (rest < 0).apply(Binary::NotEqual, y < 0))
+      .choose(rest + y, rest);
 }
 
 Values expandMean(Builder &b, ReduceOp op) {
   if (op.getKind() != Reduction::Mean)
-    return {};
+    return decline("it is no mean");
   const DType dtype = dtypeOf(op);
   const DType wide = isInteger(dtype) ? DType::I64 : isNarrowFloat(dtype) ? DType::F32 : dtype;
   const std::optional<Shape> axes = constantInts(op.getAxes());
   if (!axes)
-    return {};
+    return decline("its axes are not constant");
   const Value x = op.getInput();
   const Value count = axes->empty()
                           ? b.index(1)
@@ -159,12 +137,6 @@ Values expandMean(Builder &b, ReduceOp op) {
   const Value total =
       b.make<ReduceOp>(b.cast(x, wide), op.getAxes(), Reduction::Sum, op.getKeepDims());
   return b.cast(b.div(total, b.cast(isInteger(dtype) ? b.max(count, 1) : count, wide)), dtype);
-}
-
-Values expandSoftmax(Builder &b, SoftmaxOp op) {
-  const Expr shifted(b, b.sub(op.getInput(), b.reduce(Reduction::Max, op.getInput(), -1, true)));
-  const Expr powers = exp(shifted);
-  return op.getLog() ? shifted - log(powers.sum(-1, true)) : powers / powers.sum(-1, true);
 }
 
 Values expandStack(Builder &b, StackOp op) {
@@ -179,7 +151,7 @@ Values expandParts(Builder &b, Op op) {
   for (int64_t start = 0; const Value part : op.getParts()) {
     const int64_t size = isa<SplitOp>(*op) ? dimOf(part, op.getAxis()) : 1;
     if (size == kDynamic)
-      return {};
+      return decline("a part's size is dynamic");
     const Value taken =
         b.slice(op.getInput(), op.getAxis(), std::exchange(start, start + size), size);
     parts.push_back(isa<SplitOp>(*op) ? taken : b.squeeze(taken, op.getAxis()));
@@ -216,7 +188,7 @@ Values expandMirrorPad(Builder &b, MirrorPadOp op) {
 /// Any range is start + step * (0, 1, ...).
 Values expandRange(Builder &b, RangeOp op) {
   if (obstacleTo(op).empty())
-    return {};
+    return decline("it is an iota already");
   const Expr start(b, op.getStart());
   const Expr step(b, op.getStep());
   const Expr span = start.with(op.getLimit()) - start;
@@ -230,7 +202,7 @@ Values expandRange(Builder &b, RangeOp op) {
 
 Values padAtRuntime(Builder &b, Operation *op) {
   if (!isRanked(op) || !needsRuntimePadding(op))
-    return {};
+    return decline("its padding is known");
   auto list = [&](StringRef name) {
     return Shape(op->getAttrOfType<mlir::DenseI64ArrayAttr>(name).asArrayRef());
   };
@@ -239,7 +211,7 @@ Values padAtRuntime(Builder &b, Operation *op) {
       pool ? list("window") : Shape(kernels::spatial(shapeOf(op->getOperand(1)))), list("strides"),
       pool ? Shape(pool.getWindow().size(), 1) : list("dilations"), Padding::Same};
   if (!isStatic(window.kernelSize))
-    return {};
+    return decline("its kernel's size is dynamic");
   const Value x = op->getOperand(0);
   const Reduction kind = pool && pool.getKind() == Reduction::Max ? Reduction::Max : Reduction::Sum;
   auto valid = [&](Value image) {
@@ -255,7 +227,7 @@ Values padAtRuntime(Builder &b, Operation *op) {
 Values expandResize(Builder &b, ResizeOp op) {
   if (!isStatic(
           concatDims({kernels::spatial(shapeOf(op.getInput())), kernels::spatial(shapeOf(op))})))
-    return {};
+    return decline("its image sizes are dynamic");
   Value x = op.getInput();
   const DType dtype = isFloat(dtypeOf(x)) ? dtypeOf(x) : DType::F32;
   auto resize = [&](Value image, Value size) { return b.remake(op, {image, size})[0]; };
@@ -280,7 +252,7 @@ Values expandSegments(Builder &b, SegmentReduceOp op) {
                                             ? Binary::Mul
                                             : findKind<Binary>(kindName(kind));
   if (!combine)
-    return {};
+    return decline("no scatter combines that way");
   const Value nothing =
       b.remake(op, {b.fill(b.ints(0), dtypeOf(op), 0), b.ints({}), b.index(1)})[0];
   return b.make<ScatterNdOp>(
@@ -297,33 +269,34 @@ bool hasDynamicInput(FuncOp function) {
 
 void legalize(ModuleOp module, QuantizedTypes types) {
   Rules first;
-  first.add(inlineComposite);
+  first.add<inlineComposite>();
   rewrite(module, first);
   passStateAround(module);
-  Target target{checkLegal};
+  TargetRules target{checkLegal};
   Rules &forms = target.targetPatterns;
-  forms.addFallback([types](Builder &b, Operation *op) {
+  forms.addFallback(RuleName<expandQuantized>::value, [types](Builder &b, Operation *op) {
     return isQuantizedFamily(op) && isRanked(op) && !isWrittenWhole(op, types)
                ? expandQuantized(b, op, types)
                : Values();
   });
-  forms.addFor<BinaryOp, PoolOp, MatmulOp, ConvOp, DepthwiseConvOp, TransposeConvOp>(splitEpilogue);
-  forms.add(whenRanked<UnaryOp, expandUnary>);
-  forms.add(whenRanked<BinaryOp, expandBinary>);
-  forms.add(whenRanked<ReduceOp, expandMean>);
-  forms.add(expandSoftmax);
-  forms.add(expandStack);
-  forms.add(whenRanked<SplitOp, expandParts<SplitOp>>);
-  forms.add(whenRanked<UnstackOp, expandParts<UnstackOp>>);
-  forms.add(whenRanked<TileOp, expandTile>);
-  forms.add(whenRanked<ResizeOp, expandResize>);
-  forms.add(whenRanked<SegmentReduceOp, expandSegments>);
-  forms.add(whenRanked<MirrorPadOp, expandMirrorPad>);
-  forms.add(whenRanked<RangeOp, expandRange>);
-  forms.addFor<ConvOp, DepthwiseConvOp, PoolOp>(padAtRuntime);
+  forms.addFor<splitEpilogue, BinaryOp, PoolOp, MatmulOp, ConvOp, DepthwiseConvOp,
+               TransposeConvOp>();
+  forms.add<expandFloorMod>(isRanked);
+  forms.add<divideDownward>(isRanked);
+  forms.add<expandMean>(isRanked);
+  forms.add<decomposeSoftmax>();
+  forms.add<expandStack>();
+  forms.add<expandParts<SplitOp>>(isRanked);
+  forms.add<expandParts<UnstackOp>>(isRanked);
+  forms.add<expandTile>(isRanked);
+  forms.add<expandResize>(isRanked);
+  forms.add<expandSegments>(isRanked);
+  forms.add<expandMirrorPad>(isRanked);
+  forms.add<expandRange>(isRanked);
+  forms.addFor<padAtRuntime, ConvOp, DepthwiseConvOp, PoolOp>();
   Rules shared;
   addDecompositions(shared);
-  forms.addFallback([&](Builder &b, Operation *op) {
+  forms.addFallback("", [&](Builder &b, Operation *op) {
     const bool isWanted =
         isa<UnaryOp, BinaryOp>(op)
             ? dtypeOf(op->getOperand(0)) == DType::F64 || isInteger(dtypeOf(op->getOperand(0)))
