@@ -41,16 +41,9 @@ def brief(quality: Quality) -> str:
     return ("runs" if np.isnan(quality.sqnr) else f"{quality.sqnr:.1f}") + accuracy
 
 
-def with_outlier(subject: Subject) -> Path:
-    arrays = dict(np.load(subject.calibration))
-    next(iter(arrays.values())).flat[0] = 100
-    np.savez(path := subject.scratch / "outlier.npz", **arrays)
-    return path
-
-
 def every_mode(subjects: list[Subject]) -> None:
-    print("| Model | float | " + " | ".join(MODES) + " | int8, one pixel at 100 |")
-    print("|---" + "|--:" * (len(MODES) + 2) + "|")
+    print("| Model | float | " + " | ".join(MODES) + " |")
+    print("|---" + "|--:" * (len(MODES) + 1) + "|")
     for subject in subjects:
         has_data = subject.calibration.exists()
         data: list[str | Path] = ["--calibration", subject.calibration] if has_data else []
@@ -59,12 +52,7 @@ def every_mode(subjects: list[Subject]) -> None:
         for mode in MODES:
             applies = has_data or not mode.startswith("int")
             cells.append(brief(subject.quantize(mode, *data)[0]) if applies else "")
-        outlier = (
-            ""
-            if accuracy is None
-            else brief(subject.quantize("int8", "--calibration", with_outlier(subject))[0])
-        )
-        print(f"| {subject.folder.name} | {' | '.join(cells)} | {outlier} |", flush=True)
+        print(f"| {subject.folder.name} | {' | '.join(cells)} |", flush=True)
 
 
 def peer(subject: Subject, python: str | Path, script: str, model: Path) -> Quality | None:

@@ -31,7 +31,7 @@ lathe_library(Dialect/NN USES Kernels GENERATED ${nn_generated}
 target_precompile_headers(LatheNN PRIVATE Dialect/NN/Precompiled.h)
 
 lathe_library(Interpreter USES NN)
-lathe_library(Import USES NN WITHOUT TensorFlow)
+lathe_library(Import USES NN WITHOUT TensorFlow LINKS MLIRParser)
 lathe_library(Transforms USES Import)
 
 lathe_library(Runtime USES Interpreter LINKS LLVMTargetParser ${CMAKE_DL_LIBS})
@@ -50,15 +50,18 @@ set_source_files_properties(Import/TensorFlow/Files/Message.cpp PROPERTIES
 lathe_library(Import/TensorFlow USES Import GENERATED ${tf_proto}.pb.cc
   LINKS MLIRAsmParser ${PROTOBUF_FOR_LINKED} ${SNAPPY_LIBRARY})
 
+lathe_library(Target USES Transforms WITHOUT LiteRT NNText StableHLO)
+lathe_library(Target/NNText USES Target)
+
 set(tflite_schema ${CMAKE_CURRENT_BINARY_DIR}/Target/LiteRT/Files/Wire_generated.h)
 add_custom_command(OUTPUT ${tflite_schema}
   COMMAND ${FLATC} --cpp --scoped-enums -o ${CMAKE_CURRENT_BINARY_DIR}/Target/LiteRT/Files
     ${CMAKE_CURRENT_SOURCE_DIR}/Target/LiteRT/Files/Wire.fbs
   DEPENDS Target/LiteRT/Files/Wire.fbs)
-lathe_library(Target/LiteRT USES Transforms GENERATED ${tflite_schema}
+lathe_library(Target/LiteRT USES Target GENERATED ${tflite_schema}
   LINKS ${FLATBUFFERS_LIBRARY} ${CMAKE_DL_LIBS})
 
-lathe_library(Target/StableHLO USES Transforms LINKS MLIRParser ${FLATBUFFERS_LIBRARY})
+lathe_library(Target/StableHLO USES Target LINKS MLIRParser ${FLATBUFFERS_LIBRARY})
 
 lathe_library(Autodiff USES Interpreter Transforms)
 
@@ -69,18 +72,19 @@ file(GLOB numerics Quantize/Numerics/*.cpp)
 set_source_files_properties(${numerics} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O2;-fno-math-errno;-isystem${EIGEN3_INCLUDE_DIR}")
 
-lathe_library(Verify USES Autodiff Data LiteRT)
+lathe_library(Verify USES Autodiff Data Runtime Target)
 
 include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
-lathe_library(Report USES Quantize Runtime Verify)
+lathe_library(Report USES Quantize Verify)
 
-lathe_library(Pipeline USES Report LiteRT StableHLO TensorFlow LINKS MLIRParser)
+lathe_library(Pipeline USES Report LiteRT NNText StableHLO TensorFlow)
 
 lathe_library(API USES Pipeline)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
 
-foreach(library Interpreter Import Transforms Runtime TensorFlow LiteRT StableHLO Autodiff Data
+foreach(library Interpreter Import Transforms Runtime TensorFlow Target NNText LiteRT StableHLO
+    Autodiff Data
     Quantize Verify Report Pipeline API)
   target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
 endforeach()

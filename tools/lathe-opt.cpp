@@ -1,6 +1,6 @@
-#include "Pipeline/Convert.h"
 #include "Pipeline/OpsPage.h"
-#include "Target/LiteRT/Operators.h"
+#include "Pipeline/Pipeline.h"
+#include "Pipeline/Registry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char **argv) {
@@ -12,7 +12,7 @@ int main(int argc, char **argv) {
   lathe::registerDialects(registry);
   // A pass may make ops of any of our dialects.
   registry.addExtension(+[](mlir::MLIRContext *context, mlir::func::FuncDialect *) {
-    context->loadDialect<lathe::nn::NNDialect, lathe::tfl::TFLDialect>();
+    context->loadAllAvailableDialects();
   });
   lathe::registerPasses();
   return mlir::asMainReturnCode(

@@ -26,9 +26,10 @@ struct Signature {
 class Model {
 public:
   /// Reads any format that `lathe` reads. The options are signature, tags, inputs, outputs,
-  /// input-shape, op-library and pipeline-embeddings. The files are mapped, so they must not be
-  /// overwritten in place while in use.
+  /// input-shape, op-library and pipeline-embeddings.
   static Result<Model> load(const std::string &path, const Options &options = {});
+  /// The same for the content of a file.
+  static Result<Model> fromBytes(std::string content, const Options &options = {});
 
   [[nodiscard]] const std::vector<Signature> &signatures() const;
 

@@ -42,8 +42,8 @@ void checkCounts(const v1::Signature &signature, size_t inputs, size_t outputs) 
                counted(signature.outputs.size(), "output"), ", not ", inputs, " and ", outputs));
 }
 
-ModelState::Loaded::Loaded(const std::string &path, const nn::Selection &selection, bool freezes)
-    : served(path, selection, freezes), functions(nn::signaturesOf(served.program.module())) {
+ModelState::Loaded::Loaded(const InputFile &source, const nn::Selection &selection, bool freezes)
+    : served(source, selection, freezes), functions(nn::signaturesOf(served.program.module())) {
   for (FuncOp function : functions)
     signatures.push_back({function.getName().str(), describePorts(nn::inputsOf(function)),
                           describePorts(nn::outputsOf(function))});
@@ -53,9 +53,9 @@ Entry ModelState::Loaded::entry(size_t index) {
   return {&served.program, functions[index], &signatures[index]};
 }
 
-ModelState::ModelState(const std::string &path, nn::Selection selection)
-    : selection(std::move(selection)), whole(path, this->selection, true),
-      absolutePath(std::filesystem::absolute(path)) {
+ModelState::ModelState(const InputFile &source, nn::Selection selection)
+    : selection(std::move(selection)), whole(source, this->selection, true),
+      origin(source.isInMemory() ? source : std::filesystem::absolute(source.path).string()) {
   for (std::string &library : this->selection.opLibraries)
     library = std::filesystem::absolute(library);
 }
@@ -74,7 +74,7 @@ Entry ModelState::cut(const Entry &of, Names feeds, Names fetches) {
   const std::lock_guard guard(cutsLock);
   // A variable that the part only reads may be written by the rest of the model.
   return cuts
-      .try_emplace({of.signature->key, part.inputs, part.outputs}, absolutePath, part,
+      .try_emplace({of.signature->key, part.inputs, part.outputs}, origin, part,
                    !whole.served.program.hasVariables())
       .first->second.entry(0);
 }
@@ -83,12 +83,24 @@ Entry ModelState::cut(const Entry &of, Names feeds, Names fetches) {
 
 namespace lathe::v1 {
 
+static std::shared_ptr<api::ModelState> stateOf(const InputFile &source, const Options &options) {
+  nn::Selection selection;
+  api::setFlags(flagsOf(selection), options);
+  return std::make_shared<api::ModelState>(source, std::move(selection));
+}
+
 Result<Model> Model::load(const std::string &path, const Options &options) {
   return api::guarded([&] {
-    nn::Selection selection;
-    api::setFlags(flagsOf(selection), options);
     Model model;
-    model.state = std::make_shared<api::ModelState>(path, std::move(selection));
+    model.state = stateOf(path, options);
+    return model;
+  });
+}
+
+Result<Model> Model::fromBytes(std::string content, const Options &options) {
+  return api::guarded([&] {
+    Model model;
+    model.state = stateOf(InputFile(Bytes::own(std::move(content))), options);
     return model;
   });
 }

@@ -14,7 +14,7 @@ struct Entry {
 
 class ModelState {
 public:
-  ModelState(const std::string &path, nn::Selection selection);
+  ModelState(const InputFile &source, nn::Selection selection);
 
   /// An empty key is the only or the default signature.
   Entry entry(StringRef key);
@@ -24,7 +24,7 @@ public:
 
 private:
   struct Loaded {
-    Loaded(const std::string &path, const nn::Selection &selection, bool freezes);
+    Loaded(const InputFile &source, const nn::Selection &selection, bool freezes);
     Entry entry(size_t index);
 
     ServedModel served;
@@ -35,7 +35,7 @@ private:
 
   nn::Selection selection;
   Loaded whole;
-  std::string absolutePath;
+  InputFile origin;
   Mutex cutsLock;
   std::map<std::tuple<std::string, Names, Names>, Loaded> cuts;
 };

@@ -6,8 +6,6 @@
 namespace lathe {
 namespace {
 
-constexpr llvm::StringLiteral kSignature = "lathe.signature";
-
 /// How an array falls into samples.
 struct Cut {
   int64_t count;
@@ -143,37 +141,36 @@ Sample sampleOf(FuncOp function, const std::string &name, function_ref<NamedTens
   });
 }
 
-void addArrays(Dataset &dataset, const std::string &path, ArrayRef<FuncOp> candidates,
+void addArrays(Dataset &dataset, const std::string &name, ArrayRef<FuncOp> candidates,
                const std::function<std::shared_ptr<const Arrays>()> &open) {
   const std::shared_ptr<const Arrays> arrays = open();
-  const auto functions = within(quote(path), [&] { return addressedBy(*arrays, candidates); });
+  const auto functions = within(name, [&] { return addressedBy(*arrays, candidates); });
   const NamedTensors names = namesOnly(*arrays);
   auto served = llvm::filter_to_vector(functions, [&](FuncOp f) { return offersInputs(f, names); });
   if (served.empty())
-    within(quote(path), [&] { requireInputs(functions[0], names); });
+    within(name, [&] { requireInputs(functions[0], names); });
   for (FuncOp function : served) {
-    auto cuts = within(quote(path), [&] { return cutsFor(function, *arrays); });
+    auto cuts = within(name, [&] { return cutsFor(function, *arrays); });
     const int64_t count = cuts.empty() ? 1 : cuts[0].second.count;
-    LATHE_REQUIRE(count > 0, quote(path), " holds no samples");
+    LATHE_REQUIRE(count > 0, name, " holds no samples");
     LATHE_REQUIRE(
         cuts.empty() ||
             llvm::any_of(cuts, [](const auto &cut) { return elementCount(cut.second.shape) > 0; }),
-        "the samples of ", quote(path), " are empty");
+        "the samples of ", name, " are empty");
     for (auto [place, array] : llvm::enumerate(*arrays))
       if (array.name == kLabels && array.problem.empty() && isNumeric(array.dtype) &&
           elementCount(array.shape) % count == 0)
         cuts.push_back({place, {count, {elementCount(array.shape) / count}}});
     for (int64_t i = 0; i < count; ++i)
       dataset[function.getName().str()].emplace_back([=] {
-        return sampleOf(
-            function, count == 1 ? quote(path) : cat("sample ", i, " of ", quote(path)), [&] {
-              const std::shared_ptr<const Arrays> all = open();
-              LATHE_REQUIRE(all->size() == names.size(), "it changed while it was being read");
-              NamedTensors sample;
-              for (const auto &[place, cut] : cuts)
-                sample.push_back({(*all)[place].name, sampleAt((*all)[place], cut, i)});
-              return sample;
-            });
+        return sampleOf(function, count == 1 ? name : cat("sample ", i, " of ", name), [&] {
+          const std::shared_ptr<const Arrays> all = open();
+          LATHE_REQUIRE(all->size() == names.size(), "it changed while it was being read");
+          NamedTensors sample;
+          for (const auto &[place, cut] : cuts)
+            sample.push_back({(*all)[place].name, sampleAt((*all)[place], cut, i)});
+          return sample;
+        });
       });
   }
 }

@@ -36,7 +36,7 @@ public:
       return addSounds({path});
     if (isTableFile(path))
       return addTable(path);
-    addArrays(dataset, path, functions,
+    addArrays(dataset, quote(path), functions,
               [arrays = std::make_shared<Arrays>(openArrays(path))] { return arrays; });
   }
 
@@ -148,7 +148,7 @@ private:
     std::vector<Error> refusals;
     for (FuncOp function : functions) {
       try {
-        addArrays(dataset, path, function,
+        addArrays(dataset, quote(path), function,
                   [arrays = std::make_shared<Arrays>(readTable(path, nn::inputsOf(function)))] {
                     return arrays;
                   });
@@ -178,12 +178,12 @@ private:
         if (!arrays->empty())
           arrays->back().name = file.stem();
       }
-      return addArrays(dataset, folder, functions, [arrays] { return arrays; });
+      return addArrays(dataset, quote(folder), functions, [arrays] { return arrays; });
     }
     // One file is open at a time.
     auto current = std::make_shared<std::pair<fs::path, std::shared_ptr<const Arrays>>>();
     for (const fs::path &file : files)
-      addArrays(dataset, file, functions, [current, file] {
+      addArrays(dataset, quote(file.native()), functions, [current, file] {
         if (current->first != file)
           *current = {file, std::make_shared<Arrays>(openArrays(file))};
         return current->second;

@@ -3,6 +3,7 @@
 
 #include "Data/Arrays.h"
 #include "Data/Images.h"
+#include "Data/SampleSource.h"
 
 namespace lathe {
 
@@ -12,6 +13,9 @@ namespace lathe {
 /// on what does not fit; the values are checked as each is loaded.
 void addSamples(Dataset &dataset, const std::string &path, ArrayRef<FuncOp> functions,
                 const ImageOptions &images);
+
+/// The same for all that `source` gives. The items of a stream wait in a Spool.
+void addSamples(Dataset &dataset, SampleSource &source, ArrayRef<FuncOp> functions);
 
 /// Throws if the samples are all the same, as placeholders are.
 void requireVariety(const Dataset &dataset);

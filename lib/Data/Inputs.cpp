@@ -1,5 +1,6 @@
 #include "Data/Inputs.h"
 
+#include "Support/Flags.h"
 #include "Support/Suggest.h"
 #include "Tensor/Numpy.h"
 
@@ -37,6 +38,50 @@ NamedTensors readInputs(const std::string &path, ArrayRef<FuncOp> functions) {
       if (const auto place = findInput(arrays, port.name, function.getNumArguments()))
         within("cannot read " + quote(path), [&] { stored[*place].requireReadable(); });
   return arrays;
+}
+
+FuncOp functionFor(const GivenArrays &given, ArrayRef<FuncOp> functions) {
+  const StringRef key =
+      given.signature.empty() ? StringRef(nn::kDefaultSignature) : given.signature;
+  for (FuncOp function : functions)
+    if (function.getName() == key)
+      return function;
+  return functions[0];
+}
+
+std::optional<GivenArrays> nextNamed(SampleSource &source, ArrayRef<FuncOp> functions) {
+  std::optional<GivenArrays> given = source.next();
+  if (!given)
+    return given;
+  const auto keys = nn::signatureKeysOf(functions[0]->getParentOfType<ModuleOp>());
+  if (!given->signature.empty() && !llvm::is_contained(keys, given->signature))
+    misuse(
+        cat(given->name, " is for ", quote(given->signature), "; the model has ", quoteAll(keys)));
+  if (!given->isItem || given->arrays.empty() || !given->arrays[0].name.empty())
+    return given;
+  std::vector<std::string> names = nn::namesOf(nn::inputsOf(functionFor(*given, functions)));
+  if (std::ranges::is_permutation(names, source.inputOrder))
+    names = source.inputOrder;
+  if (names.size() != given->arrays.size())
+    misuse(cat(given->name, " has ", counted(given->arrays.size(), "array"), " for the inputs ",
+               quoteAll(names)));
+  for (auto [array, name] : llvm::zip(given->arrays, names))
+    array.name = name;
+  return given;
+}
+
+std::vector<GivenArrays> readRuns(const SampleInputs &data, ArrayRef<FuncOp> functions) {
+  std::vector<GivenArrays> runs;
+  for (const std::string &path : data.paths)
+    runs.push_back({quote(path), readInputs(path, functions)});
+  while (std::optional<GivenArrays> given =
+             data.source ? nextNamed(*data.source, functions) : std::nullopt) {
+    for (auto &[name, tensor] : given->arrays)
+      if (tensor.dtype() != DType::String)
+        tensor = Tensor::over(tensor.dtype(), tensor.shape(), Bytes::own(tensor.raw().str()));
+    runs.push_back(std::move(*given));
+  }
+  return runs;
 }
 
 bool offersInputs(FuncOp function, const NamedTensors &arrays) {

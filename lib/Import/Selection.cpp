@@ -32,20 +32,20 @@ public:
     const std::vector<std::string> sourceOutputs = namesOf(outputsOf(source));
     const std::vector<std::string> &outputs =
         selection.outputs.empty() ? sourceOutputs : selection.outputs;
-    kernelSize.resize(outputs.size());
+    tapped.resize(outputs.size());
     if (!selection.inputs.empty() || !selection.outputs.empty())
       importer.watcher = [&](Operation *op, Values &results) { cutAndTap(op, results); };
     Builder b(ops, source.getLoc());
     const Values results = importer.inlineRegion(b, source.getBody(), arguments);
     importer.watcher = nullptr;
 
-    for (auto [name, tap] : llvm::zip(outputs, kernelSize)) {
+    for (auto [name, tap] : llvm::zip(outputs, tapped)) {
       if (const auto found = llvm::find(sourceOutputs, name); found != sourceOutputs.end())
         tap = results[found - sourceOutputs.begin()];
       LATHE_REQUIRE(tap, "there is no output or layer ", quote(name), "; the outputs are ",
                     quoteAll(sourceOutputs), suggestion(name, sourceOutputs));
     }
-    setOutputs(function, kernelSize, outputs);
+    setOutputs(function, tapped, outputs);
     eraseDeadOps(function);
     checkInputs(inputs, ports);
   }
@@ -93,7 +93,7 @@ private:
       argument.setType(pinned(name, result->getType()));
       *result = argument;
     }
-    for (auto [name, tap] : llvm::zip(selection.outputs, kernelSize))
+    for (auto [name, tap] : llvm::zip(selection.outputs, tapped))
       if (const Value *result = resultNamed(name))
         tap = *result;
   }
@@ -116,7 +116,7 @@ private:
   FuncOp source;
   FuncOp function;
   mlir::OpBuilder ops;
-  Values kernelSize;
+  Values tapped;
 };
 
 void checkDistinct(ArrayRef<std::string> names, StringRef flag) {

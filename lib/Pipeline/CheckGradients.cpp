@@ -6,11 +6,11 @@
 
 namespace lathe {
 
-autodiff::WorstEntry checkGradients(const std::string &path, const nn::Selection &selection,
+autodiff::WorstEntry checkGradients(const InputFile &source, const nn::Selection &selection,
                                     const Derivation &derivation, ArrayRef<NamedTensors> points,
                                     ArrayRef<std::string> dataFiles) {
   Workspace workspace;
-  const LoadedModel model = loadWithWeights(workspace, path, selection, derivation);
+  const LoadedModel model = loadWithWeights(workspace, source, selection, derivation);
   const FuncOp function = soleSignature(*model.module);
   std::vector<Tensors> inputs;
   for (const NamedTensors &arrays : points)

@@ -6,7 +6,7 @@
 namespace lathe {
 
 /// Runs the gradient checker on a model's file, at each set of inputs, or else at seeded ones.
-autodiff::WorstEntry checkGradients(const std::string &path, const nn::Selection &selection,
+autodiff::WorstEntry checkGradients(const InputFile &source, const nn::Selection &selection,
                                     const Derivation &derivation, ArrayRef<NamedTensors> points,
                                     ArrayRef<std::string> dataFiles = {});
 

@@ -2,41 +2,29 @@
 
 #include "Pipeline/Gradients.h"
 #include "Pipeline/Quantization.h"
-#include "Pipeline/StableHlo.h"
-#include "Target/LiteRT/Export/Custom.h"
-#include "Target/LiteRT/Platforms.h"
-#include "Verify/Verify.h"
+#include "Pipeline/Registry.h"
 
 namespace lathe {
 
 /// Lets tests plant faults, to see that verification finds them.
 struct ConvertHooks {
-  std::function<void(ModuleOp)> afterOptimize;
-  std::function<void(ModuleOp)> afterExport;
+  std::function<void(StringRef, ModuleOp)> afterPass;
   std::function<void(const AtomicFile &)> afterWrite;
 };
 
-enum class Format : uint8_t { TFLite, StableHlo, Mlir };
-
 struct ConvertOptions {
-  std::string model;
+  InputFile model;
   std::string output;
   /// Where to write the HTML report; empty for nowhere.
   std::string reportFile;
-  /// By default .tflite, unless the output's name says otherwise.
-  std::optional<Format> format;
-  StableHloOptions stableHlo;
+  /// Each holds its own options.
+  std::vector<std::shared_ptr<Target>> targets = makeTargets();
+  /// The name of one of them. By default the first, unless the output's name says otherwise.
+  std::string target;
   nn::Selection selection;
   Derivation derivation;
   QuantizeOptions quantization;
-  bool sparsify = false;
-  /// Whether forms may be written that only XNNPACK runs fast.
-  bool countsOnXnnpack = true;
-  bool putsWeightsFirst = false;
-  /// Asks for LiteRT's fused LSTM in the place of a loop.
-  bool fuseRnn = false;
-  tfl::Platform platform = tfl::Platform::LiteRt;
-  tfl::Fallback fallback = tfl::Fallback::Refuse;
+  nn::PassOptions passes;
   bool allowsPrecisionLoss = false;
   /// Whether a warning, such as that the result is not verified, is an error.
   bool strict = false;
@@ -60,10 +48,10 @@ struct CalibrateReport {
 /// Writes the statistics that a conversion with these options would gather.
 void calibrate(const ConvertOptions &options, function_ref<void(const CalibrateReport &)> announce);
 
-/// How often each op occurs in the signatures of an nn module.
-std::map<std::string, int64_t> countOps(ModuleOp module);
-
-/// Offers every step of a conversion to lathe-opt.
-void registerPasses();
+/// Holds `other` against `model`, as `lathe verify` does. Throws if they disagree, or could not be
+/// compared. `warn` is told each warning first.
+Verification verifyModels(const InputFile &model, const InputFile &other,
+                          const nn::Selection &selection, const VerifyOptions &options,
+                          function_ref<void(ArrayRef<std::string>)> warn);
 
 } // namespace lathe

@@ -12,7 +12,7 @@ using namespace nn;
 
 /// A model in which some constants became variables, and the names of all its weights.
 struct Weighted {
-  Weighted(Workspace &workspace, const std::string &path, Selection selection,
+  Weighted(Workspace &workspace, const InputFile &source, Selection selection,
            function_ref<bool(StringRef, Dims)> isChosen) {
     std::set<std::string> constants;
     selection.isWeight = [&](StringRef name, Dims shape) {
@@ -20,7 +20,7 @@ struct Weighted {
         constants.insert(name.str());
       return isChosen(name, shape);
     };
-    model = loadModel(workspace, path, selection);
+    model = loadModel(workspace, source, selection);
     refuseIfBlocked(opaqueBlockers(*model.module));
     function = soleSignature(*model.module);
     variables = namesOf(autodiff::weightsOf(function));
@@ -39,14 +39,14 @@ struct Weighted {
   std::vector<std::string> all;
 };
 
-LoadedModel loadTrainable(Workspace &workspace, const std::string &path, const Selection &selection,
+LoadedModel loadTrainable(Workspace &workspace, const InputFile &source, const Selection &selection,
                           const Derivation &derivation) {
   const llvm::Regex pattern(*derivation.trainable);
   if (std::string problem; !pattern.isValid(problem))
     misuse(cat("--trainable takes a regular expression, not ", quote(*derivation.trainable), ": ",
                problem));
   // A constant scalar is a setting, such as an epsilon.
-  Weighted loaded(workspace, path, selection, [&](StringRef name, Dims shape) {
+  Weighted loaded(workspace, source, selection, [&](StringRef name, Dims shape) {
     return !shape.empty() && pattern.match(name);
   });
   const auto chosen =
@@ -80,12 +80,12 @@ Flags trainingFlags(Derivation &derivation) {
                      [&derivation](double rate) { derivation.learningRate = rate; })};
 }
 
-LoadedModel loadWithWeights(Workspace &workspace, const std::string &path,
+LoadedModel loadWithWeights(Workspace &workspace, const InputFile &source,
                             const Selection &selection, const Derivation &derivation) {
   const ArrayRef<std::string> names = derivation.wrt;
   if (derivation.of.empty() || names.empty())
     misuse("--of and --wrt must each name something");
-  Weighted loaded(workspace, path, selection,
+  Weighted loaded(workspace, source, selection,
                   [&](StringRef name, Dims) { return llvm::is_contained(names, name); });
   const std::vector<std::string> inputs = namesOf(inputsOf(loaded.function));
   for (const std::string &name : names)
@@ -95,15 +95,15 @@ LoadedModel loadWithWeights(Workspace &workspace, const std::string &path,
   return std::move(loaded.model);
 }
 
-LoadedModel loadDerived(Workspace &workspace, const std::string &path, const Selection &selection,
+LoadedModel loadDerived(Workspace &workspace, const InputFile &source, const Selection &selection,
                         const Derivation &derivation) {
   if (derivation.trainable)
-    return loadTrainable(workspace, path, selection, derivation);
+    return loadTrainable(workspace, source, selection, derivation);
   if (derivation.loss || derivation.optimizer || derivation.learningRate)
     misuse("--loss, --optimizer and --learning-rate need --trainable");
   if (!derivation.differentiates)
-    return loadModel(workspace, path, selection);
-  LoadedModel model = loadWithWeights(workspace, path, selection, derivation);
+    return loadModel(workspace, source, selection);
+  LoadedModel model = loadWithWeights(workspace, source, selection, derivation);
   autodiff::addGradients(soleSignature(*model.module), derivation.of, derivation.wrt);
   return model;
 }

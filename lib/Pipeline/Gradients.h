@@ -26,11 +26,11 @@ Flags trainingFlags(Derivation &derivation);
 
 /// As loadModel, with the weights that `wrt` names held in variables. Throws, listing the weights,
 /// if a name is neither an input nor a weight.
-LoadedModel loadWithWeights(Workspace &workspace, const std::string &path,
+LoadedModel loadWithWeights(Workspace &workspace, const InputFile &source,
                             const nn::Selection &selection, const Derivation &derivation);
 
 /// As loadModel, with what `derivation` asks for.
-LoadedModel loadDerived(Workspace &workspace, const std::string &path,
+LoadedModel loadDerived(Workspace &workspace, const InputFile &source,
                         const nn::Selection &selection, const Derivation &derivation);
 
 } // namespace lathe

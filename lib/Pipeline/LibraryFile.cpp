@@ -1,9 +1,10 @@
 #include "Pipeline/LibraryFile.h"
 
 #include "Dialect/NN/IR/CoreOps.h"
+#include "Import/MlirText.h"
 #include "Import/TensorFlow/Operators.h"
 #include "Import/TensorFlow/Text/Adopt.h"
-#include "Pipeline/Mlir.h"
+#include "Import/TensorFlow/Text/Syntax.h"
 #include "mlir/IR/Dominance.h"
 #include "llvm/Support/Regex.h"
 
@@ -119,6 +120,7 @@ mlir::OwningOpRef<ModuleOp> readLibrary(MLIRContext *context, StringRef text) {
   LATHE_REQUIRE(version[1] == cat(kVersion), "it has version ", version[1],
                 " of the op library format, and this lathe reads version ", kVersion);
   context->loadDialect<LibraryDialect>();
+  tf::loadTextDialects(context);
   text.consume_front("\xef\xbb\xbf");
   mlir::OwningOpRef<ModuleOp> module = parseMlirText(context, text, false);
   LATHE_REQUIRE(module->getBodyRegion().hasOneBlock(), "its module is empty");

@@ -6,13 +6,10 @@
 
 namespace lathe {
 
-mlir::OwningOpRef<ModuleOp> optimizedToServe(mlir::OwningOpRef<ModuleOp> reference,
-                                             bool freezes = true);
-
 /// A model that is optimized to be run many times.
 struct ServedModel {
   /// Unless it `freezes`, variables that nothing writes stay variables.
-  ServedModel(const std::string &path, const nn::Selection &selection, bool freezes = true);
+  ServedModel(const InputFile &source, const nn::Selection &selection, bool freezes = true);
 
   Workspace workspace;
   nn::Program program;

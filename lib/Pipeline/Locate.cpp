@@ -70,7 +70,12 @@ std::string soleModelIn(const fs::path &folder) {
 
 } // namespace
 
-ModelFile::ModelFile(const std::string &given) {
+std::string nameOf(const InputFile &model) {
+  return model.isInMemory() ? "the model" : quote(model.path);
+}
+
+LocatedModel::LocatedModel(const InputFile &model) {
+  const std::string &given = model.path;
   std::error_code ignored;
   isInFolder = fs::is_directory(given, ignored);
   if (isInFolder) {
@@ -81,20 +86,23 @@ ModelFile::ModelFile(const std::string &given) {
   } else {
     path = StringRef(given).rtrim('/');
   }
-  content = mapFile(path);
+  content = model.isInMemory() ? model.content : mapFile(path);
   if (isInFolder || !isArchive(content.view))
     return;
-  archivePath = path;
-  path = within(quote(archivePath), [&] {
+  archivePath = model.isInMemory() ? "the model" : path;
+  path = within(nameOf(model), [&] {
     // A .keras file is a ZIP archive, whose directory is at its end.
     LATHE_REQUIRE(!content.view.take_back(1 << 16).contains("model.weights.h5"), kKerasAdvice);
-    return soleModelIn(unpacked.emplace(archivePath).folder());
+    std::optional<Spool> copy;
+    if (model.isInMemory())
+      copy.emplace().append(content.view);
+    return soleModelIn(unpacked.emplace(copy ? copy->path() : path).folder());
   });
   content = mapFile(path);
 }
 
-void ModelFile::reading(function_ref<void()> read) const try {
-  within(quote(path), read);
+void LocatedModel::reading(function_ref<void()> read) const try {
+  within(path.empty() ? "the model" : quote(path), read);
 } catch (const Error &error) {
   if (!unpacked)
     throw;

@@ -1,6 +1,7 @@
 // From a path as people give it to the file that holds the model.
 #pragma once
 
+#include "Import/Reader.h"
 #include "Support/Archive.h"
 
 namespace lathe {
@@ -9,18 +10,16 @@ constexpr llvm::StringLiteral kKerasAdvice =
     "it is a Keras file; in Keras, call model.export() to get a SavedModel, or use the lathe of "
     "the Python package, with keras and tensorflow installed";
 
-class ModelFile {
+/// How messages call it.
+std::string nameOf(const InputFile &model);
+
+class LocatedModel : public ModelFile {
 public:
-  /// `given` is a file, a SavedModel's folder, a folder of numbered versions, or an archive.
-  explicit ModelFile(const std::string &given);
+  /// `model` is a file, a SavedModel's folder, a folder of numbered versions, or an archive.
+  explicit LocatedModel(const InputFile &model);
 
   /// Runs `read`, and names this file in its errors as the user knows it.
   void reading(function_ref<void()> read) const;
-
-  std::string path;
-  Bytes content;
-  /// Whether it was found as a folder's saved_model.pb.
-  bool isInFolder = false;
 
 private:
   std::string archivePath;

@@ -5,6 +5,7 @@
 #include "Dialect/NN/IR/Module.h"
 #include "Pipeline/LibraryFile.h"
 #include "Target/LiteRT/Export/Custom.h"
+#include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Operators.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -87,14 +88,8 @@ Values keepWhole(Builder &b, StringRef name, ValueRange operands, mlir::Dictiona
   const Values results = build(inside, arguments);
   YieldOp::create(ops, b.location, results);
   eraseDeadOps(*draft);
-  const std::string options = tfl::encodeOptions(attributes);
-  const auto settings =
-      ops.getDictionaryAttr({ops.getNamedAttr("name", ops.getStringAttr(name)),
-                             ops.getNamedAttr("decomposition_subgraph_index", ops.getUnitAttr()),
-                             ops.getNamedAttr("composite_attributes", ops.getStringAttr(options))});
-  auto composite = CompositeOp::create(b.ops, b.location, ValueRange(results).getTypes(), operands,
-                                       "tfl.stablehlo_composite", settings);
-  composite->setDiscardableAttr(kKeptAttributes, tfl::decodeOptions(ops.getContext(), options));
+  auto composite = cast<CompositeOp>(
+      tfl::makeComposite(b, name, ValueRange(results).getTypes(), operands, attributes));
   composite.getBody().takeBody(draft->getBodyRegion());
   return ValueRange(composite.getResults());
 }

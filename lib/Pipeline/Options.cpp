@@ -1,5 +1,6 @@
 #include "Pipeline/Options.h"
 
+#include "Target/LiteRT/LiteRT.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace lathe {
@@ -19,14 +20,6 @@ void addInputShape(nn::Selection &selection, StringRef text) {
   if (!valid)
     misuse(cat("--input-shape takes NAME=1,224,?,3, not ", quote(text)));
   selection.inputShapes[name.str()] = shape;
-}
-
-Flag fallbackFlag(StringRef name, StringRef help, ConvertOptions &options, tfl::Fallback fallback) {
-  return switchFlag(name, help, [&options, fallback] {
-    if (options.fallback != tfl::Fallback::Refuse && options.fallback != fallback)
-      misuse("--allow-flex excludes --allow-custom-ops");
-    options.fallback = fallback;
-  });
 }
 
 } // namespace
@@ -56,13 +49,13 @@ Flags flagsOf(nn::Selection &selection) {
 Flags flagsOf(VerifyOptions &options) {
   return {
       listFlag("--data", "FILE", "An .npz file of inputs to verify on (default: seeded inputs)",
-               options.dataFiles),
+               options.data.paths),
       {.name = "--verify-with",
        .valueName = "RUNNER",
        .help = "litert, builtin, session, or the path of libLiteRt.so (default: litert if found)",
        .take =
            [&options](StringRef runner) {
-             requireRunner(runner);
+             tfl::requireLibrary(runner);
              options.runner = runner;
            }},
       numberFlag("--rtol", "R",
@@ -74,40 +67,29 @@ Flags flagsOf(VerifyOptions &options) {
 
 Flags writingFlags(ConvertOptions &options) {
   Flags flags{
-      enumFlag<Format>("--to", "The format to write (default: tflite)",
-                       {"tflite", "stablehlo", "mlir"}, options.format),
-      targetFlag(options.platform),
-      switchFlag("--sparsify", "Store pruned weights as sparse blocks where that is smaller",
-                 [&options] { options.sparsify = true; }),
-      switchFlag("--no-xnnpack", "Choose no form for XNNPACK's sake, and verify without it",
-                 [&options] { options.countsOnXnnpack = false; }),
-      switchFlag("--weights-first", "Write wide dense layers in a form that only XNNPACK runs fast",
-                 [&options] { options.putsWeightsFirst = true; }),
-      switchFlag("--fuse-rnn", "Write LSTMs as LiteRT's fused operator",
-                 [&options] { options.fuseRnn = true; }),
+      formatFlag(options),
       switchFlag("--allow-precision-loss",
                  "Let float64 and 64-bit integer arithmetic be done in 32 bits",
                  [&options] { options.allowsPrecisionLoss = true; }),
       switchFlag("--strict", "Fail on any warning, or if the result is not verified",
                  [&options] { options.strict = true; }),
-      fallbackFlag("--allow-custom-ops",
-                   "Write TensorFlow ops that have no builtin form as custom operators", options,
-                   tfl::Fallback::Custom),
-      fallbackFlag("--allow-flex",
-                   "Write such ops as Flex operators, which need TensorFlow's kernels at run time",
-                   options, tfl::Fallback::Flex),
       textFlag("--report", "FILE.html", "Also write a page of sizes, errors and the graph",
                options.reportFile),
       switchFlag("--no-verify", "Do not run the result", [&options] { options.verify = false; })};
-  llvm::append_range(flags, flagsOf(options.stableHlo));
+  for (const auto &target : options.targets)
+    llvm::append_range(flags, target->flags());
   llvm::append_range(flags, flagsOf(options.verification));
   llvm::append_range(flags, flagsOf(options.selection));
+  llvm::append_range(flags, flagsOf(options.passes));
   return flags;
 }
 
-Flag targetFlag(tfl::Platform &platform) {
-  return enumFlag<tfl::Platform>("--target", "What will run the result (default: litert)",
-                                 {"litert", "micro", "gpu"}, platform);
+Flag formatFlag(ConvertOptions &options) {
+  std::vector<std::string> names;
+  for (const auto &target : options.targets)
+    names.push_back(target->name().str());
+  return choiceFlag("--to", cat("The format to write (default: ", names[0], ")"), names,
+                    [&options, names](size_t index) { options.target = names[index]; });
 }
 
 Flags flagsOf(ConvertOptions &options) {

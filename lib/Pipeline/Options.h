@@ -8,7 +8,7 @@ namespace lathe {
 
 Flags flagsOf(nn::Selection &selection);
 Flags flagsOf(VerifyOptions &options);
-Flag targetFlag(tfl::Platform &platform);
+Flag formatFlag(ConvertOptions &options);
 /// All but the model and the output.
 Flags flagsOf(ConvertOptions &options);
 /// The same without those of training.

@@ -45,6 +45,8 @@ Gathered gather(const CalibrationData &data, ModuleOp reference, ArrayRef<FuncOp
     else
       addSamples(found.samples, path, functions, data.images);
   }
+  if (data.source)
+    addSamples(found.samples, *data.source, functions);
   if (found.statistics.empty())
     requireVariety(found.samples);
   return found;
@@ -61,7 +63,7 @@ public:
         report{job.recipe, options.searches}, recipe(report.recipe) {}
 
   QuantizedModel run() {
-    nn::refuseIfBlocked(options.calibration.paths.empty() && !options.budget.binds()
+    nn::refuseIfBlocked(options.calibration.empty() && !options.budget.binds()
                             ? std::vector<nn::Blocker>()
                             : nn::opaqueBlockers(module));
     const std::vector<Alias> aliases = removeAliases(module);
@@ -116,7 +118,7 @@ private:
   void holdToFloor(Quantizer &quantizer, const Evaluator &evaluator, Quantized &quantized) {
     const Quality before = *report.quality;
     const Recipe asked = recipe;
-    Repairer repairer(quantizer, evaluator, before, report.layers, job.takesHybridOps,
+    Repairer repairer(quantizer, evaluator, before, report.layers, job.target.takesHybridOps,
                       job.progress);
     if (options.recipeFile.empty())
       report.repairs = repairer.repair(asked);
@@ -157,20 +159,20 @@ private:
   /// The most independent samples that there are, for each signature.
   void chooseJudges(Dataset &calibration) {
     Dataset evaluation;
-    for (const std::string &path : options.evalPaths)
+    for (const std::string &path : options.eval.paths)
       addSamples(evaluation, path, functions, options.calibration.images);
+    if (options.eval.source)
+      addSamples(evaluation, *options.eval.source, functions);
     Dataset verification;
-    for (const std::string &path :
-         job.verification ? job.verification->dataFiles : std::vector<std::string>()) {
-      const NamedTensors arrays = readInputs(path, functions);
+    for (const GivenArrays &run :
+         readRuns(job.verification ? job.verification->data : SampleInputs(), functions))
       for (FuncOp function : functions)
-        if (functions.size() == 1 || offersInputs(function, arrays))
+        if (functions.size() == 1 || offersInputs(function, run.arrays))
           verification[function.getName().str()].push_back(
               given({function.getName().str(),
-                     within(quote(path), [&] { return bindInputs(function, arrays); }),
+                     within(run.name, [&] { return bindInputs(function, run.arrays); }),
                      {},
-                     quote(path)}));
-    }
+                     run.name}));
     const Dataset held =
         recipe.holdOutEvery > 0 ? holdOut(calibration, recipe.holdOutEvery) : Dataset();
     if (options.budget.binds() && evaluation.empty() && held.empty() && verification.empty())
@@ -232,7 +234,7 @@ private:
     }
     // The folders of calibration images need not be classes.
     if (quality.accuracy && quality.accuracy->isNearChance()) {
-      if (options.evalPaths.empty())
+      if (options.eval.empty())
         report.quality->accuracy.reset();
       else
         warn(module, describeChance(*quality.accuracy));

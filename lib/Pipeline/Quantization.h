@@ -9,9 +9,8 @@
 
 namespace lathe {
 
-struct CalibrationData {
-  /// Samples, or statistics that `lathe calibrate` wrote.
-  std::vector<std::string> paths;
+/// A path may also be of statistics that `lathe calibrate` wrote.
+struct CalibrationData : SampleInputs {
   ImageOptions images;
 };
 
@@ -26,7 +25,7 @@ struct QuantizeOptions {
   std::optional<DType> ioType, inputType, outputType;
   bool integerOnly = false;
   CalibrationData calibration;
-  std::vector<std::string> evalPaths;
+  SampleInputs eval;
   quant::Budget budget;
 };
 
@@ -41,8 +40,6 @@ struct QuantizationJob {
   const QuantizeOptions &options;
   quant::Recipe recipe;
   const nn::TargetRules &target;
-  /// Whether the target has ops with 8-bit weights and float activations.
-  bool takesHybridOps;
   /// Null under --no-verify.
   const VerifyOptions *verification;
   std::function<void(StringRef)> progress;

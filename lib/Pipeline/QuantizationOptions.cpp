@@ -27,8 +27,8 @@ Flag typeFlag(StringRef name, StringRef help, std::optional<DType> &type) {
 
 void checkUnused(const QuantizeOptions &options) {
   for (const auto &[isGiven, flag] :
-       {std::pair(!options.calibration.paths.empty(), "--calibration"),
-        {!options.evalPaths.empty(), "--eval"},
+       {std::pair(!options.calibration.empty(), "--calibration"),
+        {!options.eval.empty(), "--eval"},
         {options.budget.minSqnr.has_value(), "--min-sqnr"},
         {options.budget.minCosine.has_value(), "--min-cosine"},
         {options.budget.minTop1.has_value(), "--min-top1"},
@@ -53,7 +53,7 @@ void check(const QuantizeOptions &options, const quant::Recipe &recipe) {
     misuse("--min-cosine takes a number up to 1");
   if (options.budget.minTop1 > 1)
     misuse("--min-top1 takes a share up to 1, or a percentage up to 100");
-  if (options.budget.maxAccuracyDrop && options.evalPaths.empty())
+  if (options.budget.maxAccuracyDrop && options.eval.empty())
     misuse("--max-accuracy-drop needs labelled samples: give --eval");
   if (options.searches && !options.recipeFile.empty())
     misuse("--quantize auto finds a recipe, and --recipe replays one; give one of them");
@@ -105,7 +105,7 @@ Flags flagsOf(QuantizeOptions &options) {
       numberFlag("--max-accuracy-drop", "POINTS", "A budget: the most accuracy to lose on --eval",
                  [&options](double most) { options.budget.maxAccuracyDrop = most; }),
       listFlag("--eval", "DATA", "Samples to judge on, perhaps with 'labels'; may repeat",
-               options.evalPaths),
+               options.eval.paths),
       textFlag("--recipe", "FILE", "Quantize as this JSON file says", options.recipeFile),
       textFlag("--write-recipe", "FILE",
                "Where to write the recipe (default for auto: OUT.recipe.json)",
@@ -132,7 +132,7 @@ std::optional<quant::Recipe> recipeOf(const QuantizeOptions &options) {
   recipe.blockSize = options.blockSize.value_or(recipe.blockSize);
   recipe.inputType = options.inputType.value_or(options.ioType.value_or(recipe.inputType));
   recipe.outputType = options.outputType.value_or(options.ioType.value_or(recipe.outputType));
-  if (options.budget.binds() && options.evalPaths.empty() && recipe.holdOutEvery == 0)
+  if (options.budget.binds() && options.eval.empty() && recipe.holdOutEvery == 0)
     recipe.holdOutEvery = kHoldOutEvery;
   check(options, recipe);
   return recipe;

@@ -117,7 +117,7 @@ Values buildRescaling(QuantizedBuilder &d, Operation *op, DType storage) {
     return d.quantized(op, operands, std::nullopt);
   if (addsNothing(op, operands[0]))
     return operands[0];
-  if (const std::optional<Quantization> fixed = fixedResultOf(op, storage))
+  if (const std::optional<Quantization> fixed = fixedResultOf(op, storage, d.target))
     return d.quantized(op, operands, fixed);
   const std::optional<Quantization> result = d.ranges.of(op->getResult(0), storage);
   return result

@@ -37,11 +37,13 @@ bool magnifies(Operation *op, const Ranges &ranges) {
 }
 
 /// Whether its integer kernel is a last resort.
-bool losesMuch(Operation *op, const Ranges &ranges) {
+bool losesMuch(Operation *op, const Ranges &ranges, const TargetRules &target) {
   auto softmax = dyn_cast<SoftmaxOp>(op);
   const std::optional<Quantization> wanted =
       softmax && softmax.getLog() ? ranges.of(softmax, DType::I8) : std::nullopt;
-  return (wanted && rangeOf(*wanted).low < rangeOf(*fixedResultOf(op, DType::I8)).low) ||
+  const std::optional<Quantization> fixed =
+      wanted ? fixedResultOf(op, DType::I8, target) : std::nullopt;
+  return (fixed && rangeOf(*wanted).low < rangeOf(*fixed).low) ||
          (op->getNumResults() == 1 && matchBinary(op->getResult(0), Binary::Div));
 }
 
@@ -84,7 +86,7 @@ void Plan::findFloats(ArrayRef<Operation *> ops, const Ranges &ranges) {
     const bool followsFloats = !operands.empty() && llvm::all_of(operands, [&](Value x) {
       return floats.contains(x.getDefiningOp());
     });
-    if (!widths.lookup(op) || (isLight(op) && (followsFloats || losesMuch(op, ranges))))
+    if (!widths.lookup(op) || (isLight(op) && (followsFloats || losesMuch(op, ranges, target))))
       floats.insert(op);
   }
 }

@@ -5,6 +5,7 @@
 #include "Dialect/NN/Build/Functions.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Import/Importer.h"
 #include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Masks.h"
@@ -48,22 +49,6 @@ bool decomposesForIntegers(Operation *op) {
                : matchBinary(op->getResult(0), Binary::Pow) != nullptr;
 }
 
-/// The composites that stand for builtins such as L2_NORMALIZATION, whose bodies are plain floats.
-void openFloatBuiltins(ModuleOp module) {
-  module.walk([](CompositeOp op) {
-    auto isPlain = [](Operation &inner) {
-      return isa<Computation, ConstantOp, YieldOp>(inner) && !isQuantizedFamily(&inner);
-    };
-    auto isStored = [](Value input) {
-      return isa_and_nonnull<StateOp, CompositeOp>(input.getDefiningOp()) || isQuantized(input);
-    };
-    if (op.getSource().starts_with("tfl.") && op.getSource() != "tfl.sparse" &&
-        !op.getSource().contains("suppression") && llvm::all_of(op.getBody().front(), isPlain) &&
-        llvm::none_of(op.getInputs(), isStored))
-      openComposite(op);
-  });
-}
-
 void nameLayers(ModuleOp module) {
   llvm::StringMap<int> counts;
   module.walk([&](Operation *op) {
@@ -89,7 +74,10 @@ void adoptTrainedRanges(ModuleOp module, bool integers) {
   if (!hasTrainedRanges(module))
     return;
   module.walk([&](CompositeOp op) {
-    if (integers && op.getSource() == "tfl.fake_quant")
+    // A format's own op for it holds the rounding as its body.
+    if (integers && !op->hasAttr(kKeptAttributes) &&
+        llvm::any_of(op.getBody().front(),
+                     [](Operation &inner) { return trainedGridOf(&inner).has_value(); }))
       openComposite(op);
   });
   simplify(module);
@@ -115,7 +103,6 @@ bool hasTrainedRanges(ModuleOp module) {
 
 void prepare(ModuleOp module, const TargetRules &target, bool integers) {
   if (integers) {
-    openFloatBuiltins(module);
     tameMasks(module);
     Rules rules;
     rules.add<normalizeInIntegers>();

@@ -245,15 +245,10 @@ Quantization probabilities(DType storage) {
   return spanning({0, storage == DType::I16 ? 32767.0F / 32768 : 255.0F / 256}, storage);
 }
 
-std::optional<Quantization> fixedResultOf(Operation *op, DType storage) {
-  const Value y = op->getResult(0);
-  if (auto softmax = dyn_cast<SoftmaxOp>(op))
-    return softmax.getLog() ? spanning({-255.0F / 16, 0}, storage) : probabilities(storage);
-  if (matchUnary(y, Unary::Tanh) && storage == DType::I8)
-    return spanning({-1, 127.0F / 128}, storage);
-  if (matchUnary(y, Unary::Tanh) || matchUnary(y, Unary::Logistic))
-    return probabilities(storage);
-  return std::nullopt;
+std::optional<Quantization> fixedResultOf(Operation *op, DType storage, const TargetRules &target) {
+  const std::optional<Interval> range =
+      target.fixedRangeOf ? target.fixedRangeOf(op, storage) : std::nullopt;
+  return range ? std::optional(spanning(*range, storage)) : std::nullopt;
 }
 
 std::optional<Quantization> trainedRangeOf(Operation *op) {

@@ -3,6 +3,7 @@
 #include "Quantize/CalibrationResult.h"
 #include "Quantize/Numerics/Range.h"
 #include "Quantize/Recipe.h"
+#include "Transforms/Legalize/Legalize.h"
 
 namespace lathe::quant {
 
@@ -45,8 +46,9 @@ private:
   llvm::StringMap<std::optional<Choice>> variables;
 };
 
-/// The scale that LiteRT's kernel dictates for the op's result, if it does.
-std::optional<Quantization> fixedResultOf(Operation *op, DType storage);
+/// The scale that the target's kernel dictates for the op's result, if it does.
+std::optional<Quantization> fixedResultOf(Operation *op, DType storage,
+                                          const nn::TargetRules &target);
 /// That of a logistic or a softmax.
 Quantization probabilities(DType storage);
 /// The int8 form of the grid to which training rounded, if `op` is such a rounding.

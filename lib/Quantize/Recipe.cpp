@@ -135,6 +135,11 @@ bool Recipe::uses(Mode wanted) const {
 
 bool Recipe::hasIntegerActivations() const { return uses(Mode::Int8) || uses(Mode::Int16x8); }
 
+bool Recipe::hasHybridLayers() const {
+  return uses(Mode::Fp16) || uses(Mode::WeightInt8) || uses(Mode::WeightInt4) ||
+         uses(Mode::Dynamic);
+}
+
 std::string toJson(const Recipe &recipe) {
   std::string text;
   llvm::raw_string_ostream stream(text);

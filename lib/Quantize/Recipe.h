@@ -51,6 +51,8 @@ struct Recipe {
   [[nodiscard]] Recipe with(ArrayRef<Rule> more) const;
   [[nodiscard]] bool uses(Mode wanted) const;
   [[nodiscard]] bool hasIntegerActivations() const;
+  /// Whether a layer has small weights and float activations.
+  [[nodiscard]] bool hasHybridLayers() const;
   [[nodiscard]] bool hasIntegerPorts() const {
     return inputType != DType::F32 || outputType != DType::F32;
   }

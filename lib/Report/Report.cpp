@@ -3,8 +3,6 @@
 #include "Dialect/NN/IR/Constants.h"
 #include "Dialect/NN/IR/CoreOps.h"
 #include "Report/Json.h"
-#include "Target/LiteRT/LiteRT.h"
-#include "Target/LiteRT/Operators.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
@@ -47,7 +45,7 @@ int64_t storedBytes(nn::ConstantOp constant) {
 /// The operators of a module. A weight is no node: it counts toward the first that uses it.
 class Nodes {
 public:
-  explicit Nodes(ModuleOp module) {
+  Nodes(ModuleOp module, const Target &target) : target(target) {
     llvm::StringMap<std::string> titles;
     for (FuncOp function : nn::signaturesOf(module))
       function.walk(
@@ -69,13 +67,13 @@ public:
   json::Array nodes;
 
 private:
-  static bool isWeight(Operation *op) {
-    if (!op)
-      return false;
-    const StringRef name = op->getName().getStringRef();
-    return nn::isConstant(op) || name == tfl::kNoValue || name == tfl::kVariable ||
-           ((name == "tfl.dequantize" || name == "tfl.densify" || name == tfl::kSparse) &&
-            op->getNumOperands() == 1 && isWeight(op->getOperand(0).getDefiningOp()));
+  const Target &target;
+
+  bool isWeight(Operation *op) const {
+    return op && (nn::isConstant(op) ||
+                  (target.show(op).holdsWeight && llvm::all_of(op->getOperands(), [&](Value x) {
+                     return isWeight(x.getDefiningOp());
+                   })));
   }
 
   mlir::WalkResult visit(Operation *op) {
@@ -87,10 +85,8 @@ private:
             result);
       return mlir::WalkResult::advance();
     }
-    const bool isBuiltin = op->getName().getDialectNamespace() == "tfl";
     const size_t node =
-        add(isBuiltin ? tfl::layerOfTensor(nn::layerOf(op)) : nn::layerOf(op),
-            isBuiltin ? op->getName().stripDialect().upper() : nn::describe(op),
+        add(layerOfTensor(nn::layerOf(op)), target.show(op).op,
             op->getNumResults() > 0 ? op->getResult(0) : Value(), op->getOperands());
     for (const Value result : op->getResults())
       producers[result] = node;
@@ -182,7 +178,7 @@ ConvertReport withoutFolders(ConvertReport report) {
 
 } // namespace
 
-std::string htmlReport(const ConvertReport &report, ModuleOp written) {
+std::string htmlReport(const ConvertReport &report, ModuleOp written, const Target &target) {
   json::Object data = reportAsJson(withoutFolders(report), 0);
   data["model"] = fileName(report.model);
   data["output"] = fileName(report.output);
@@ -190,7 +186,7 @@ std::string htmlReport(const ConvertReport &report, ModuleOp written) {
     data["layers"] = layersOf(*report.quantization);
     data.getObject("quantization")->erase("recipe");
   }
-  Nodes found(written);
+  Nodes found(written, target);
   data["graphs"] = std::move(found.graphs);
   data["nodes"] = std::move(found.nodes);
 

@@ -22,4 +22,30 @@ std::vector<LayerError> QuantizeReport::worstLayers(size_t most) const {
   return worst;
 }
 
+std::vector<std::string> condense(ArrayRef<std::string> warnings) {
+  constexpr size_t kMostWarnings = 6;
+  llvm::MapVector<StringRef, std::pair<StringRef, size_t>> byCause;
+  for (const StringRef warning : warnings)
+    ++byCause.try_emplace(warning.rsplit(", in '").first, warning, 0).first->second.second;
+  std::vector<std::string> lines;
+  for (const auto &[first, count] : llvm::make_second_range(byCause))
+    lines.push_back(cat(first, count > 1 ? cat(" and ", counted(count - 1, "more layer")) : ""));
+  // The last says whether the result was verified.
+  if (lines.size() > kMostWarnings + 1) {
+    lines[kMostWarnings - 1] =
+        cat(lines.size() - kMostWarnings, " more warnings; --json lists all");
+    lines.erase(lines.begin() + kMostWarnings, lines.end() - 1);
+  }
+  return lines;
+}
+
+std::string verdictOf(const Verification &verification) {
+  if (!verification.verified)
+    return "not verified: " + verification.reason;
+  const StringRef own = verification.runner == kSession ? "a session" : "the builtin interpreter";
+  return cat("verified on ", counted(verification.runs, "run"), ": largest error ",
+             brief(verification.maxError), ", in ",
+             verification.runtime.empty() ? own : verification.runtime);
+}
+
 } // namespace lathe

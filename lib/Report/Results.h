@@ -46,4 +46,9 @@ struct ConvertReport {
   std::vector<std::string> dataPaths;
 };
 
+/// Warnings that fit a screen: those with one cause are counted.
+std::vector<std::string> condense(ArrayRef<std::string> warnings);
+
+std::string verdictOf(const Verification &verification);
+
 } // namespace lathe

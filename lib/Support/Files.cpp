@@ -46,11 +46,15 @@ Bytes readStream(int descriptor, const std::string &path) {
 
 thread_local bool mapsCopies = false;
 
+int openNameless() {
+  std::error_code ignored;
+  return open(std::filesystem::temp_directory_path(ignored).c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC,
+              0600);
+}
+
 /// A nameless file with the same content, or -1 if there is no room for one.
 int copyOf(int descriptor, size_t size) {
-  std::error_code ignored;
-  const int copy = open(std::filesystem::temp_directory_path(ignored).c_str(),
-                        O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  const int copy = openNameless();
   for (off_t done = 0; copy >= 0 && done < size;) {
     if (sendfile(copy, descriptor, &done, size - done) <= 0) {
       close(copy);
@@ -70,6 +74,23 @@ std::string siblingName(const std::string &target) {
 Bytes Bytes::own(std::string text) {
   auto held = std::make_shared<const std::string>(std::move(text));
   return {*held, held};
+}
+
+Spool::Spool() : descriptor(openNameless()) {
+  descriptor = descriptor >= 0 ? descriptor : memfd_create("lathe", MFD_CLOEXEC);
+  LATHE_REQUIRE(descriptor >= 0, "cannot keep data: ", llvm::sys::StrError());
+}
+
+Spool::~Spool() { close(descriptor); }
+
+void Spool::append(StringRef bytes) {
+  written += bytes.size();
+  while (!bytes.empty()) {
+    const ssize_t count =
+        llvm::sys::RetryAfterSignal(-1, ::write, descriptor, bytes.data(), bytes.size());
+    LATHE_REQUIRE(count > 0, "cannot keep data under TMPDIR: ", llvm::sys::StrError());
+    bytes = bytes.drop_front(count);
+  }
 }
 
 PrivateMappings::PrivateMappings() : before(std::exchange(mapsCopies, true)) {}

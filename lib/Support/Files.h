@@ -19,6 +19,37 @@ struct Bytes {
 /// Maps a file. What cannot be mapped, such as a pipe, is read instead.
 Bytes mapFile(const std::string &path);
 
+/// A file that is given by its path, or by its content.
+struct InputFile {
+  InputFile() = default;
+  InputFile(std::string path) : path(std::move(path)) {}
+  InputFile(const char *path) : path(path) {}
+  explicit InputFile(Bytes content) : content(std::move(content)) {}
+
+  [[nodiscard]] bool isInMemory() const { return content.owner != nullptr; }
+
+  std::string path;
+  Bytes content;
+};
+
+/// Bytes that are written once and then read. They go to a nameless file under TMPDIR, so as to
+/// take no memory, or stay in memory where there is no such folder.
+class Spool {
+public:
+  Spool();
+  Spool(const Spool &) = delete;
+  ~Spool();
+
+  void append(StringRef bytes);
+  [[nodiscard]] uint64_t size() const { return written; }
+  /// Good while this lives; a mapping of it lasts longer.
+  [[nodiscard]] std::string path() const { return cat("/proc/self/fd/", descriptor); }
+
+private:
+  int descriptor;
+  uint64_t written = 0;
+};
+
 /// While it lives, this thread's mapFile maps a copy of each file. A mapping shows later changes to
 /// its file, and reading past a new end kills the process, so what lives long must not share one.
 class PrivateMappings {

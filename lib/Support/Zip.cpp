@@ -8,9 +8,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <clocale>
-#include <filesystem>
 #include <minizip/zip.h>
-#include <unistd.h>
 
 namespace lathe {
 namespace {
@@ -43,27 +41,17 @@ Bytes storedMember(archive *zip, StringRef name, const Bytes &file) {
 
 Bytes inflatedMember(archive *zip, StringRef name, const Bytes &file) {
   std::string content;
-  std::optional<AtomicFile> spill;
-  uint64_t spilled = 0;
-  auto flush = [&] {
-    std::error_code ignored;
-    if (!spill)
-      spill.emplace(std::filesystem::temp_directory_path(ignored) /
-                    cat("lathe-", getpid(), ".npy"));
-    spill->writeAt(spilled, content);
-    spilled += content.size();
-    content.clear();
-  };
+  std::optional<Spool> spool;
   readBlocks(zip, name, [&](StringRef block) {
     if ((content += block).size() < kStep)
       return;
-    flush();
+    (spool ? *spool : spool.emplace()).append(std::exchange(content, {}));
     releasePages(file.view);
   });
-  if (!spill)
+  if (!spool)
     return Bytes::own(std::move(content));
-  flush();
-  return mapFile(spill->draftPath());
+  spool->append(content);
+  return mapFile(spool->path());
 }
 
 bool writeMember(zipFile archive, const ZipMember &member) {

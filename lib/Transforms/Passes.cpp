@@ -1,12 +1,9 @@
 #include "Transforms/Passes.h"
 
-#include "Dialect/NN/Analysis/Costs.h"
+#include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/IR/Module.h"
 #include "Transforms/ControlFlow.h"
 #include "Transforms/RuleSets.h"
-#include "mlir/Pass/Pass.h"
-#include "mlir/Pass/PassRegistry.h"
-
-#include <deque>
 
 namespace lathe::nn {
 namespace {
@@ -17,38 +14,6 @@ void rewriteWith(ModuleOp module, std::initializer_list<void (*)(Rules &)> group
     add(rules);
   rewrite(module, rules);
 }
-
-struct PassInfo {
-  std::string name;
-  std::string summary;
-  std::function<void(ModuleOp)> run;
-  /// Its address identifies the pass.
-  mlir::SelfOwningTypeID identity;
-};
-
-class StepPass : public mlir::OperationPass<ModuleOp> {
-public:
-  explicit StepPass(const PassInfo &step) : OperationPass(step.identity), step(step) {}
-
-  [[nodiscard]] StringRef getName() const override { return step.name; }
-  [[nodiscard]] StringRef getArgument() const override { return step.name; }
-  [[nodiscard]] StringRef getDescription() const override { return step.summary; }
-  [[nodiscard]] std::unique_ptr<Pass> clonePass() const override {
-    return std::make_unique<StepPass>(step);
-  }
-
-  void runOnOperation() override {
-    try {
-      step.run(getOperation());
-    } catch (const Error &error) {
-      mlir::emitError(getOperation().getLoc(), error.what());
-      signalPassFailure();
-    }
-  }
-
-private:
-  const PassInfo &step;
-};
 
 } // namespace
 
@@ -67,36 +32,43 @@ void optimize(ModuleOp module) {
   rewriteWith(module, {addLayoutRules, addProjectionRules, addHeadRules});
 }
 
-void runOptimizer(ModuleOp module, bool forIntegers) {
-  simplifySizes(module);
-  simplify(module);
-  putWeightsLast(module);
-  optimizeLoops(module);
-  recognize(module);
-  (forIntegers ? optimizeForIntegers : optimize)(module);
+Pass freezingPass() {
+  return {"nn-freeze-variables", "Turn variables that are never written into constants",
+          freezeVariables};
 }
 
-void registerStep(StringRef name, StringRef summary, std::function<void(ModuleOp)> step) {
-  static std::deque<PassInfo> steps;
-  const PassInfo &stored = steps.emplace_back(name.str(), summary.str(), std::move(step));
-  mlir::registerPass([&stored] { return std::make_unique<StepPass>(stored); });
+Passes loweringPasses() {
+  return {{"nn-lower-lists", "Hold lists in plain tensors", lowerLists},
+          {"nn-lower-tables", "Turn table lookups into arithmetic", lowerTables}};
 }
 
-void registerSteps() {
-  registerStep("nn-freeze-variables", "Turn variables that are never written into constants",
-               freezeVariables);
-  registerStep("nn-lower-lists", "Hold lists in plain tensors", lowerLists);
-  registerStep("nn-lower-tables", "Spell table lookups with arithmetic", lowerTables);
-  registerStep("nn-simplify-sizes", "Simplify computed sizes", simplifySizes);
-  registerStep("nn-optimize-loops", "Trim loops and move work out of them", optimizeLoops);
-  registerStep("nn-simplify", "Infer shapes, fold constants and drop ops that do nothing",
-               simplify);
-  registerStep("nn-recognize", "Find activations and norms that are spelled as arithmetic",
-               recognize);
-  registerStep("nn-optimize", "Fuse and reorder ops", optimize);
-  registerStep("nn-put-weights-first", "Turn the products of wide transformers around",
-               putWeightsFirst);
-  registerStep("nn-schedule", "Order ops for a low peak of memory", schedule);
+Passes optimizerPasses(bool forIntegers) {
+  return {{"nn-simplify-sizes", "Simplify computed sizes", simplifySizes},
+          {"nn-simplify", "Infer shapes, fold constants and drop ops that do nothing", simplify},
+          {"nn-put-weights-last", "Make a layer's weights its second operand", putWeightsLast},
+          {"nn-optimize-loops", "Trim loops and move work out of them", optimizeLoops},
+          {"nn-recognize", "Find activations and norms that are spelled as arithmetic", recognize},
+          {"nn-optimize", "Fuse and reorder ops", forIntegers ? optimizeForIntegers : optimize}};
+}
+
+mlir::OwningOpRef<ModuleOp> optimizedForSession(mlir::OwningOpRef<ModuleOp> reference,
+                                                bool freezes) {
+  for (const bool lowers : {true, false}) {
+    Passes passes;
+    if (freezes)
+      passes.push_back(freezingPass());
+    passes.push_back(
+        {"nn-open-fake-quantization", "", [](ModuleOp m) { openFakeQuantization(m); }});
+    llvm::append_range(passes, lowers ? loweringPasses() : Passes());
+    mlir::OwningOpRef<ModuleOp> module = reference->clone();
+    runPasses(*module, passes);
+    // What cannot be held in plain tensors can still be run as it is.
+    if (!opaqueBlockers(*module).empty())
+      continue;
+    runPasses(*module, optimizerPasses(false));
+    return module;
+  }
+  return reference;
 }
 
 } // namespace lathe::nn

@@ -2,6 +2,7 @@
 // throws if it finds the model at fault.
 #pragma once
 
+#include "Transforms/PassRunner.h"
 #include "Transforms/Rules.h"
 
 namespace lathe::nn {
@@ -16,8 +17,6 @@ void recognize(ModuleOp module);
 void optimize(ModuleOp module);
 /// The same, but for rewrites that would make tensors of different sizes share one scale.
 void optimizeForIntegers(ModuleOp module);
-/// All of the optimizer in its order, for a module whose lists and tables are lowered.
-void runOptimizer(ModuleOp module, bool forIntegers = false);
 
 /// x * w -> transpose(w * x) in the transformers where XNNPACK runs that faster.
 void putWeightsFirst(ModuleOp module);
@@ -30,8 +29,13 @@ void addAlgebraRules(Rules &rules);
 void addRecognitionRules(Rules &rules);
 void addFusionRules(Rules &rules);
 
-/// Offers a step to lathe-opt as the pass `--name`.
-void registerStep(StringRef name, StringRef summary, std::function<void(ModuleOp)> step);
-void registerSteps();
+// The stretches that every pipeline has, in their order.
+Pass freezingPass();
+Passes loweringPasses();
+Passes optimizerPasses(bool forIntegers);
+
+/// Unless it `freezes`, variables that nothing writes stay variables.
+mlir::OwningOpRef<ModuleOp> optimizedForSession(mlir::OwningOpRef<ModuleOp> reference,
+                                                bool freezes = true);
 
 } // namespace lathe::nn

@@ -3,7 +3,6 @@
 #include "Dialect/NN/IR/Ops.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Kernels/UnaryKind.h"
-#include "Target/LiteRT/LiteRT.h"
 #include "Verify/Training.h"
 
 namespace lathe {
@@ -84,10 +83,10 @@ std::string firstDifferingLayer(Replay reference, Trace candidate, const Executo
   recording.after = [&](Operation *op, Inputs results) {
     if (options.after)
       options.after(op, results);
-    const StringRef layer = tfl::layerOfTensor(layerOf(op));
+    const StringRef layer = layerOfTensor(layerOf(op));
     order.insert(layer);
     for (const Tensor &result : results)
-      if ((bytes += result.raw().size() + sizeof(Tensor)) < tfl::kTraceBytes)
+      if ((bytes += result.raw().size() + sizeof(Tensor)) < kTraceBytes)
         expected[layer].push_back(result);
   };
   reference(recording);

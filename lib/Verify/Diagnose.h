@@ -3,7 +3,7 @@
 
 #include "Interpreter/Executor.h"
 #include "Verify/Compare.h"
-#include "Verify/Runner.h"
+#include "Verify/Runners.h"
 
 namespace lathe {
 

@@ -74,8 +74,7 @@ public:
   }
 
   Verification check(Runner &runner) {
-    const bool isLiteRt = runner.name == kLiteRt;
-    tolerance.excusesNonFinite = isLiteRt && options.dataFiles.empty();
+    tolerance.excusesNonFinite = !runner.runtime.empty() && options.data.empty();
     RunResult run = runCandidate(runner, false);
     while (!run.failure.empty() && dropIfSourceFailsToo(run.outputs.size()))
       run = runCandidate(runner, false);
@@ -86,6 +85,7 @@ public:
       reconsider(runner, run, problem);
     outcome.verified = outcome.reason.empty();
     outcome.runner = runner.name;
+    outcome.runtime = runner.runtime;
     outcome.runs = static_cast<int64_t>(trials.size());
     return outcome;
   }
@@ -101,7 +101,7 @@ public:
 private:
   /// LiteRT refuses some generated sizes and strides that the reference lets pass.
   bool dropIfSourceFailsToo(size_t call) {
-    if (!source || call >= trials.size() || !options.dataFiles.empty() ||
+    if (!source || call >= trials.size() || !options.data.empty() ||
         !source->run({}, false, timeLimit).failure.empty())
       return false;
     const RunResult own = runOn(reference, *source, false);
@@ -136,7 +136,7 @@ private:
 
   /// Throws unless near ties and roundings explain the problem.
   void reconsider(Runner &runner, const RunResult &run, std::string problem) {
-    const bool isQuantized = (options.mayRoundDifferently || runner.name == kLiteRt) &&
+    const bool isQuantized = (options.mayRoundDifferently || !runner.runtime.empty()) &&
                              (isQuantizedGraph(reference) || isQuantizedGraph(candidate));
     if (!run.failure.empty()) {
       const std::string layer = runCandidate(runner, true).failedLayer;
@@ -161,7 +161,7 @@ private:
     if (agreesWithSource(run))
       return;
     const std::string layer = diagnose(traced.trace, tied);
-    refuse(runner.name == kLiteRt ? "in LiteRT, " + problem : problem,
+    refuse(runner.runtime.empty() ? problem : cat("in ", runner.runtime, ", ", problem),
            layer.empty() ? culprit.layer : layer);
   }
 
@@ -217,8 +217,8 @@ private:
   }
 
   void gatherTrials() {
-    for (const std::string &file : options.dataFiles)
-      addData(file);
+    for (const GivenArrays &run : readRuns(options.data, signaturesOf(reference)))
+      addData(run);
     for (const auto &[signature, inputs] : options.inputs)
       trials.push_back({signatureOf(reference, signature), inputs});
     const bool hasData = !trials.empty();
@@ -268,15 +268,14 @@ private:
     return own;
   }
 
-  void addData(const std::string &file) {
-    const NamedTensors arrays = readInputs(file, signaturesOf(reference));
+  void addData(const GivenArrays &run) {
+    const NamedTensors &arrays = run.arrays;
     auto offered = llvm::filter_to_vector(signaturesOf(reference),
                                           [&](FuncOp f) { return offersInputs(f, arrays); });
     if (offered.empty())
       offered.push_back(signaturesOf(reference)[0]);
     for (const FuncOp function : offered)
-      trials.push_back(
-          {function, within(quote(file), [&] { return bindInputs(function, arrays); })});
+      trials.push_back({function, within(run.name, [&] { return bindInputs(function, arrays); })});
   }
 
   void noteFault(const Error &error, bool onData) {
@@ -416,9 +415,8 @@ Verification verify(ModuleOp reference, const Candidate &candidate, const Verify
   try {
     for (const auto &runner : llvm::drop_begin(runners))
       verifier.requireToRun(*runner);
-    if (runners[0]->name == kLiteRt && !sourceFile.view.empty())
-      verifier.source = std::move(
-          runnersFor({reference, sourceFile, true, candidate.usesXnnpack}, options.runner)[0]);
+    if (!runners[0]->runtime.empty() && !sourceFile.view.empty())
+      verifier.source = candidate.target->runner(sourceFile, options.runner);
     return verifier.check(*runners[0]);
   } catch (const UnusableLibrary &error) {
     if (!options.runner.empty())

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "Verify/Runner.h"
+#include "Data/SampleSource.h"
+#include "Verify/Runners.h"
 
 namespace lathe {
 
 struct VerifyOptions {
-  /// .npz files, run in order. A signature whose inputs they lack gets seeded inputs.
-  std::vector<std::string> dataFiles;
+  /// Runs, in order. A signature whose inputs they lack gets seeded inputs.
+  SampleInputs data;
   /// More runs, by signature.
   std::vector<std::pair<std::string, Tensors>> inputs;
   std::optional<double> rtol;
@@ -24,6 +25,8 @@ struct Verification {
   std::string reason;
   /// The name of the runner that judged; empty if none ran.
   std::string runner;
+  /// Its name in messages, if it is the target's own runtime.
+  std::string runtime;
   int64_t runs = 0;
   /// The largest absolute error of any float output.
   double maxError = 0;
@@ -32,8 +35,8 @@ struct Verification {
 /// Runs both graphs on the same inputs. Throws an error of kind Mismatch, which names the first
 /// layer that differs, if they disagree.
 ///
-/// `sourceFile` is the .tflite that `reference` is the whole of, if there is one. What LiteRT makes
-/// of it then has the last word.
+/// `sourceFile` is the file of the candidate's format that `reference` is the whole of, if there is
+/// one. What the target's runtime makes of it then has the last word.
 Verification verify(ModuleOp reference, const Candidate &candidate, const VerifyOptions &options,
                     const Bytes &sourceFile = {});
 

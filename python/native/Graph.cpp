@@ -6,8 +6,8 @@
 #include "Import/Importer.h"
 #include "Pipeline/LibraryFile.h"
 #include "Pipeline/Load.h"
-#include "Pipeline/Mlir.h"
 #include "Support/Suggest.h"
+#include "Target/NNText/NNText.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -126,9 +126,18 @@ mlir::OwningOpRef<ModuleOp> lower(Workspace &workspace, StringRef text) {
 void writeGraph(StringRef text, const std::string &path, function_ref<void(StringRef)> warn) {
   Workspace workspace;
   AtomicFile file(path);
-  writeMlirText(*lower(workspace, text), file);
+  writeNnText(*lower(workspace, text), file);
   llvm::for_each(workspace.warnings, warn);
   file.commit();
+}
+
+std::string graphAsText(StringRef text, function_ref<void(StringRef)> warn) {
+  Workspace workspace;
+  std::string model;
+  llvm::raw_string_ostream stream(model);
+  writeNnText(*lower(workspace, text), stream);
+  llvm::for_each(workspace.warnings, warn);
+  return model;
 }
 
 std::string showGraph(StringRef text) {

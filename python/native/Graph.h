@@ -8,6 +8,8 @@ namespace lathe::python {
 
 /// Writes it as a model in MLIR text, unless `warn` throws.
 void writeGraph(StringRef text, const std::string &path, function_ref<void(StringRef)> warn);
+/// The same, in memory.
+std::string graphAsText(StringRef text, function_ref<void(StringRef)> warn);
 /// Its nn ops, without large constants.
 std::string showGraph(StringRef text);
 

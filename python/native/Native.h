@@ -2,11 +2,14 @@
 // and the names in a model need not be UTF-8.
 #pragma once
 
+#include "Support/Error.h"
 #include "Support/Interrupt.h"
-#include "lathe/Result.h"
+#include "lathe/Tensor.h"
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 namespace lathe::python {
@@ -14,6 +17,11 @@ namespace lathe::python {
 namespace nb = nanobind;
 
 using RawOptions = std::vector<std::pair<nb::bytes, nb::bytes>>;
+
+/// A name, a dtype's number, a shape, and the elements: an array of bytes, or a list of strings.
+using RawTensor = std::tuple<nb::bytes, int, v1::Shape, nb::object>;
+/// A path, or else the content of a file.
+using RawModel = std::pair<nb::bytes, std::optional<nb::bytes>>;
 
 inline std::string textOf(const nb::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
 inline nb::bytes bytesOf(std::string_view text) { return nb::bytes(text.data(), text.size()); }
@@ -50,6 +58,13 @@ auto detached(Work &&work) {
   return *std::move(result);
 }
 
+/// Numbers are used in place.
+v1::Tensor borrow(v1::DType dtype, const v1::Shape &shape, const nb::object &elements);
+
+/// Issues a ConversionWarning, from any thread state. Throws Interrupted if that raises.
+void warn(StringRef text);
+
+void bindVerbs(nb::module_ &module);
 void bindSession(nb::module_ &module);
 
 } // namespace lathe::python

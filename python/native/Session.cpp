@@ -3,35 +3,15 @@
 #include "Native.h"
 
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/tuple.h>
 
 namespace lathe::python {
 namespace {
-
-/// A name, a dtype's number, a shape, and the elements: an array of bytes, or a list of strings.
-using RawTensor = std::tuple<nb::bytes, int, v1::Shape, nb::object>;
 
 template <typename T>
 T valueOf(v1::Result<T> result) {
   if (!result)
     raise(result.error());
   return *std::move(result);
-}
-
-v1::Tensor borrow(v1::DType dtype, const v1::Shape &shape, const nb::object &elements) {
-  if (dtype == v1::DType::String) {
-    std::vector<std::string> strings;
-    for (const nb::handle item : elements)
-      strings.push_back(textOf(nb::cast<nb::bytes>(item)));
-    return valueOf(v1::Tensor::ofStrings(shape, std::move(strings)));
-  }
-  const auto array = nb::cast<nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>>(elements);
-  if (array.size() == 0)
-    return valueOf(v1::Tensor::zeros(dtype, shape));
-  // The deleter holds the array, which takes the GIL itself when it is dropped.
-  return valueOf(v1::Tensor::borrow(dtype, shape, const_cast<uint8_t *>(array.data()), array.size(),
-                                    [array] {}));
 }
 
 nb::object elementsOf(const v1::Tensor &tensor) {
@@ -48,9 +28,12 @@ nb::object elementsOf(const v1::Tensor &tensor) {
 
 class Session {
 public:
-  Session(const nb::bytes &path, const RawOptions &loading, const RawOptions &running)
-      : model(detached([file = textOf(path), options = optionsOf(loading)] {
-          return v1::Model::load(file, options);
+  Session(const RawModel &source, const RawOptions &loading, const RawOptions &running)
+      : model(detached([path = textOf(source.first), options = optionsOf(loading),
+                        content = source.second ? std::optional(textOf(*source.second))
+                                                : std::nullopt]() mutable {
+          return content ? v1::Model::fromBytes(std::move(*content), options)
+                         : v1::Model::load(path, options);
         })),
         session(valueOf(v1::Session::create(model, optionsOf(running)))) {}
 
@@ -87,13 +70,28 @@ private:
 
 } // namespace
 
+v1::Tensor borrow(v1::DType dtype, const v1::Shape &shape, const nb::object &elements) {
+  if (dtype == v1::DType::String) {
+    std::vector<std::string> strings;
+    for (const nb::handle item : elements)
+      strings.push_back(textOf(nb::cast<nb::bytes>(item)));
+    return valueOf(v1::Tensor::ofStrings(shape, std::move(strings)));
+  }
+  const auto array = nb::cast<nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>>(elements);
+  if (array.size() == 0)
+    return valueOf(v1::Tensor::zeros(dtype, shape));
+  // The deleter holds the array, which takes the GIL itself when it is dropped.
+  return valueOf(v1::Tensor::borrow(dtype, shape, const_cast<uint8_t *>(array.data()), array.size(),
+                                    [array] {}));
+}
+
 void bindSession(nb::module_ &module) {
   nb::list dtypes;
   for (int i = 0; i <= static_cast<int>(v1::DType::String); ++i)
     dtypes.append(v1::nameOf(static_cast<v1::DType>(i)));
   module.attr("dtypes") = dtypes;
   nb::class_<Session>(module, "Session")
-      .def(nb::init<const nb::bytes &, const RawOptions &, const RawOptions &>())
+      .def(nb::init<const RawModel &, const RawOptions &, const RawOptions &>())
       .def("inputs", &Session::inputs)
       .def("run", &Session::run);
 }

@@ -172,6 +172,10 @@ class Graph:
         """Writes the model as MLIR text, which every verb reads."""
         _native.save_graph(self._as_model(), os.fsencode(path))
 
+    def __bytes__(self) -> bytes:
+        """What `save` writes."""
+        return _native.lower_graph(self._as_model())
+
     def __str__(self) -> str:
         """The IR, with the inferred types."""
         return _native.print_graph(self._as_model()).decode()

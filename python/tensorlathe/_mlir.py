@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, as_bytes, as_stored, is_text
+from ._arrays import Array, as_bytes, is_text
 from ._errors import UsageError
 
 _ELEMENTS = {
@@ -56,7 +56,7 @@ def elements(array: Array) -> str:
     if array.size == 0:
         content = ""
     elif is_text(array) or array.dtype == bool:
-        content = nested(as_stored(array).tolist())
+        content = nested(array.tolist())
     else:
         little = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("<"))
         content = f'"0x{little.tobytes().hex()}"'

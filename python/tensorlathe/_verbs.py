@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ._staging import Model, Path, Staging, call
+from . import _native
+from ._staging import Model, Path, Staging, parsed
 
 
 def convert(
@@ -18,20 +19,19 @@ def convert(
     `calibration` is a path, arrays with an axis of samples in front, or any iterable of samples.
     """
     with Staging() as staging:
-        path = staging.model(model)
-        options |= {"output": output, "quantize": quantize, "calibration": calibration}
-        return call("convert", [(b"MODEL", path), *staging.options(options, path)])
+        options |= {"quantize": quantize, "calibration": calibration}
+        return staging.convert(staging.model(model), output, options)
 
 
 def verify(model: Model, other: Model, **options: object) -> dict[str, Any]:
     """Runs both models on the same inputs, and raises MismatchError if they disagree."""
     with Staging() as staging:
-        other_path, path = staging.model(other), staging.model(model)
-        words = staging.options(options, path)
-        return call("verify", [(b"MODEL", path), (b"OTHER", other_path), *words])
+        second, first = staging.model(other), staging.model(model)
+        words = staging.options(options, ["data"])
+        return parsed(_native.verify(first, second, words, staging.sources))
 
 
 def inspect(model: Model, **options: object) -> dict[str, Any]:
     """The model's format, signatures, operators and costs."""
     with Staging() as staging:
-        return call("inspect", [(b"MODEL", staging.model(model)), *staging.options(options)])
+        return parsed(_native.inspect(staging.model(model), staging.options(options)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _keras
 from ._errors import UsageError, warn
-from ._staging import Path, Staging, call, in_natural_order
+from ._staging import NativeModel, Path, Staging, in_natural_order
 
 __all__ = ["OpsSet", "Optimize", "RepresentativeDataset", "TFLiteConverter", "TargetSpec"]
 
@@ -105,7 +105,9 @@ def _save_functions(functions: Sequence[Any], owner: Any, folder: str) -> None:
 class TFLiteConverter:
     """Make one with a `from_` method, set its attributes, and call `convert`."""
 
-    def __init__(self, stage: Callable[[Staging], bytes], selection: Mapping[str, Any]) -> None:
+    def __init__(
+        self, stage: Callable[[Staging], NativeModel], selection: Mapping[str, Any]
+    ) -> None:
         self.__stage, self.__selection = stage, selection
         self.optimizations: Iterable[Any] = set()
         self.representative_dataset: Any = None
@@ -139,7 +141,7 @@ class TFLiteConverter:
         if not funcs or not all(hasattr(function, "graph") for function in funcs):
             raise UsageError("give a list of concrete functions; call get_concrete_function()")
 
-        def stage(staging: Staging) -> bytes:
+        def stage(staging: Staging) -> NativeModel:
             folder = staging.path("model")
             _save_functions(funcs, trackable_obj, folder)
             arguments = funcs[0].inputs[: len(funcs[0].inputs) - len(funcs[0].captured_inputs)]
@@ -167,12 +169,12 @@ class TFLiteConverter:
         with Staging() as staging:
             model = self.__stage(staging)
             output = staging.path("model.tflite")
-            options = {"output": output, **self.__selection}
+            options = dict(self.__selection)
             if staging.input_order:
                 options |= _port_order(staging, model)
             facts = staging.inspect(model, options)
             options |= self.__operators() | self.__quantization(facts["operators"])
-            call("convert", [(b"MODEL", model), *staging.options(options, model)])
+            staging.convert(model, output, options)
             with open(output, "rb") as file:
                 return file.read()
 
@@ -234,7 +236,7 @@ class TFLiteConverter:
         }
 
 
-def _port_order(staging: Staging, model: bytes) -> dict[str, list[str]]:
+def _port_order(staging: Staging, model: NativeModel) -> dict[str, list[str]]:
     """The options that keep a function's own order of inputs and outputs."""
     signatures = staging.inspect(model, {})["signatures"]
     if list(signatures) != [_keras.DEFAULT_SIGNATURE]:

@@ -55,9 +55,9 @@ void mendChecksums(std::string &table) try {
 }
 
 ConvertOptions jobFor(const Parser &chosen) {
-  ConvertOptions job{.model = chosen.model, .output = "output.tflite"};
+  ConvertOptions job{.model = std::string(chosen.model), .output = "output.tflite"};
   if (chosen.name == "npz")
-    job.verification.dataFiles = {chosen.file};
+    job.verification.data.paths = {chosen.file};
   if (chosen.name == "recipe") {
     job.quantization.recipeFile = chosen.file;
     job.quantization.calibration.paths = {"dense.npz"};

@@ -47,10 +47,12 @@ void misplaceBuffer(const AtomicFile &file) {
 int main(int argc, char **argv) {
   const StringRef fault = std::getenv("FAULT");
   ConvertHooks hooks;
-  if (fault == "rewrite")
-    hooks.afterOptimize = rewriteWrongly;
-  if (fault == "strides")
-    hooks.afterExport = swapStrides;
+  hooks.afterPass = [fault](StringRef pass, ModuleOp module) {
+    if (fault == "rewrite" && pass == "nn-optimize")
+      rewriteWrongly(module);
+    if (fault == "strides" && pass == "nn-to-tfl")
+      swapStrides(module);
+  };
   if (fault == "offset")
     hooks.afterWrite = misplaceBuffer;
   return cli::run(argc, argv, hooks);

@@ -87,10 +87,14 @@ def test_any_iterable_calibrates_as_a_file_does(samples):
         (
             {"quantize": "int8", "calibration": [IMAGES[0], normal(1, 7, 8, 1)]},
             tensorlathe.Error,
-            r"^sample 1 of calibration: .*\[1,7,8,1\]",
+            r"sample 1 of calibration: .*\[1,7,8,1\]",
         ),
         ({"calibration": iter([])}, tensorlathe.UsageError, "holds no samples"),
-        ({"calibration": [(IMAGES[0], 7)]}, tensorlathe.UsageError, "sample 0 .* 2 arrays"),
+        (
+            {"quantize": "int8", "calibration": [(IMAGES[0], 7)]},
+            tensorlathe.UsageError,
+            "sample 0 .* 2 arrays",
+        ),
         ({"calibration": [{"image": None}]}, tensorlathe.Error, "neither numbers nor text"),
         (
             {"quantize": "int8", "calibration": IMAGES, "min_sqnr": 200},
@@ -224,3 +228,20 @@ def test_a_keras_file_goes_through_keras(name):
 def test_the_package_shares_a_process_with_the_library():
     inputs = {"image": IMAGES[0]}
     assert_same([tensorlathe.Session(EXAMPLE).run(inputs)], run_session(EXAMPLE, [inputs]))
+
+
+def test_bytes_and_generators_need_no_temporary_folder():
+    tensorlathe.convert(EXAMPLE, "float.tflite")
+    script = """
+import pathlib, tempfile, numpy as np, tensorlathe
+tempfile.tempdir = "/proc/none"
+images = np.random.default_rng(0).random((8, 1, 8, 8, 1), np.float32)
+samples = ({"image": image} for image in images)
+source = pathlib.Path("float.tflite").read_bytes()
+assert tensorlathe.convert(source, "int8.tflite", quantize="int8", calibration=samples)["verified"]
+session = tensorlathe.Session(pathlib.Path("int8.tflite").read_bytes())
+print(*[output.shape for output in session.run({"image": images[0]}).values()])
+"""
+    environment = os.environ | {"TMPDIR": "/proc/none"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.stdout == b"(1, 10)\n", done.stderr

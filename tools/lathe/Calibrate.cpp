@@ -7,10 +7,11 @@ namespace {
 class Calibrate : public Verb {
 public:
   Calibrate() : Verb("calibrate", "Gather the statistics that quantization needs, or merge them") {
-    flags = {modelFlag(job.model),
+    flags = {modelFlag(job.model.path),
              required(textFlag("--output", "FILE", "The JSON file to write", job.output))};
     llvm::append_range(flags, flagsOf(job.quantization.calibration));
-    flags.push_back(targetFlag(job.platform));
+    flags.push_back(formatFlag(job));
+    flags.push_back(findFlag(job.targets[0]->flags(), "--target"));
     llvm::append_range(flags, flagsOf(job.selection));
   }
 

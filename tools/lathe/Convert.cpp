@@ -9,7 +9,7 @@ public:
   explicit Convert(const ConvertHooks &hooks)
       : Verb("convert", "Convert a model, and verify the result by running it") {
     job.hooks = hooks;
-    flags = {modelFlag(job.model),
+    flags = {modelFlag(job.model.path),
              required(textFlag("--output", "FILE", "The file to write", job.output))};
     llvm::append_range(flags, flagsOf(job));
   }

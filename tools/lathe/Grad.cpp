@@ -10,7 +10,8 @@ class Grad : public Verb {
 public:
   Grad() : Verb("grad", "Add gradients to a model's outputs, or check them") {
     job.derivation.differentiates = true;
-    flags = {modelFlag(job.model), textFlag("--output", "FILE", "The file to write", job.output),
+    flags = {modelFlag(job.model.path),
+             textFlag("--output", "FILE", "The file to write", job.output),
              switchFlag("--check", "Hold the gradients against central differences",
                         [this] { checks = true; })};
     llvm::append_range(flags, gradientFlags(job.derivation));
@@ -45,7 +46,8 @@ public:
 
 private:
   [[nodiscard]] autodiff::WorstEntry check() const {
-    return checkGradients(job.model, job.selection, job.derivation, {}, job.verification.dataFiles);
+    return checkGradients(job.model, job.selection, job.derivation, {},
+                          job.verification.data.paths);
   }
 
   ConvertOptions job;

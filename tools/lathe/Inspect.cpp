@@ -1,22 +1,10 @@
+#include "Pipeline/Inspect.h"
 #include "Dialect/NN/Analysis/Costs.h"
-#include "Dialect/NN/IR/Constants.h"
-#include "Pipeline/Load.h"
-#include "Transforms/Passes.h"
 #include "lathe/Printing.h"
 #include "lathe/Verb.h"
 
 namespace lathe::cli {
 namespace {
-
-json::Object signatureAsJson(FuncOp function) {
-  const nn::Costs costs = nn::costsOf(function);
-  return json::Object{{"inputs", asJson(nn::inputsOf(function))},
-                      {"outputs", asJson(nn::outputsOf(function))},
-                      {"peak_bytes", costs.peakBytes},
-                      {"multiply_adds", costs.multiplyAdds},
-                      {"constant_bytes", asJson(costs.constantBytes)},
-                      {"costs_are_exact", costs.isExact}};
-}
 
 void printSignature(FuncOp function) {
   auto list = [](StringRef side, ArrayRef<nn::Port> ports) {
@@ -51,30 +39,14 @@ public:
   }
 
   void run(bool printsJson) override {
-    Workspace workspace;
-    const LoadedModel model = loadModel(workspace, path, selection);
-    const Counts operators = model.operators.empty() ? countOps(*model.module) : model.operators;
-    std::vector<std::string> unsupported;
-    for (const nn::Blocker &blocker : nn::opaqueBlockers(*model.module))
-      unsupported.push_back(cat(blocker.cause, ", in ", quote(blocker.layer)));
-    // Weights count as constants, and not as tensors that take up the peak.
-    nn::freezeVariables(*model.module);
-    if (model.operators.empty() && unsupported.empty())
-      nn::rewrite(*model.module, {});
-    if (printsJson) {
-      json::Object signatures;
-      for (FuncOp function : nn::signaturesOf(*model.module))
-        signatures[asText(function.getName())] = signatureAsJson(function);
-      return print(json::Object{{"format", model.format},
-                                {"bytes", model.bytes},
-                                {"signatures", std::move(signatures)},
-                                {"operators", asJson(operators)},
-                                {"unsupported", asJson(unsupported)}});
-    }
+    const Inspection inspection(path, selection);
+    if (printsJson)
+      return print(inspection.asObject());
+    const LoadedModel &model = inspection.model;
     llvm::outs() << model.format << ", " << byteSize(model.bytes) << "\n";
     llvm::for_each(nn::signaturesOf(*model.module), printSignature);
-    llvm::outs() << summarize(operators, operators.size()) << "\n";
-    for (const std::string &line : unsupported)
+    llvm::outs() << summarize(inspection.operators, inspection.operators.size()) << "\n";
+    for (const std::string &line : inspection.unsupported)
       llvm::outs() << "unsupported: " << line << "\n";
   }
 

@@ -5,7 +5,6 @@ namespace lathe::cli {
 namespace {
 
 constexpr size_t kMostOutputs = 3;
-constexpr size_t kMostWarnings = 6;
 
 std::string summarize(const quant::OutputQuality &output, const QuantizeReport &report) {
   const quant::Closeness &closeness = output.closeness;
@@ -69,22 +68,6 @@ std::string summarizeQuality(const quant::Quality &quality, const QuantizeReport
 
 } // namespace
 
-std::vector<std::string> condense(ArrayRef<std::string> warnings) {
-  llvm::MapVector<StringRef, std::pair<StringRef, size_t>> byCause;
-  for (const StringRef warning : warnings)
-    ++byCause.try_emplace(warning.rsplit(", in '").first, warning, 0).first->second.second;
-  std::vector<std::string> lines;
-  for (const auto &[first, count] : llvm::make_second_range(byCause))
-    lines.push_back(cat(first, count > 1 ? cat(" and ", counted(count - 1, "more layer")) : ""));
-  // The last says whether the result was verified.
-  if (lines.size() > kMostWarnings + 1) {
-    lines[kMostWarnings - 1] =
-        cat(lines.size() - kMostWarnings, " more warnings; --json lists all");
-    lines.erase(lines.begin() + kMostWarnings, lines.end() - 1);
-  }
-  return lines;
-}
-
 std::string summarize(const Counts &counts, size_t limit) {
   std::vector<std::pair<std::string, int64_t>> sorted(counts.begin(), counts.end());
   llvm::sort(sorted, [](const auto &a, const auto &b) {
@@ -98,13 +81,6 @@ std::string summarize(const Counts &counts, size_t limit) {
       kinds += i == limit ? ", ..." : cat(i == 0 ? ": " : ", ", entry.second, " ", entry.first);
   }
   return counted(total, "operator") + kinds;
-}
-
-std::string verdictOf(const Verification &verification) {
-  if (!verification.verified)
-    return "not verified: " + verification.reason;
-  return cat("verified on ", counted(verification.runs, "run"), ": largest error ",
-             brief(verification.maxError), ", ", describeRunner(verification.runner));
 }
 
 std::string summarize(const QuantizeReport &report) {

@@ -8,10 +8,6 @@ namespace lathe::cli {
 /// "64 operators: 35 CONV_2D, 17 DEPTHWISE_CONV_2D, ...", with at most `limit` kinds.
 std::string summarize(const Counts &counts, size_t limit);
 
-std::string verdictOf(const Verification &verification);
-/// Warnings that fit a screen: those with one cause are counted.
-std::vector<std::string> condense(ArrayRef<std::string> warnings);
-
 /// A few lines: the modes, the repairs, the worst outputs' quality, and the worst layers.
 std::string summarize(const QuantizeReport &report);
 

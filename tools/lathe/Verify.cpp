@@ -14,14 +14,9 @@ public:
   }
 
   void run(bool printsJson) override {
-    Workspace workspace;
-    const LoadedModel reference = loadRunnable(workspace, path, selection);
-    const LoadedModel other = loadRunnable(workspace, otherPath, {});
     const Verification verification =
-        verify(*reference.module, {*other.module, other.tflite}, options, reference.tflite);
-    printWarnings(workspace.warnings);
-    // Comparing is this verb's whole job, so not having compared is no success.
-    LATHE_REQUIRE(verification.verified, verdictOf(verification));
+        verifyModels(path, otherPath, selection, options,
+                     [&](ArrayRef<std::string> warnings) { printWarnings(warnings); });
     if (printsJson)
       return print(verdictAsJson(verification));
     llvm::outs() << verdictOf(verification) << "\n";

@@ -94,9 +94,11 @@ bool isSavedModelFile(StringRef file) {
                              : file.starts_with("\x08\x01\x12");
 }
 
-mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const std::string &path,
+mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const ModelFile &source,
                                              const nn::Selection &selection) {
-  const Bytes file = toBinary(mapFile(path), wire::SavedModel());
+  // One in memory has no variables or assets beside it, wherever the process is.
+  const std::string path = source.path.empty() ? "/dev/null/saved_model.pb" : source.path;
+  const Bytes file = toBinary(source.content, wire::SavedModel());
   const StringRef metaGraph = selectMetaGraph(file.view, selection.tags);
   Graph graph(file.share(fieldOf(metaGraph, MetaGraph::kGraphDefFieldNumber)),
               fieldOf(infoOf(metaGraph), MetaGraph::MetaInfoDef::kStrippedOpListFieldNumber));

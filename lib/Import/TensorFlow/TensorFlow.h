@@ -1,16 +1,22 @@
 #pragma once
 
 #include "Dialect/NN/IR/Dialect.h"
+#include "Import/Reader.h"
 #include "Import/Selection.h"
 
 namespace lathe::tf {
+
+Reader savedModelReader();
+Reader graphDefReader();
+/// For what TensorFlow prints as MLIR.
+Reader textReader();
 
 /// Whether `file` starts like the graph file of a SavedModel, or like a GraphDef.
 bool isSavedModelFile(StringRef file);
 bool isGraphDef(StringRef file);
 
-/// Reads the SavedModel whose saved_model.pb or .pbtxt is at `path` into nn.
-mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const std::string &path,
+/// Reads the SavedModel whose saved_model.pb or .pbtxt is `source` into nn.
+mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const ModelFile &source,
                                              const nn::Selection &selection);
 /// Reads a frozen graph, binary or text, into nn. Without a selection its inputs are the
 /// placeholders, and its outputs the nodes that nothing reads.

@@ -1,10 +1,16 @@
 #pragma once
 
 #include "Import/Node.h"
-#include "Import/Selection.h"
-#include "Transforms/Legalize/Legalize.h"
+#include "Import/Reader.h"
+#include "Target/Target.h"
 
 namespace lathe::tfl {
+
+Reader reader();
+std::unique_ptr<Target> target();
+
+/// Throws if `choice`, a value of --verify-with, names a library that is not there.
+void requireLibrary(StringRef choice);
 
 bool isTFLite(StringRef file);
 
@@ -22,16 +28,25 @@ void carryMetadata(ModuleOp edge, ModuleOp imported, const nn::Selection &select
 void restoreWholeOps(ModuleOp module);
 /// Turns each optimized loop that is a plain LSTM into the fused builtin, and warns of the others.
 void fuseRnns(ModuleOp module);
-/// What LiteRT's builtin kernels take.
-nn::TargetRules liteRtTarget();
-/// Turns a module that is legal for that target into the tfl dialect.
+/// Turns a module that is legal for a platform into the tfl dialect.
 void exportModule(ModuleOp module);
 /// Stores the weights of such a module as sparse blocks where that is smaller. Returns how many.
 int64_t sparsify(ModuleOp module);
 /// Writes a module in the tfl dialect. Only one constant is in memory at a time.
 void writeFile(ModuleOp module, const AtomicFile &file);
 
-/// The layer that a written tensor's name stands for.
-StringRef layerOfTensor(StringRef name);
+/// Opens the composites that stand for builtins such as L2_NORMALIZATION, whose bodies are plain
+/// floats, so that they can be quantized.
+void openFloatBuiltins(ModuleOp module);
+
+/// The composite that LiteRT knows by `name`, without its body.
+Operation *makeComposite(nn::Builder &b, StringRef name, mlir::TypeRange results,
+                         ValueRange operands, mlir::DictionaryAttr attributes);
+
+/// A builtin that is an op of StableHLO, whose region applies `combiner`.
+struct StableHloOp {
+  StringRef name, combiner;
+};
+std::optional<StableHloOp> asStableHloOp(const nn::Node &node);
 
 } // namespace lathe::tfl

@@ -31,7 +31,7 @@ std::string obstacleByType(const Operator &row, ArrayRef<Value> operands, ValueR
                            Platform platform);
 
 /// For Gpu, all that LiteRT takes is legal, but forms that the delegate takes are preferred.
-nn::TargetRules targetFor(Platform platform);
+nn::TargetRules rulesFor(Platform platform);
 
 /// The operators of an exported module that the platform does not run.
 std::vector<nn::Blocker> operatorsOutside(Platform platform, ModuleOp module);

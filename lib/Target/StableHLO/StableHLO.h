@@ -1,9 +1,14 @@
 #pragma once
 
 #include "Import/Node.h"
+#include "Import/Reader.h"
 #include "Import/Selection.h"
+#include "Target/Target.h"
 
 namespace lathe::hlo {
+
+Reader reader();
+std::unique_ptr<Target> target();
 
 /// The dialects stablehlo, mhlo and chlo. Their ops need no classes: one grammar parses them all.
 void registerDialects(mlir::DialectRegistry &registry);
@@ -32,6 +37,7 @@ struct Output {
   QuantizedTypes types = QuantizedTypes::Keep;
 };
 
+nn::TargetRules rulesForQuantizer();
 bool hasDynamicInput(FuncOp function);
 /// Rewrites a module into the nn ops that `write` takes. Throws, listing all that is in the way.
 void legalize(ModuleOp module, QuantizedTypes types);

@@ -23,6 +23,10 @@ struct TargetRules {
   Rules targetPatterns;
   /// Rewrites of ops that it takes, but that one of its back ends gets wrong or runs badly.
   Rules workarounds;
+  /// Whether it has ops with small weights and float activations.
+  bool takesHybridOps = true;
+  /// The range that its integer kernel dictates for the op's result, if it does.
+  std::optional<Interval> (*fixedRangeOf)(Operation *, DType storage) = nullptr;
 };
 
 /// Rewrites the ops that `target` does not take until it takes all. Throws one error that lists

@@ -2,6 +2,8 @@
 
 #include "Dialect/NN/Analysis/Layer.h"
 #include "Dialect/NN/IR/CompositeOps.h"
+#include "Dialect/NN/IR/Constants.h"
+#include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Dialect/NN/IR/QuantizedOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -252,6 +254,16 @@ void schedule(ModuleOp module) {
     graph.apply(*std::ranges::min_element(
         orders, {}, [&](const Graph::Order &order) { return graph.peakOf(order); }));
   });
+}
+
+std::map<std::string, int64_t> countOps(ModuleOp module) {
+  std::map<std::string, int64_t> counts;
+  for (FuncOp function : signaturesOf(module))
+    function.getBody().walk([&](Operation *op) {
+      if (!isConstant(op) && !op->hasTrait<mlir::OpTrait::IsTerminator>())
+        ++counts[describe(op)];
+    });
+  return counts;
 }
 
 } // namespace lathe::nn

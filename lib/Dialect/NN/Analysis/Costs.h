@@ -22,4 +22,7 @@ Costs costsOf(FuncOp function);
 /// Reorders the ops of every block so that the peak is lower, where it finds how.
 void schedule(ModuleOp module);
 
+/// How often each op occurs in the signatures.
+std::map<std::string, int64_t> countOps(ModuleOp module);
+
 } // namespace lathe::nn

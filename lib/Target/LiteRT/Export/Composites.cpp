@@ -1,7 +1,10 @@
 #include "Target/LiteRT/Lowering/Composites.h"
 
+#include "Dialect/NN/Build/FakeQuantization.h"
 #include "Dialect/NN/IR/CompositeOps.h"
+#include "Dialect/NN/IR/CoreOps.h"
 #include "Dialect/NN/IR/Module.h"
+#include "Dialect/NN/IR/Quantization.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Operators.h"
 
@@ -59,6 +62,22 @@ void restoreWholeOps(ModuleOp module) {
                                        outlineBody(composite, module, cat("__composite", i))));
     replace(op, composite.getSource(), operands, settings.getAttrs());
   }
+}
+
+void openFloatBuiltins(ModuleOp module) {
+  using namespace nn;
+  module.walk([](CompositeOp op) {
+    auto isPlain = [](Operation &inner) {
+      return isa<Computation, ConstantOp, YieldOp>(inner) && !isQuantizedFamily(&inner);
+    };
+    auto isStored = [](Value input) {
+      return isa_and_nonnull<StateOp, CompositeOp>(input.getDefiningOp()) || isQuantized(input);
+    };
+    if (op.getSource().starts_with("tfl.") && op.getSource() != "tfl.sparse" &&
+        !op.getSource().contains("suppression") && llvm::all_of(op.getBody().front(), isPlain) &&
+        llvm::none_of(op.getInputs(), isStored))
+      openComposite(op);
+  });
 }
 
 } // namespace lathe::tfl

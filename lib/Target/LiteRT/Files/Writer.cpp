@@ -286,9 +286,4 @@ private:
 
 void writeFile(ModuleOp module, const AtomicFile &file) { Writer(module).write(file); }
 
-StringRef layerOfTensor(StringRef name) {
-  const auto [layer, repeat] = name.rsplit(';');
-  return llvm::all_of(repeat, llvm::isDigit) ? layer : name;
-}
-
 } // namespace lathe::tfl

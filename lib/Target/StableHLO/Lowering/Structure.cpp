@@ -122,7 +122,7 @@ Values lowerWhile(Builder &b, Node &n) {
 /// One that spells a CHLO op or GELU becomes that op; any other is its decomposition.
 Values lowerComposite(Builder &b, Node &n) {
   StringRef name = n.text("word0", "");
-  if (name == "aten.gelu.default" || name == "tfl.gelu")
+  if (name == "aten.gelu.default" || name.ends_with(".gelu"))
     if (const auto how = n.op->getAttr("approximate");
         n.operands.size() == 1 && isFloat(dtypeOf(n[0]))) {
       const bool isExact =

@@ -1,5 +1,6 @@
 // What StableHLO takes, and the decompositions of the ops that only it lacks.
 #include "Dialect/NN/Analysis/Layer.h"
+#include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/Build/Arithmetic.h"
 #include "Dialect/NN/Build/Windows.h"
 #include "Dialect/NN/IR/ChannelOps.h"
@@ -261,7 +262,38 @@ Values expandSegments(Builder &b, SegmentReduceOp op) {
       b.ops.getStringAttr(kindName(*combine)));
 }
 
+/// StableHLO can write any quantized op, between conversions if need be. These gain from it.
+bool hasIntegerForm(Operation *op) {
+  auto reduce = dyn_cast<ReduceOp>(op);
+  return isContraction(op) || onlyMovesElements(op) || isa<PoolOp, ResizeOp, SoftmaxOp>(op) ||
+         (reduce && reduce.getKind() != Reduction::Prod) ||
+         (axisMapOf(op) == AxisMap::Elementwise && !isa<CastOp>(op));
+}
+
+/// Float ops stay as they are, but for the layers that the quantizer needs in another form.
+Legality checkForQuantizer(Operation *op) {
+  auto matmul = dyn_cast<MatmulOp>(op);
+  const bool isTurned = matmul && isRealFloat(matmul) && !matmul.getTransposeWeights() &&
+                        !matmul.getTransposeInput() && isConstant(matmul.getWeights()) &&
+                        rankOf(matmul.getWeights()) == 2;
+  if (isa<QuantizedOp>(op)) {
+    const FloatTwin twin(op);
+    const bool isImageLayer =
+        !isContraction(twin.op) || isa<MatmulOp>(twin.op) || rankOf(op->getOperand(0)) == 4;
+    return {hasIntegerForm(twin.op) && isImageLayer && isRanked(op) ? Legality::Kind::Legal
+                                                                    : Legality::Kind::NoForm};
+  }
+  return {isTurned && dtypeOf(matmul) == DType::F32 ? Legality::Kind::NoForm
+                                                    : Legality::Kind::Legal};
+}
+
 } // namespace
+
+TargetRules rulesForQuantizer() {
+  TargetRules rules{checkForQuantizer};
+  rules.targetPatterns.add<transposeWeights>();
+  return rules;
+}
 
 bool hasDynamicInput(FuncOp function) {
   return llvm::any_of(function.getArguments(), [](Value x) { return !specOf(x).isStatic(); });

@@ -122,12 +122,24 @@ Values addComputedBias(Builder &b, Conv op) {
   return b.remake(op, {op.getInput(), op.getWeights(), b.fill(channels, dtypeOf(op), 0)});
 }
 
+std::optional<Interval> fixedRangeOf(Operation *op, DType storage) {
+  const Value y = op->getResult(0);
+  auto softmax = dyn_cast<SoftmaxOp>(op);
+  if (softmax && softmax.getLog())
+    return Interval{-255.0F / 16, 0};
+  if (matchUnary(y, Unary::Tanh) && storage == DType::I8)
+    return Interval{-1, 127.0F / 128};
+  if (softmax || matchUnary(y, Unary::Tanh) || matchUnary(y, Unary::Logistic))
+    return Interval{0, storage == DType::I16 ? 32767.0F / 32768 : 255.0F / 256};
+  return std::nullopt;
+}
+
 } // namespace
 
-TargetRules liteRtTarget() { return targetFor(Platform::LiteRt); }
-
-TargetRules targetFor(Platform platform) {
+TargetRules rulesFor(Platform platform) {
   TargetRules target{[](Operation *op) { return checkLegal(op, Platform::LiteRt); }};
+  target.takesHybridOps = platform != Platform::Micro;
+  target.fixedRangeOf = fixedRangeOf;
   if (platform == Platform::Gpu) {
     target.checkLegal = checkForGpu;
     addGpuForms(target.workarounds);

@@ -1,0 +1,43 @@
+#include "Pipeline/Inspect.h"
+
+#include "Dialect/NN/Analysis/Costs.h"
+#include "Transforms/Passes.h"
+
+namespace lathe {
+namespace {
+
+json::Object signatureAsJson(FuncOp function) {
+  const nn::Costs costs = nn::costsOf(function);
+  return json::Object{{"inputs", asJson(nn::inputsOf(function))},
+                      {"outputs", asJson(nn::outputsOf(function))},
+                      {"peak_bytes", costs.peakBytes},
+                      {"multiply_adds", costs.multiplyAdds},
+                      {"constant_bytes", asJson(costs.constantBytes)},
+                      {"costs_are_exact", costs.isExact}};
+}
+
+} // namespace
+
+Inspection::Inspection(const InputFile &source, const nn::Selection &selection)
+    : model(loadModel(workspace, source, selection)),
+      operators(model.operators.empty() ? nn::countOps(*model.module) : model.operators) {
+  for (const nn::Blocker &blocker : nn::opaqueBlockers(*model.module))
+    unsupported.push_back(cat(blocker.cause, ", in ", quote(blocker.layer)));
+  // Weights count as constants, and not as tensors that take up the peak.
+  nn::freezeVariables(*model.module);
+  if (model.operators.empty() && unsupported.empty())
+    nn::rewrite(*model.module, {});
+}
+
+json::Object Inspection::asObject() const {
+  json::Object signatures;
+  for (FuncOp function : nn::signaturesOf(*model.module))
+    signatures[asText(function.getName())] = signatureAsJson(function);
+  return json::Object{{"format", model.format},
+                      {"bytes", model.bytes},
+                      {"signatures", std::move(signatures)},
+                      {"operators", asJson(operators)},
+                      {"unsupported", asJson(unsupported)}};
+}
+
+} // namespace lathe

@@ -1,0 +1,170 @@
+#include "Dialect/NN/Analysis/Costs.h"
+#include "Import/Importer.h"
+#include "Target/LiteRT/Export/Custom.h"
+#include "Target/LiteRT/LiteRT.h"
+#include "Target/LiteRT/Platforms.h"
+#include "Target/LiteRT/Runtime/LiteRt.h"
+#include "Transforms/Passes.h"
+
+namespace lathe::tfl {
+namespace {
+
+constexpr llvm::StringLiteral kName = "tflite";
+
+/// One line for each cause, with its layers.
+std::vector<std::string> describeFallbacks(ArrayRef<nn::Blocker> fallbacks) {
+  std::map<std::string, std::vector<std::string>> layersByCause;
+  for (const nn::Blocker &fallback : fallbacks)
+    layersByCause[fallback.cause].push_back(fallback.layer);
+  std::vector<std::string> lines;
+  for (const auto &[cause, layers] : layersByCause)
+    lines.push_back(cat(cause, "; ", counted(layers.size(), "operator"),
+                        " will run on the CPU, in ", quoteAll(layers, 3)));
+  return lines;
+}
+
+void sparsifyOrWarn(ModuleOp module) {
+  if (sparsify(module) == 0)
+    mlir::emitWarning(mlir::UnknownLoc::get(module.getContext()),
+                      "--sparsify found no weights with enough zeros to gain from it");
+}
+
+class LiteRtTarget : public Target {
+public:
+  [[nodiscard]] StringRef name() const override { return kName; }
+
+  Flags flags() override {
+    return {
+        enumFlag<Platform>("--target", "What will run the result (default: litert)",
+                           {"litert", "micro", "gpu"}, platform),
+        switchFlag("--sparsify", "Store pruned weights as sparse blocks where that is smaller",
+                   [this] { sparsifies = true; }),
+        switchFlag("--no-xnnpack", "Choose no form for XNNPACK's sake, and verify without it",
+                   [this] { usesXnnpack = false; }),
+        switchFlag("--weights-first",
+                   "Write wide dense layers in a form that only XNNPACK runs fast",
+                   [this] { putsWeightsFirst = true; }),
+        switchFlag("--fuse-rnn", "Write LSTMs as LiteRT's fused operator",
+                   [this] { fusesRnns = true; }),
+        switchFlag("--allow-custom-ops",
+                   "Write TensorFlow ops that have no builtin form as custom operators",
+                   [this] { allow(Fallback::Custom); }),
+        switchFlag("--allow-flex",
+                   "Write such ops as Flex operators, which need TensorFlow's kernels at run time",
+                   [this] { allow(Fallback::Flex); })};
+  }
+
+  void check(const Request &request) const override {
+    const bool isChosen = request.target == kName;
+    if ((fusesRnns || !usesXnnpack) && !isChosen)
+      misuse(cat(fusesRnns ? "--fuse-rnn" : "--no-xnnpack", " applies only to .tflite output"));
+    // The GPU delegate and the sparse kernels need the weights of a product in its second operand.
+    if (putsWeightsFirst &&
+        (!isChosen || !usesXnnpack || platform != Platform::LiteRt || sparsifies))
+      misuse("--weights-first is for a .tflite that XNNPACK runs, so it goes with none of --to, "
+             "--target, --no-xnnpack and --sparsify");
+    if (sparsifies && (!isChosen || platform == Platform::Micro))
+      misuse("--sparsify applies only to .tflite output, and not to --target micro");
+    // Text may yet become a .tflite.
+    if (!isChosen && request.target != "mlir" &&
+        (platform != Platform::LiteRt || fallback != Fallback::Refuse))
+      misuse("--target, --allow-custom-ops and --allow-flex are for .tflite output");
+    if (fusesRnns && request.quantizes)
+      misuse("--fuse-rnn writes a float operator, so it does not go with quantization");
+    if (platform == Platform::Micro && request.usesHybridOps)
+      misuse(
+          "TensorFlow Lite Micro takes only --quantize int8, int16x8, or auto with --integer-only");
+  }
+
+  /// Micro has no dynamic sizes, and runs one sample at a time.
+  [[nodiscard]] bool needsFixedBatch() const override { return platform == Platform::Micro; }
+  [[nodiscard]] nn::TargetRules quantizerRules() const override { return rulesFor(platform); }
+
+  [[nodiscard]] nn::Passes passes(bool all) const override {
+    nn::Passes passes;
+    if (all || fusesRnns)
+      passes.push_back(
+          {"nn-fuse-rnns", "Make LiteRT's fused operator of each plain LSTM", fuseRnns});
+    if (all || putsWeightsFirst)
+      passes.push_back({"nn-put-weights-first", "Turn the products of wide transformers around",
+                        nn::putWeightsFirst});
+    passes.push_back({"nn-legalize-litert", "Rewrite what LiteRT's builtins do not take",
+                      [this](ModuleOp module) {
+                        restoreWholeOps(module);
+                        keepUnknownOps(module, fallback);
+                        nn::legalize(module, rulesFor(platform));
+                      }});
+    passes.push_back({"nn-schedule", "Order ops for a low peak of memory", nn::schedule});
+    passes.push_back({"nn-to-tfl", "Turn a legal module into the tfl dialect", exportModule});
+    if (all || sparsifies)
+      passes.push_back({"tfl-sparsify", "Store pruned weights as sparse blocks", sparsifyOrWarn});
+    return passes;
+  }
+
+  [[nodiscard]] Written write(ModuleOp module, StringRef, const AtomicFile &file) const override {
+    const std::vector<nn::Blocker> outside = operatorsOutside(platform, module);
+    if (platform == Platform::Micro)
+      nn::refuseIfBlocked(outside);
+    writeFile(module, file);
+    return {countOperators(mapFile(file.draftPath())), describeFallbacks(outside)};
+  }
+
+  [[nodiscard]] mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context,
+                                                     const Bytes &file) const override {
+    return nn::importModule(*readFile(context, file), findLowering, {});
+  }
+
+  [[nodiscard]] mlir::OwningOpRef<ModuleOp> graphOf(MLIRContext *context,
+                                                    const Bytes &file) const override {
+    return readFile(context, file);
+  }
+
+  [[nodiscard]] Shown show(Operation *op) const override {
+    if (op->getName().getDialectNamespace() != "tfl")
+      return Target::show(op);
+    return {op->getName().stripDialect().upper(),
+            llvm::is_contained<StringRef>(
+                {kNoValue, kVariable, kSparse, "tfl.dequantize", "tfl.densify"},
+                op->getName().getStringRef())};
+  }
+
+  [[nodiscard]] std::unique_ptr<Runner> runner(const Bytes &file, StringRef choice) const override {
+    return choice.empty() && platform == Platform::Micro ? nullptr
+                                                         : runnerFor(file, choice, usesXnnpack);
+  }
+
+private:
+  void allow(Fallback wanted) {
+    if (fallback != Fallback::Refuse && fallback != wanted)
+      misuse("--allow-flex excludes --allow-custom-ops");
+    fallback = wanted;
+  }
+
+  Platform platform = Platform::LiteRt;
+  Fallback fallback = Fallback::Refuse;
+  bool sparsifies = false;
+  bool usesXnnpack = true;
+  bool putsWeightsFirst = false;
+  bool fusesRnns = false;
+};
+
+void readModel(MLIRContext *context, const ModelFile &file, const nn::Selection &selection,
+               LoadedModel &model) {
+  const mlir::OwningOpRef<ModuleOp> edge = readFile(context, file.content);
+  model.operators = countOperators(file.content);
+  model.target = kName;
+  if (selection.inputs.empty() && selection.outputs.empty() && !selection.isWeight)
+    model.file = file.content;
+  model.module = nn::importModule(*edge, findLowering, selection);
+  carryMetadata(*edge, *model.module, selection);
+}
+
+} // namespace
+
+Reader reader() {
+  return {"TFLite", [](const ModelFile &file) { return isTFLite(file.content.view); }, readModel};
+}
+
+std::unique_ptr<Target> target() { return std::make_unique<LiteRtTarget>(); }
+
+} // namespace lathe::tfl
