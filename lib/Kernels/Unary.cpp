@@ -66,6 +66,7 @@ Function<double> functionFor(Unary kind, double /*tag*/) {
   case Unary::Erf: return [](double x) { return std::erf(x); };
   case Unary::Erfc: return [](double x) { return std::erfc(x); };
   case Unary::Softplus: return [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); };
+  case Unary::Softsign: return [](double x) { return x / (std::abs(x) + 1); };
   case Unary::Elu: return [](double x) { return x < 0 ? std::expm1(x) : x; };
   case Unary::Gelu: return [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); };
   case Unary::GeluTanh: return geluTanh;

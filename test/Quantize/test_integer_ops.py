@@ -38,6 +38,7 @@ OPS = {
     "extremes": lambda x, y: tf.minimum(tf.maximum(x, 2 * y), 1.5),
     "logistic and tanh": lambda x, y: tf.sigmoid(x) + tf.tanh(y),
     "swish": lambda x, y: tf.nn.silu(3 * x),
+    "softsign": lambda x, y: tf.nn.softsign(2 * x),
     "hard swish": lambda x, y: x * tf.nn.relu6(x + 3) / 6,
     "gelu": lambda x, y: tf.nn.gelu(2 * x),
     "elu": lambda x, y: tf.nn.elu(x),

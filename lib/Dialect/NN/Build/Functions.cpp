@@ -74,6 +74,8 @@ UnaryFunction functionOf(Unary kind) {
   case Erfc: return {GRADIENT(-(g * erfSlope(x)))};
   case Softplus: return {GRADIENT(softplusGradient(g, x)),
                          DECOMPOSITION(x.apply(Relu) + exp(-abs(x)).apply(Log1p))};
+  case Softsign: return {GRADIENT(g / square(abs(x) + 1)), DECOMPOSITION(x / (abs(x) + 1)),
+                         IN_INTEGERS(x * square((abs(x) + 1).apply(Rsqrt)))};
   case Elu: return {GRADIENT(eluGradient(g, y)),
                     DECOMPOSITION((x < 0).choose(x.apply(Expm1), x)), .needed = {.low = -13}};
   case Gelu: return {GRADIENT(g * geluSlope(x)),

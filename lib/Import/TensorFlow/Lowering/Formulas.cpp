@@ -182,8 +182,7 @@ void addFormulaOps(Operators &rows) {
   rows.add("Xlog1py", [](Builder &b, Node &n) -> Values {
     return zeroWithGuard(b, n[0], b.mul(n[0], b.unary(Unary::Log1p, n[1])));
   });
-  rows.add("Softsign",
-           [](Builder &b, Node &n) -> Values { return b.div(n[0], b.add(abs(b, n[0]), 1)); });
+  rows.add("Softsign", lowerUnary<Unary::Softsign>);
   rows.add("ApproximateEqual", [](Builder &b, Node &n) -> Values {
     return b.less(abs(b, b.sub(n[0], n[1])), n.real("tolerance", 1e-5F));
   });
