@@ -29,11 +29,12 @@ wheel: build/.packages $(VENV)/.installed
 	$(VENV)/pip wheel --no-deps -w build/wheel .
 	scripts/check-package build/wheel/*.whl
 
-test: python build/.test-packages build/vulkan/.installed
+test: python build/.test-packages build/vulkan/.installed build/judges/.installed
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
 	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS)
+	$(PYTEST_ENV) build/judges/bin/pytest -q -n $(JOBS) test/Onnx test/Torch
 
 tsan: build/.packages
 	cmake --preset tsan
@@ -83,6 +84,10 @@ $(LITERT): requirements-dev.txt | build/.packages
 	-scripts/install-litert $(@D)
 
 build/vulkan/.installed: scripts/install-vulkan | $(VENV)/.installed
+	$(VENV)/python $< $(@D)
+	touch $@
+
+build/judges/.installed: scripts/install-judges requirements-judges.txt | $(VENV)/.installed
 	$(VENV)/python $< $(@D)
 	touch $@
 

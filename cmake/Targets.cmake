@@ -56,3 +56,15 @@ function(lathe_tablegen outputs source output)
     DEPENDS ${source} DEPFILE ${generated}.d)
   set(${outputs} ${${outputs}} ${generated} PARENT_SCOPE)
 endfunction()
+
+# Runs protoc on lib/<stem>.proto, and sets `output` to the generated source.
+function(lathe_protoc output stem)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${stem})
+  cmake_path(GET generated PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(OUTPUT ${generated}.pb.cc ${generated}.pb.h ${generated}.descriptors
+    COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
+      --descriptor_set_out=${generated}.descriptors ${stem}.proto
+    DEPENDS ${stem}.proto)
+  set(${output} ${generated}.pb.cc PARENT_SCOPE)
+endfunction()

@@ -31,7 +31,8 @@ lathe_library(Dialect/NN USES Kernels GENERATED ${nn_generated}
 target_precompile_headers(LatheNN PRIVATE Dialect/NN/Precompiled.h)
 
 lathe_library(Interpreter USES NN)
-lathe_library(Import USES NN WITHOUT TensorFlow LINKS MLIRParser)
+lathe_library(Import USES NN WITHOUT Onnx TensorFlow Torch
+  LINKS MLIRParser ${PROTOBUF_FOR_LINKED})
 lathe_library(Transforms USES Import)
 
 lathe_library(Runtime USES Interpreter LINKS LLVMTargetParser ${CMAKE_DL_LIBS})
@@ -40,15 +41,16 @@ set_source_files_properties(Runtime/Plan.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
 set_source_files_properties(Runtime/Jit/Jit.cpp PROPERTIES COMPILE_DEFINITIONS
   "LATHE_JIT=$<BOOL:${LATHE_JIT}>;LATHE_JIT_VERSION=\"${PROJECT_VERSION} ${LLVM_PACKAGE_VERSION}\"")
 
-set(tf_proto ${CMAKE_CURRENT_BINARY_DIR}/Import/TensorFlow/Files/Wire)
-add_custom_command(OUTPUT ${tf_proto}.pb.cc ${tf_proto}.pb.h ${tf_proto}.descriptors
-  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
-    --descriptor_set_out=${tf_proto}.descriptors Import/TensorFlow/Files/Wire.proto
-  DEPENDS Import/TensorFlow/Files/Wire.proto)
+lathe_protoc(onnx_wire Import/Onnx/Wire)
+lathe_library(Import/Onnx USES Import GENERATED ${onnx_wire})
+
+lathe_library(Import/Torch USES Import)
+
+lathe_protoc(tf_wire Import/TensorFlow/Files/Wire)
 set_source_files_properties(Import/TensorFlow/Files/Message.cpp PROPERTIES
   COMPILE_OPTIONS "-Wno-c23-extensions;--embed-dir=${CMAKE_CURRENT_BINARY_DIR}")
-lathe_library(Import/TensorFlow USES Import GENERATED ${tf_proto}.pb.cc
-  LINKS MLIRAsmParser ${PROTOBUF_FOR_LINKED} ${SNAPPY_LIBRARY})
+lathe_library(Import/TensorFlow USES Import GENERATED ${tf_wire}
+  LINKS MLIRAsmParser ${SNAPPY_LIBRARY})
 
 lathe_library(Target USES Transforms WITHOUT LiteRT NNText StableHLO)
 lathe_library(Target/NNText USES Target)
@@ -77,14 +79,13 @@ lathe_library(Verify USES Autodiff Data Runtime Target)
 include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
 lathe_library(Report USES Quantize Verify)
 
-lathe_library(Pipeline USES Report LiteRT NNText StableHLO TensorFlow)
+lathe_library(Pipeline USES Report LiteRT NNText Onnx StableHLO TensorFlow Torch)
 
 lathe_library(API USES Pipeline)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
 
-foreach(library Interpreter Import Transforms Runtime TensorFlow Target NNText LiteRT StableHLO
-    Autodiff Data
-    Quantize Verify Report Pipeline API)
+foreach(library Interpreter Import Transforms Runtime Onnx TensorFlow Torch Target NNText LiteRT
+    StableHLO Autodiff Data Quantize Verify Report Pipeline API)
   target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
 endforeach()

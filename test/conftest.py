@@ -4,7 +4,7 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-pytest.register_assert_rewrite("harness", "tflite_builder")
+pytest.register_assert_rewrite("harness", "tf_harness", "tflite_builder")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,5 +1,6 @@
 #include "Import/Detection.h"
 
+#include "Dialect/NN/Build/Arithmetic.h"
 #include "Dialect/NN/IR/SignalOps.h"
 
 namespace lathe::nn {
@@ -54,6 +55,22 @@ mlir::DictionaryAttr detectionOptionsOf(Operation *detection) {
   for (auto [name, scale] : llvm::zip(kScales, op.getScales()))
     options.set(name, make.getF32FloatAttr(scale));
   return options.getDictionary(op.getContext());
+}
+
+std::pair<Value, Value> suppressOnce(Builder &b, Value boxes, Value scores, Value limit,
+                                     float overlap, Value lowestScore) {
+  // The first of equal scores goes first, so ranks stand in for the scores.
+  const Value count = b.dim(scores, 0);
+  const Values sorted = b.makeSeveral<TopKOp>(2, b.cast(scores, DType::F32), count);
+  const Expr ranks = Expr(b, count).as(DType::F32) - upTo(b, count, DType::F32);
+  // A box that overlaps by exactly the threshold is kept.
+  const Value above = b.scalar(DType::F32, std::max(std::nextafter(overlap, 1.0F), 1e-37F));
+  const Value zero = b.scalar(DType::F32, 0);
+  const Value eligible = (Expr(b, sorted[0]) > Expr(b, lowestScore)).choose(ranks, 0.0);
+  const Values kept = b.makeSeveral<NonMaxSuppressionOp>(
+      3, b.cast(boxes, DType::F32), reduceSegments(b, Reduction::Sum, eligible, sorted[1], count),
+      limit, above, zero, zero);
+  return {kept[0], kept[2]};
 }
 
 } // namespace lathe::nn

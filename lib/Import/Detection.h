@@ -1,4 +1,4 @@
-// TFLite_Detection_PostProcess, which TensorFlow's graphs and .tflite files both hold.
+// The last steps of a detector, which several formats hold.
 #pragma once
 
 #include "Import/Node.h"
@@ -11,5 +11,9 @@ constexpr llvm::StringLiteral kDetection = "TFLite_Detection_PostProcess";
 Values detect(Builder &b, ValueRange inputs, mlir::DictionaryAttr options);
 /// The options that give this nn.detect.
 mlir::DictionaryAttr detectionOptionsOf(Operation *op);
+
+/// Hard suppression of one set of boxes: `limit` positions, and how many of them are kept.
+std::pair<Value, Value> suppressOnce(Builder &b, Value boxes, Value scores, Value limit,
+                                     float overlap, Value lowestScore);
 
 } // namespace lathe::nn

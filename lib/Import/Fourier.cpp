@@ -3,6 +3,7 @@
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/Build/Arithmetic.h"
 #include "Dialect/NN/IR/SignalOps.h"
+#include "Import/Layers/Axes.h"
 
 namespace lathe::nn {
 namespace {
@@ -29,9 +30,7 @@ Value fitTo(Builder &b, Value x, Dims lengths) {
   LATHE_REQUIRE(first >= 0, "cannot transform ", lengths.size(), " axes of ", specOf(x));
   for (int64_t axis = first; const int64_t length : lengths) {
     LATHE_REQUIRE(length > 0, "a transform's length must be positive");
-    Shape amounts(2 * rankOf(x), 0);
-    amounts[2 * axis + 1] = std::max<int64_t>(0, length - std::max<int64_t>(0, dimOf(x, axis)));
-    x = b.slice(b.pad(x, amounts), axis++, 0, length);
+    x = fitLength(b, x, axis++, length);
   }
   return x;
 }

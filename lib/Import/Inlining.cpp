@@ -72,4 +72,11 @@ void requireInlinable(mlir::Region &region, const mlir::SymbolTable &symbols) {
   OpCounter(symbols).add(region);
 }
 
+void eraseUnused(Operation *root, function_ref<bool(Operation *)> mayErase) {
+  root->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation *op) {
+    if (op->getNumResults() > 0 && op->use_empty() && mayErase(op))
+      op->erase();
+  });
+}
+
 } // namespace lathe::nn

@@ -11,4 +11,7 @@ constexpr size_t kMaxNesting = 200;
 /// next twice stand for more ops than any machine holds.
 void requireInlinable(mlir::Region &region, const mlir::SymbolTable &symbols);
 
+/// Erases, from the last to the first, each op whose results nothing uses, if `mayErase` it.
+void eraseUnused(Operation *root, function_ref<bool(Operation *)> mayErase);
+
 } // namespace lathe::nn

@@ -18,14 +18,18 @@ Values lowerOneHot(Builder &b, Node &n) {
 }
 
 Values lowerReverseSequence(Builder &b, Node &n) {
-  const int64_t batchAxis = resolveAxis(n.integer("batch_dim", 0), rankOf(n[0]));
-  const int64_t axis = resolveAxis(n.integer("seq_dim"), rankOf(n[0]));
+  return reverseSequence(b, n[0], n[1], n.integer("batch_dim", 0), n.integer("seq_dim"));
+}
+
+Value reverseSequence(Builder &b, Value x, Value lengths, int64_t batchAxis, int64_t axis) {
+  batchAxis = resolveAxis(batchAxis, rankOf(x));
+  axis = resolveAxis(axis, rankOf(x));
   LATHE_REQUIRE(axis != batchAxis, "its two axes are the same");
-  const Value steps = countTo(b, b.dim(n[0], axis));
-  const Value lengths = b.expandDims(b.asInts(n[1]), 1);
+  const Value steps = countTo(b, b.dim(x, axis));
+  lengths = b.expandDims(b.asInts(lengths), 1);
   const Value sources = b.select(b.less(steps, lengths), b.sub(lengths, b.add(steps, 1)), steps);
-  return b.moveAxis(b.gather(b.moveAxis(n[0], batchAxis, 0), sources, axis + (axis < batchAxis), 1),
-                    0, batchAxis);
+  return b.moveAxis(b.gather(b.moveAxis(x, batchAxis, 0), sources, axis + (axis < batchAxis), 1), 0,
+                    batchAxis);
 }
 
 } // namespace lathe::nn

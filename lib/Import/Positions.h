@@ -9,5 +9,6 @@ namespace lathe::nn {
 Values lowerOneHot(Builder &b, Node &n);
 /// (x, lengths), with seq_dim and batch_dim.
 Values lowerReverseSequence(Builder &b, Node &n);
+Value reverseSequence(Builder &b, Value x, Value lengths, int64_t batchAxis, int64_t axis);
 
 } // namespace lathe::nn

@@ -23,6 +23,8 @@ struct Selection {
   bool keepsComposites = false;
   /// Whether loops that look up embeddings are pipelined.
   bool pipelinesEmbeddings = false;
+  /// Whether inputs and outputs that are channels-first images become channels last.
+  bool putsChannelsLast = false;
   /// Whether the model's assertions stay, to fail a run on the inputs that they guard against.
   bool keepsAssertions = false;
   /// What the op libraries say, once they are read.

@@ -6,6 +6,7 @@
 #include "Pipeline/OpLibrary.h"
 #include "Pipeline/Registry.h"
 #include "Transforms/Assertions.h"
+#include "Transforms/Layout/Layout.h"
 #include "Transforms/Pipelining.h"
 #include "llvm/Support/ErrorHandling.h"
 
@@ -19,7 +20,7 @@ namespace {
   LATHE_REQUIRE(!file.starts_with("\x89HDF"), kKerasAdvice);
   LATHE_REQUIRE(!file.starts_with("version https://git-lfs"),
                 "it is a Git LFS pointer; run 'git lfs pull'");
-  fail("it is not a SavedModel, a GraphDef or a .tflite file");
+  fail("it is not a SavedModel, a GraphDef, or a .tflite, .onnx or .pt2 file");
 }
 
 /// LLVM's containers abort the process when a size from a file is too large for them. No other
@@ -73,6 +74,8 @@ LoadedModel loadModel(Workspace &workspace, const InputFile &source, const nn::S
     model.format = reader->format;
     reader->read(&workspace.context, found, selection, model);
     model.uncheckedLayers = nn::dropAssertions(*model.module, selection.keepsAssertions);
+    if (selection.putsChannelsLast)
+      nn::putChannelsLast(*model.module);
     if (selection.pipelinesEmbeddings)
       nn::pipelineEmbeddings(*model.module);
   });

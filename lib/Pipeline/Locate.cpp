@@ -1,5 +1,6 @@
 #include "Pipeline/Locate.h"
 
+#include "Import/Torch/Torch.h"
 #include "Support/Text.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -50,7 +51,7 @@ void findModels(const fs::path &folder, std::vector<std::string> &found) {
   for (const fs::path &entry : entriesOf(folder)) {
     if (std::error_code ignored; fs::is_directory(entry, ignored))
       findModels(entry, found);
-    else if (llvm::is_contained({".tflite", ".lite", ".pb", ".mlir", ".mlirbc"},
+    else if (llvm::is_contained({".tflite", ".lite", ".pb", ".mlir", ".mlirbc", ".onnx", ".pt2"},
                                 StringRef(entry.extension().native())))
       found.push_back(entry);
   }
@@ -60,7 +61,7 @@ std::string soleModelIn(const fs::path &folder) {
   std::vector<std::string> found;
   findModels(folder, found);
   LATHE_REQUIRE(!found.empty(),
-                "the archive holds no SavedModel, and no .tflite, .pb or .mlir file");
+                "the archive holds no SavedModel, and no .tflite, .onnx, .pt2, .pb or .mlir file");
   if (found.size() == 1)
     return found[0];
   for (std::string &path : found)
@@ -87,7 +88,7 @@ LocatedModel::LocatedModel(const InputFile &model) {
     path = StringRef(given).rtrim('/');
   }
   content = model.isInMemory() ? model.content : mapFile(path);
-  if (isInFolder || !isArchive(content.view))
+  if (isInFolder || !isArchive(content.view) || torch::reader().recognizes(*this))
     return;
   archivePath = model.isInMemory() ? "the model" : path;
   path = within(nameOf(model), [&] {

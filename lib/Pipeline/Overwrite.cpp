@@ -1,5 +1,6 @@
 #include "Pipeline/Overwrite.h"
 
+#include "Import/Onnx/Onnx.h"
 #include "Support/Flags.h"
 #include "Support/Text.h"
 
@@ -86,7 +87,9 @@ void refuseToOverwrite(const std::string &output, const std::string &model,
     return isSameFile(output, other) ||
            (!isResult(fs::canonical(output, ignored)) && holds(other, output));
   };
-  if (isSameFile(output, model) || isPartOf(output, model) || llvm::any_of(others, isRead))
+  if (isSameFile(output, model) || isPartOf(output, model) || llvm::any_of(others, isRead) ||
+      (!isResult(output) && fs::is_regular_file(model, ignored) &&
+       llvm::any_of(onnx::dataFilesOf(model), isRead)))
     misuse(cat(quote(output), " is also an input, and would be lost; write to another file"));
 }
 

@@ -1,8 +1,10 @@
 #include "Pipeline/Registry.h"
 
 #include "Import/Importer.h"
+#include "Import/Onnx/Onnx.h"
 #include "Import/TensorFlow/Operators.h"
 #include "Import/TensorFlow/TensorFlow.h"
+#include "Import/Torch/Torch.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Operators.h"
 #include "Target/NNText/NNText.h"
@@ -21,8 +23,9 @@ void importInPlace(ModuleOp module) {
 } // namespace
 
 ArrayRef<Reader> readers() {
-  static const std::array all{tfl::reader(),    nnTextReader(),         hlo::reader(),
-                              tf::textReader(), tf::savedModelReader(), tf::graphDefReader()};
+  static const std::array all{tfl::reader(),          onnx::reader(),      torch::reader(),
+                              nnTextReader(),         hlo::reader(),       tf::textReader(),
+                              tf::savedModelReader(), tf::graphDefReader()};
   return all;
 }
 
@@ -33,8 +36,8 @@ std::vector<std::shared_ptr<Target>> makeTargets() {
 
 void registerDialects(mlir::DialectRegistry &registry) {
   hlo::registerDialects(registry);
-  registry.insert<mlir::func::FuncDialect, mlir::quant::QuantDialect, nn::NNDialect, tf::TFDialect,
-                  tfl::TFLDialect>();
+  registry.insert<mlir::func::FuncDialect, mlir::quant::QuantDialect, nn::NNDialect,
+                  onnx::OnnxDialect, torch::AtenDialect, tf::TFDialect, tfl::TFLDialect>();
 }
 
 nn::Passes importPasses() {

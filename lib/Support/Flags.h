@@ -38,9 +38,8 @@ Flag countFlag(StringRef name, StringRef help, std::function<void(int64_t)> set,
 Flag choiceFlag(StringRef name, StringRef help, std::vector<std::string> choices,
                 std::function<void(size_t)> set);
 /// `choices` names the values of an enum, in their order.
-template <typename Enum, typename TargetRules>
-Flag enumFlag(StringRef name, StringRef help, std::vector<std::string> choices,
-              TargetRules &target) {
+template <typename Enum, typename Field>
+Flag enumFlag(StringRef name, StringRef help, std::vector<std::string> choices, Field &target) {
   return choiceFlag(name, help, std::move(choices),
                     [&target](size_t index) { target = static_cast<Enum>(index); });
 }

@@ -6,6 +6,7 @@
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/QuantizedOps.h"
 #include "Kernels/Movement.h"
+#include "Transforms/Layout/Layout.h"
 #include "Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -243,6 +244,7 @@ void fuseQDQ(ModuleOp module) {
   rules.add<turnWeights>();
   rewrite(module, rules);
   // The float rewrites put paddings, biases and activations into the products.
+  propagateLayout(module);
   simplify(module);
   recognize(module);
   optimize(module);

@@ -3,6 +3,7 @@
 #include "Dialect/NN/Build/FakeQuantization.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Transforms/ControlFlow.h"
+#include "Transforms/Layout/Layout.h"
 #include "Transforms/RuleSets.h"
 
 namespace lathe::nn {
@@ -43,12 +44,14 @@ Passes loweringPasses() {
 }
 
 Passes optimizerPasses(bool forIntegers) {
-  return {{"nn-simplify-sizes", "Simplify computed sizes", simplifySizes},
-          {"nn-simplify", "Infer shapes, fold constants and drop ops that do nothing", simplify},
-          {"nn-put-weights-last", "Make a layer's weights its second operand", putWeightsLast},
-          {"nn-optimize-loops", "Trim loops and move work out of them", optimizeLoops},
-          {"nn-recognize", "Find activations and norms that are spelled as arithmetic", recognize},
-          {"nn-optimize", "Fuse and reorder ops", forIntegers ? optimizeForIntegers : optimize}};
+  return {
+      {"nn-simplify-sizes", "Simplify computed sizes", simplifySizes},
+      {"nn-propagate-layout", "Reorder axes where that leaves less to transpose", propagateLayout},
+      {"nn-simplify", "Infer shapes, fold constants and drop ops that do nothing", simplify},
+      {"nn-put-weights-last", "Make a layer's weights its second operand", putWeightsLast},
+      {"nn-optimize-loops", "Trim loops and move work out of them", optimizeLoops},
+      {"nn-recognize", "Find activations and norms that are spelled as arithmetic", recognize},
+      {"nn-optimize", "Fuse and reorder ops", forIntegers ? optimizeForIntegers : optimize}};
 }
 
 mlir::OwningOpRef<ModuleOp> optimizedForSession(mlir::OwningOpRef<ModuleOp> reference,

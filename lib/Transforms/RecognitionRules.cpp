@@ -1,4 +1,6 @@
+#include "Dialect/NN/Analysis/Attention.h"
 #include "Dialect/NN/Analysis/Match.h"
+#include "Import/Layers/Attention.h"
 #include "Kernels/UnaryKind.h"
 #include "Transforms/Passes.h"
 
@@ -253,6 +255,35 @@ Values dropShift(Builder &b, SoftmaxOp op) {
   return reshapeLike(b, b.make<SoftmaxOp>(x, op.getLog()), op);
 }
 
+/// Whether `condition` holds in the rows of `softmax` whose input is all -inf: as isnan(softmax),
+/// or as not(any(not(input == -inf))).
+bool findsMaskedRows(Value condition, SoftmaxOp softmax) {
+  if (BinaryOp differs = matchBinary(condition, Binary::NotEqual))
+    return differs.getLhs() == softmax && differs.getRhs() == softmax;
+  const Value isSeen = matchUnary(condition, Unary::Not);
+  ReduceOp rows =
+      matchKeptReduction(isSeen ? isSeen : condition, isSeen ? Reduction::Any : Reduction::All);
+  if (!rows || axesOf(rows) != Shape{rankOf(softmax) - 1})
+    return false;
+  const Value isMasked = isSeen ? matchUnary(rows.getInput(), Unary::Not) : rows.getInput();
+  BinaryOp test = isMasked ? matchBinary(isMasked, Binary::Equal) : nullptr;
+  return test && test.getLhs() == softmax.getInput() && uniformValue(test.getRhs()) == -kInfinity;
+}
+
+/// The guard that PyTorch puts after the softmax of attention -> one that looks at the mask alone.
+Values guardByMask(Builder &b, SelectOp op) {
+  auto softmax = op.getOnFalse().getDefiningOp<SoftmaxOp>();
+  if (!softmax || softmax.getLog() || !hasRank(softmax) || uniformValue(op.getOnTrue()) != 0 ||
+      specOf(op) != specOf(softmax) || !findsMaskedRows(op.getCondition(), softmax))
+    return decline("it does not zero the masked rows of a softmax");
+  if (isScores(softmax.getInput()))
+    return softmax.getResult();
+  BinaryOp sum = matchBinary(softmax.getInput(), Binary::Add);
+  if (!sum || !isScores(sum.getLhs()))
+    return decline("the softmax is not of finite scores and a mask");
+  return softmaxUnderMask(b, sum.getLhs(), sum.getRhs());
+}
+
 } // namespace
 
 void addRecognitionRules(Rules &rules) {
@@ -260,6 +291,7 @@ void addRecognitionRules(Rules &rules) {
   rules.add<recognizeStandardize>();
   rules.add<recognizeExpandedNorm>();
   rules.add<recognizeSoftmax>();
+  rules.add<guardByMask>();
   rules.add<dropShift>();
   rules.add<dropUnitAxes>();
 }

@@ -7,7 +7,7 @@ namespace lathe::nn {
 
 /// Constant factors and offsets move into the weights and biases of layers.
 void addScaleRules(Rules &rules);
-/// Transposes move later, until they cancel or a product takes them in.
+/// Transposes move past elementwise ops, until a product takes them in.
 void addTransposeRules(Rules &rules);
 /// They also cross the cut of a projection into heads. This undoes the projection rules.
 void addHeadTransposeRules(Rules &rules);

@@ -1,5 +1,6 @@
 #include "Dialect/NN/Analysis/Layer.h"
 #include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/Analysis/Sizes.h"
 #include "Dialect/NN/Build/Idioms.h"
 #include "Transforms/RuleSets.h"
 
@@ -43,62 +44,24 @@ Values untransposed(Builder &b, ValueRange operands, const Shape &order) {
   return sources;
 }
 
-/// f(transpose(x), transpose(y)) -> transpose(f(x, y)), for an elementwise f or a concat. So
-/// transposes drift down until they meet their inverses.
+/// f(transpose(x), transpose(y)) -> transpose(f(x, y)), for an elementwise f. Layout
+/// propagation has no reason to, but f may then fold into the layer before it.
 Values sinkTranspose(Builder &b, Operation *op) {
   if (!keepsMovableDType(op))
     return decline("it changes to a dtype that is harder to move");
-  auto concat = dyn_cast<ConcatOp>(op);
   for (const Value operand : op->getOperands()) {
     const std::optional<Shape> order = orderOf(operand);
     // The transpose must not grow, nor be needed twice.
     if (!order || !isUsedOnlyBy(operand, op) || !llvm::all_of(op->getOperands(), [&](Value other) {
-          if (concat)
-            return orderOf(other) == order && isUsedOnlyBy(other, op);
           return specOf(other).shape == specOf(operand).shape || broadcastsInto(other, operand);
         }))
       continue;
     const Values sources = untransposed(b, op->getOperands(), *order);
     if (sources.empty())
       return decline("no operand is transposed");
-    return b.transpose(
-        concat ? b.concat(sources, (*order)[resolveAxis(concat.getAxis(), rankOf(operand))])
-               : b.remake(op, sources)[0],
-        *order);
+    return b.transpose(b.remake(op, sources)[0], *order);
   }
   return decline("its operands are not all transposed alike, or constant");
-}
-
-/// pad(transpose(x)) -> transpose(pad(x)), if another transpose follows.
-Values padBeforeTranspose(Builder &b, PadOp op) {
-  const std::optional<Shape> order = orderOf(op.getInput());
-  const std::optional<Shape> amounts = constantInts(op.getAmounts());
-  if (!order || !amounts || !op.getInput().hasOneUse() || !op->hasOneUse() ||
-      !isa<TransposeOp>(*op->user_begin()))
-    return decline("it is not between two transposes");
-  Shape moved;
-  for (const int64_t axis : inversePermutation(*order))
-    llvm::append_range(moved, Dims(*amounts).slice(2 * axis, 2));
-  return b.transpose(b.pad(op.getInput().getDefiningOp()->getOperand(0), moved, op.getValue()),
-                     *order);
-}
-
-/// reduce(transpose(x)) -> transpose(reduce(x)), which is smaller and often does nothing.
-Values reduceBeforeTranspose(Builder &b, ReduceOp op) {
-  const std::optional<Shape> order = orderOf(op.getInput());
-  const std::optional<Shape> axes = constantInts(op.getAxes());
-  if (!order || !axes || !op.getInput().hasOneUse())
-    return decline("no transpose of its own comes before it");
-  const Shape reduced = permute(*order, resolveAxes(*axes, rankOf(op.getInput())));
-  Shape rest = *order;
-  if (!op.getKeepDims()) {
-    llvm::erase_if(rest, [&](int64_t axis) { return llvm::is_contained(reduced, axis); });
-    for (int64_t &axis : rest)
-      axis -= llvm::count_if(reduced, [&](int64_t gone) { return gone < axis; });
-  }
-  const Value source = op.getInput().getDefiningOp()->getOperand(0);
-  return b.transpose(
-      b.reduce(op.getKind(), source, resolveAxes(reduced, rankOf(source)), op.getKeepDims()), rest);
 }
 
 /// matmul(flatten(transpose(x)), w) -> matmul(flatten(x), w with its rows reordered)
@@ -139,6 +102,39 @@ Values fuseTranspose(Builder &b, MatmulOp op) {
       return withSwappedOperand(b, op, side, transpose.getInput());
   }
   return decline("no operand has just its last two axes swapped");
+}
+
+/// reshape(transpose(reshape(x))) -> transpose(x), if the reshapes only merge the batch axes and
+/// part them again, as PyTorch's exporter does with the keys of attention.
+Values transposeUnmerged(Builder &b, ReshapeOp op) {
+  auto merge = swapsLastAxes(op.getInput())
+                   ? op.getInput().getDefiningOp()->getOperand(0).getDefiningOp<ReshapeOp>()
+                   : nullptr;
+  if (!merge || !hasRank(op) || !hasRank(merge.getInput()) || rankOf(merge.getInput()) < 2)
+    return decline("it does not follow a reshape and a swap of the last two axes");
+  SizeAnalysis analysis;
+  Formulas sizes = analysis.dims(merge.getInput());
+  const bool keepsMatrices =
+      std::equal(sizes.end() - 2, sizes.end(), analysis.dims(merge).end() - 2);
+  std::swap(sizes.end()[-1], sizes.end()[-2]);
+  if (!keepsMatrices || sizes != analysis.dims(op))
+    return decline("the reshapes change more than the batch axes");
+  return b.moveAxis(merge.getInput(), -1, -2);
+}
+
+/// reshape(transpose(reshape(x))) -> transpose(reshape(x)), if the outer one only adds a batch
+/// of 1.
+Values addBatchBeforeTranspose(Builder &b, ReshapeOp op) {
+  const Value input = op.getInput();
+  const std::optional<Shape> order = input.hasOneUse() ? orderOf(input) : std::nullopt;
+  auto inner = order ? matchSole<ReshapeOp>(input.getDefiningOp()->getOperand(0)) : nullptr;
+  if (!inner || !specOf(op).isStatic() || shapeOf(op) != concatDims({{1}, shapeOf(input)}) ||
+      rankOf(op) > 4)
+    return decline("it does not just add a batch to a transpose of a reshape");
+  Shape wider{0};
+  for (const int64_t axis : *order)
+    wider.push_back(axis + 1);
+  return b.transpose(b.reshape(inner.getInput(), concatDims({{1}, shapeOf(inner)})), wider);
 }
 
 /// x * transpose(y) -> a product that swaps the last two axes itself, if the transpose then moves
@@ -206,11 +202,11 @@ Values splitBeforeTranspose(Builder &b, SplitOp op) {
 
 void addTransposeRules(Rules &rules) {
   rules.add<fuseTranspose>();
+  rules.add<transposeUnmerged>();
+  rules.add<addBatchBeforeTranspose>();
   rules.add<transposeWholeRows>();
   rules.add<reverseProduct>();
-  rules.addFor<sinkTranspose, UnaryOp, BinaryOp, CastOp, ConcatOp>();
-  rules.add<padBeforeTranspose>();
-  rules.add<reduceBeforeTranspose>();
+  rules.addFor<sinkTranspose, UnaryOp, BinaryOp, CastOp>();
   rules.add<transposeWeightsInstead>();
 }
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _keras, _native
+from . import _keras, _native, _torch
 from ._arrays import as_bytes
 from ._errors import Error, UsageError
 from ._graph import Graph, OpLibrary
@@ -17,12 +17,12 @@ from ._samples import Arrays, is_path, samples_of
 
 Options = list[tuple[bytes, bytes]]
 Path = str | os.PathLike[str]
-#: A path, a file's content, a Graph, or a Keras model.
+#: A path, a file's content, a Graph, a Keras model, or an ExportedProgram.
 Model = Path | bytes | Graph | Any
 #: A path, or else a file's content.
 NativeModel = tuple[bytes, bytes | None]
 
-_SELECTING = ("signature", "tags", "inputs", "outputs", "input_shape", "op_library")
+_SELECTING = ("signature", "tags", "inputs", "outputs", "input_shape", "io_layout", "op_library")
 
 
 def parsed(text: bytes) -> dict[str, Any]:
@@ -80,10 +80,12 @@ class Staging:
             model = _keras.load(os.fsdecode(path))
         if isinstance(model, bytes | bytearray | memoryview | Graph):
             return b"", bytes(model)
+        if _torch.is_program(model):
+            return b"", _torch.save(model)
         if not _keras.is_keras_model(model):
             raise UsageError(
-                "a model is a path, a file's bytes, a Graph or a Keras model, not "
-                + type(model).__name__
+                "a model is a path, a file's bytes, a Graph, a Keras model or an ExportedProgram, "
+                f"not {type(model).__name__}"
             )
         _keras.export(model, folder := self.path("model"))
         self.input_order = [tensor.name for tensor in getattr(model, "inputs", None) or []]

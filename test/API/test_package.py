@@ -3,7 +3,8 @@ import subprocess
 import numpy as np
 import tensorflow as tf
 
-from harness import BIN, ROOT, normal, run_tensorflow, save
+from harness import BIN, ROOT, normal
+from tf_harness import run_tensorflow, save
 
 
 def call(*words):

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import BIN, as_runs, assert_same, freeze, lathe, normal, run_session
+from harness import BIN, as_runs, assert_same, lathe, normal, run_session
+from tf_harness import freeze
 
 needs_jit = pytest.mark.skipif(
     not (BIN.parent / "lib/liblathe-jit.so").exists(), reason="built without the JIT"

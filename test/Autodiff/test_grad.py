@@ -8,17 +8,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import (
-    as_runs,
-    assert_same,
-    convert,
-    freeze,
-    lathe,
-    normal,
-    run_lathe,
-    run_litert,
-    save,
-)
+from harness import as_runs, assert_same, convert, lathe, normal, run_lathe, run_litert
+from tf_harness import freeze, save
 
 
 def grad(model, wrt, *flags, of="y0", status=0):

@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from harness import BIN, ROOT, as_runs, convert, lathe, normal, operators, save
+from harness import BIN, ROOT, as_runs, convert, lathe, normal, operators
+from tf_harness import save
 
 OPTIMIZERS = {"sgd": keras.optimizers.SGD, "adam": keras.optimizers.Adam}
 CLASSES = np.int32([2, 0, 1, 2, 1])

@@ -9,17 +9,8 @@ from tflite_micro.python.tflite_micro import runtime
 
 from devices import run_on
 from drawing import CASES
-from harness import (
-    BIN,
-    as_runs,
-    assert_same,
-    convert,
-    freeze,
-    lathe,
-    normal,
-    operators,
-    run_lathe,
-)
+from harness import BIN, as_runs, assert_same, convert, lathe, normal, operators, run_lathe
+from tf_harness import freeze
 from trials import TRIALS, draw_what_tensorflow_runs, tolerance_for
 
 

@@ -9,7 +9,8 @@ import array_cases  # noqa: F401
 import layer_cases  # noqa: F401
 import math_cases  # noqa: F401
 from drawing import CASES, Draw
-from harness import as_runs, freeze
+from harness import as_runs
+from tf_harness import freeze
 
 FIRST = int(os.environ.get("LATHE_SEED", "0"))
 TRIALS = range(FIRST, FIRST + int(os.environ.get("LATHE_TRIALS", "2")))

@@ -26,6 +26,8 @@ constexpr auto kParsers = std::to_array<Parser>({
     {"bundle", "saved_model/variables/variables.index", "saved_model"},
     {"graphdef", "input", "input"},
     {"tflite", "input", "input"},
+    {"onnx", "input", "input"},
+    {"pt2", "input", "input"},
     {"stablehlo-text", "input", "input"},
     {"stablehlo-bytecode", "input", "input"},
     {"archive", "input", "input"},

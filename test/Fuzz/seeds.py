@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from harness import ROOT, as_runs, freeze, lathe, normal, save
+from harness import ROOT, as_runs, lathe, normal
+from tf_harness import freeze, save
 
 X = normal(2, 4)
 IMAGE = normal(1, 4, 4, 2)

@@ -11,7 +11,8 @@ import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from harness import BIN, ROOT, convert, lathe, normal, save
+from harness import BIN, ROOT, convert, lathe, normal
+from tf_harness import save
 
 EXAMPLE = ROOT / "examples/digits/saved_model"
 

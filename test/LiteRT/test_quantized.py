@@ -8,17 +8,8 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import OpResolverType
 
-from harness import (
-    as_runs,
-    assert_same,
-    convert,
-    lathe,
-    normal,
-    operators,
-    read_tflite,
-    run_lathe,
-    trace,
-)
+from harness import as_runs, assert_same, convert, lathe, normal, operators, read_tflite, run_lathe
+from tf_harness import trace
 from tflite_builder import Graph, check_graph, draw, filled, run_kernels
 
 DTYPES = ["uint8", "int8", "int16"]

@@ -6,18 +6,8 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from devices import run_on
-from harness import (
-    as_runs,
-    assert_same,
-    check,
-    check_runs,
-    convert,
-    freeze,
-    normal,
-    operators,
-    read_tflite,
-    run_lathe,
-)
+from harness import as_runs, assert_same, convert, normal, operators, read_tflite, run_lathe
+from tf_harness import check, check_runs, freeze
 
 IDS = np.int32([[3, 0, 7, 1]])
 

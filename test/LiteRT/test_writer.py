@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, builtin_name, check, check_model, normal, read_tflite, trace
+from harness import as_runs, builtin_name, check_model, normal, read_tflite
+from tf_harness import check, trace
 
 
 def test_buffers_are_aligned_and_stored_once():

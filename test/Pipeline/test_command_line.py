@@ -7,18 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import (
-    ROOT,
-    as_runs,
-    assert_same,
-    check_saved_model,
-    convert,
-    freeze,
-    lathe,
-    normal,
-    read_tflite,
-    run_litert,
-)
+from harness import ROOT, as_runs, assert_same, convert, lathe, normal, read_tflite, run_litert
+from tf_harness import check_saved_model, freeze
 
 EXAMPLE = ROOT / "examples/digits/saved_model"
 
@@ -53,7 +43,7 @@ def test_inspect_lists_ports_and_operators():
     [
         (None, "No such file"),
         (b"", "it is empty"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(40), "not a SavedModel, a GraphDef or a .tflite file"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(40), "not a SavedModel, a GraphDef, or a .tflite"),
         (b"\x89HDF\r\n\x1a\n" + bytes(40), "model.export()"),
         (b"node { name: 'x' op: ", "line 1"),
     ],

@@ -6,17 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import (
-    as_runs,
-    check_model,
-    convert,
-    freeze,
-    lathe,
-    normal,
-    run_lathe,
-    run_tensorflow,
-    save,
-)
+from harness import as_runs, check_model, convert, lathe, normal, run_lathe
+from tf_harness import freeze, run_tensorflow, save
 
 v1 = tf.compat.v1
 printer = tf.mlir.experimental

@@ -15,13 +15,13 @@ from harness import (
     as_runs,
     check_model,
     convert,
-    freeze,
     lathe,
     normal,
     read_tflite,
     run_lathe,
     run_litert,
 )
+from tf_harness import freeze
 
 EXAMPLE = ROOT / "examples/custom_op"
 SNAKE = ["--op-library", EXAMPLE / "ops.mlir"]

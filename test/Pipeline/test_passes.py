@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from harness import ROOT, as_runs, assert_same, convert, freeze, lathe, normal, run_lathe
+from harness import ROOT, as_runs, assert_same, convert, lathe, normal, run_lathe
+from tf_harness import freeze
 
 DIGITS = ROOT / "examples/digits/saved_model"
 

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import ROOT, as_runs, convert, freeze, lathe, normal, operators, read_tflite
+from harness import ROOT, as_runs, convert, lathe, normal, operators, read_tflite
+from tf_harness import freeze
 
 EXAMPLE = ROOT / "examples/digits/saved_model"
 PROBE = """<script>

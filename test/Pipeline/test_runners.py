@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import BIN, ROOT, as_runs, convert, freeze, lathe, normal
+from harness import BIN, ROOT, as_runs, convert, lathe, normal
+from tf_harness import freeze
 from tflite_builder import Graph
 
 EXAMPLE = ROOT / "examples/digits/saved_model"

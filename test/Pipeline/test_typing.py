@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import BIN, ROOT, as_runs, assert_same, convert, freeze, lathe, normal, run_litert
+from harness import BIN, ROOT, as_runs, assert_same, convert, lathe, normal, run_litert
+from tf_harness import freeze
 
 EXAMPLE = ROOT / "examples/digits/saved_model"
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, convert, freeze, lathe, normal
+from harness import as_runs, convert, lathe, normal
+from tf_harness import freeze
 
 
 def write_graph(function, *inputs, path="graph.pb"):

@@ -14,17 +14,8 @@ import pytest
 import tensorflow as tf
 
 import tensorlathe
-from harness import (
-    IS_SANITIZED,
-    ROOT,
-    assert_same,
-    lathe,
-    normal,
-    run_litert,
-    run_session,
-    run_tensorflow,
-    save,
-)
+from harness import IS_SANITIZED, ROOT, assert_same, lathe, normal, run_litert, run_session
+from tf_harness import run_tensorflow, save
 
 EXAMPLE = ROOT / "examples/digits/saved_model"
 IMAGES = normal(12, 1, 8, 8, 1)

@@ -5,7 +5,8 @@ import pytest
 import tensorflow as tf
 
 import tensorlathe
-from harness import assert_same, freeze, normal, operators, run_litert
+from harness import assert_same, normal, operators, run_litert
+from tf_harness import freeze
 
 
 def check(graph, runs, wanted):

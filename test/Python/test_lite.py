@@ -7,8 +7,9 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import tensorlathe
-from harness import ROOT, assert_same, freeze, normal, run_tensorflow
+from harness import ROOT, assert_same, normal
 from tensorlathe import lite
+from tf_harness import freeze, run_tensorflow
 
 EXAMPLE = str(ROOT / "examples/digits/saved_model")
 IMAGES = np.tanh(normal(40, 8, 8, 1))

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from harness import as_runs, convert, freeze, lathe, normal, read_tflite, run_litert
+from harness import as_runs, convert, lathe, normal, read_tflite, run_litert
+from tf_harness import freeze
 
 TYPES = {code: name for name, code in vars(schema.TensorType).items() if name.isupper()}
 AS_IT_IS = "--min-sqnr", "0"

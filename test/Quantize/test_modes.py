@@ -10,8 +10,9 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from tflite_micro.python.tflite_micro import runtime as micro
 
-from harness import convert, lathe, normal, operators, run_litert, run_tensorflow, save, trace
+from harness import convert, lathe, normal, operators, run_litert
 from measuring import draws, save_samples, sqnr, sqnr_of, subject, tensors, weights
+from tf_harness import run_tensorflow, save, trace
 
 # The least SQNR, and the type of the large weights.
 MODES = {

@@ -8,7 +8,8 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from xla import run_passes, run_xla
 
-from harness import ROOT, as_runs, convert, freeze, normal, operators, run_lathe, run_litert
+from harness import ROOT, as_runs, convert, normal, operators, run_lathe, run_litert
+from tf_harness import freeze
 
 DIGITS = ROOT / "examples/digits/saved_model"
 IMAGES = np.abs(normal(16, 8, 8, 1)).clip(0, 1)

@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 from xla import call_exported, refine, run_xla
 
-from harness import ROOT, as_runs, assert_same, convert, freeze, lathe, normal, run_tensorflow, save
+from harness import ROOT, as_runs, assert_same, convert, lathe, normal
+from tf_harness import freeze, run_tensorflow, save
 
 IMAGE = normal(2, 6, 8, 4)
 nn = tf.nn

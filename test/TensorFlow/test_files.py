@@ -8,20 +8,8 @@ from google.protobuf import text_format
 from tensorflow.core.framework import types_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
 
-from harness import (
-    ROOT,
-    as_runs,
-    assert_same,
-    check_model,
-    check_saved_model,
-    convert,
-    freeze,
-    lathe,
-    normal,
-    run_litert,
-    run_tensorflow,
-    save,
-)
+from harness import ROOT, as_runs, assert_same, check_model, convert, lathe, normal, run_litert
+from tf_harness import check_saved_model, freeze, run_tensorflow, save
 
 RUNS = as_runs([normal(2, 128)])
 SHARD = Path("saved_model/variables/variables.data-00000-of-00001")

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import check, normal
+from harness import normal
+from tf_harness import check
 
 IMAGE = np.abs(normal(2, 7, 9, 3)) % 1
 BOXES = np.abs(normal(40, 4)) % 1

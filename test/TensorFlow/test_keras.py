@@ -2,7 +2,8 @@ import keras
 import numpy as np
 from keras import layers
 
-from harness import check_saved_model, normal
+from harness import normal
+from tf_harness import check_saved_model
 
 
 def check_keras(inputs, outputs, runs):

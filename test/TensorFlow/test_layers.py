@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import check, normal
+from harness import normal
+from tf_harness import check
 
 IMAGE = normal(2, 9, 8, 4)
 

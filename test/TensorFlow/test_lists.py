@@ -5,7 +5,8 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.ops import list_ops
 
-from harness import as_runs, check, check_runs, freeze, lathe, normal
+from harness import as_runs, lathe, normal
+from tf_harness import check, check_runs, freeze
 
 I32 = np.int32
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check, check_model, check_runs, convert, freeze, normal
+from harness import as_runs, check_model, convert, normal
+from tf_harness import check, check_runs, freeze
 
 I32 = np.int32
 v1 = tf.compat.v1

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check, convert, freeze, run_lathe, run_litert
+from harness import as_runs, convert, run_lathe, run_litert
+from tf_harness import check, freeze
 
 COUNT = 20_000
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check, check_saved_model, convert, normal, save
+from harness import as_runs, convert, normal
+from tf_harness import check, check_saved_model, save
 
 X = normal(4, 6)
 

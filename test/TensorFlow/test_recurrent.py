@@ -7,18 +7,8 @@ import tensorflow as tf
 from keras import layers
 from keras.src.backend.tensorflow.rnn import _cudnn_gru, _cudnn_lstm
 
-from harness import (
-    as_runs,
-    assert_same,
-    check,
-    check_model,
-    check_saved_model,
-    convert,
-    normal,
-    operators,
-    run_litert,
-    run_tensorflow,
-)
+from harness import as_runs, assert_same, check_model, convert, normal, operators, run_litert
+from tf_harness import check, check_saved_model, run_tensorflow
 
 I32 = np.int32
 

@@ -13,13 +13,12 @@ from harness import (
     assert_same,
     builtin_name,
     check_model,
-    check_saved_model,
     convert,
     lathe,
     normal,
     read_tflite,
-    save,
 )
+from tf_harness import check_saved_model, save
 
 v1 = tf.compat.v1
 

@@ -12,7 +12,6 @@ from devices import run_on
 from harness import (
     as_runs,
     assert_same,
-    check_saved_model,
     convert,
     lathe,
     normal,
@@ -21,8 +20,8 @@ from harness import (
     run_lathe,
     run_litert,
     run_session,
-    save,
 )
+from tf_harness import check_saved_model, save
 
 NAME = "TFLite_Detection_PostProcess"
 ANCHORS = np.concatenate([abs(normal(40, 2)) / 3, np.full((40, 2), 0.4, "float32")], 1)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check, check_saved_model, normal, save
+from harness import as_runs, normal
+from tf_harness import check, check_saved_model, save
 
 IMAGE = normal(2, 7, 6, 4)
 nn = tf.nn

@@ -5,7 +5,8 @@ import pytest
 import tensorflow as tf
 from flatbuffers import flexbuffers
 
-from harness import as_runs, convert, freeze, lathe, normal, read_tflite, save
+from harness import as_runs, convert, lathe, normal, read_tflite
+from tf_harness import freeze, save
 
 TEXTS = as_runs([np.array([b"Tensor", b"Lathe"])])
 

@@ -6,19 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import (
-    as_runs,
-    assert_same,
-    check,
-    convert,
-    freeze,
-    lathe,
-    normal,
-    run_lathe,
-    run_litert,
-    run_session,
-    save,
-)
+from harness import as_runs, assert_same, convert, lathe, normal, run_lathe, run_litert, run_session
+from tf_harness import check, freeze, save
 
 TIMES = 1.7e9 + np.float64([[0.25, -4e9, 0.5, 0.375], [1e300, -1e300, 0.5, 0.5]])
 WIDE = np.int64([2**40 + 5, 2**40 + 2**31 + 7, -(2**45), -(2**45) - 1, 3, 2**62])

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check, convert, freeze, lathe, normal
+from harness import as_runs, convert, lathe, normal
+from tf_harness import check, freeze
 
 LARGE = np.array([2**63 - 1, -(2**63), -(2**63) + 1, 10**18, -(10**15) - 1, 2**31, 7, 0, -1])
 

@@ -9,17 +9,8 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from harness import (
-    as_runs,
-    check,
-    check_saved_model,
-    convert,
-    lathe,
-    normal,
-    operators,
-    save,
-    xnnpack_partitions,
-)
+from harness import as_runs, convert, lathe, normal, operators, xnnpack_partitions
+from tf_harness import check, check_saved_model, save
 from tflite_builder import Graph, check_graph
 
 X = normal(2, 6, 8)

@@ -6,17 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import (
-    as_runs,
-    assert_same,
-    convert,
-    freeze,
-    lathe,
-    normal,
-    run_lathe,
-    run_litert,
-    save,
-)
+from harness import as_runs, assert_same, convert, lathe, normal, run_lathe, run_litert
+from tf_harness import freeze, save
 
 FLAG = "--pipeline-embeddings"
 TRIPS = (0, 1, 2, 3, 4, 25)

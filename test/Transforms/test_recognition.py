@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import check, normal
+from harness import normal
+from tf_harness import check
 
 X = 3 * normal(4, 6, 8)
 ROOT_HALF = 0.5**0.5

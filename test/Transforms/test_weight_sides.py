@@ -10,13 +10,13 @@ from harness import (
     as_runs,
     assert_same,
     convert,
-    freeze,
     lathe,
     normal,
     operators,
     run_litert,
     xnnpack_partitions,
 )
+from tf_harness import freeze
 
 WIDTH = 512
 X = normal(1, 32, WIDTH)

@@ -61,7 +61,7 @@ Expr digamma(Expr x) {
 }
 
 /// Hurwitz's, by Euler-Maclaurin summation.
-Expr zeta(Expr s, Expr q) {
+Expr zetaOfPositive(Expr s, Expr q) {
   const Expr far = q + kShift;
   Expr tail = far / (s - 1) + 0.5;
   Expr term = s / far / 2;
@@ -73,6 +73,14 @@ Expr zeta(Expr s, Expr q) {
   const Expr sum =
       shifted(q).apply(Binary::Pow, -s.expand(-1)).sum(-1) + tail * far.apply(Binary::Pow, -s);
   return (s < 1).choose(NAN, sum);
+}
+
+/// Below 0, the terms before the first positive one are those of another series, mirrored.
+Expr zeta(Expr s, Expr q) {
+  const Expr part = q - floor(q);
+  const Expr mirrored = zetaOfPositive(s, 1 - part) - zetaOfPositive(s, 1 - min(q, 0.0));
+  return zetaOfPositive(s, (q < 0).choose(part, q)) +
+         (q < 0).choose(s.with(-1).apply(Binary::Pow, s) * mirrored, 0.0);
 }
 
 Expr polygamma(Expr n, Expr x) {

@@ -43,6 +43,13 @@ Sign signOfBinary(BinaryOp op, int depth) {
           term > 0 && term <= kLargestEpsilon)
         return Sign::Positive;
     return std::min(left, right) == Sign::Unknown ? Sign::Unknown : std::max(left, right);
+  case Binary::Sub: {
+    // Bytes less a zero point that is their lowest, as after a quantized ReLU.
+    auto bytes = op.getLhs().getDefiningOp<CastOp>();
+    const DType dtype = bytes ? dtypeOf(bytes.getInput()) : DType::F32;
+    const bool isLowest = uniformValue(op.getRhs()) == (dtype == DType::I8 ? INT8_MIN : 0);
+    return sizeOf(dtype) == 1 && isLowest ? Sign::NotNegative : Sign::Unknown;
+  }
   case Binary::Max:
     return std::max(left, right);
   case Binary::Mul:
@@ -81,6 +88,8 @@ Sign signOf(Value x, int depth) {
 } // namespace
 
 bool isKeptFromZero(Value x) { return signOf(x) == Sign::Positive; }
+
+bool isNeverNegative(Value x) { return signOf(x) != Sign::Unknown; }
 
 bool hasPole(Operation *op) {
   if (op->getNumResults() != 1 || !isRealFloat(op->getResult(0)) || isConstant(op))

@@ -49,6 +49,7 @@ public:
   /// Whether `indices` is 0, 1, ... count - 1.
   bool countsUpTo(Value indices, const Formula &count);
 
+  [[nodiscard]] bool isNonNegative(const Formula &size) const;
   [[nodiscard]] SmallVector<Origin> originsOf(const Formula &size) const;
   /// An int32 scalar. The origins must be in scope.
   Value build(Builder &b, const Formula &size) const;
@@ -60,7 +61,6 @@ private:
   using Axis = std::pair<Value, int64_t>;
 
   Formula symbolFor(const Origin &origin);
-  [[nodiscard]] bool isNonNegative(const Formula &size) const;
   std::optional<Formula> traceDim(Value x, int64_t axis);
   std::optional<Formula> traceLoop(Operation *loop, unsigned position, int64_t axis);
   std::optional<Formula> traceBroadcast(ValueRange operands, int64_t fromEnd);

@@ -2,6 +2,21 @@
 
 namespace lathe::nn {
 
+Values forEachIndex(Builder &b, Value count, ValueRange initial,
+                    function_ref<Values(Value, ValueRange)> body) {
+  Values all(initial);
+  all.push_back(b.index(0));
+  all = b.loop(
+      all, [&](ValueRange values) { return b.less(values.back(), count); },
+      [&](ValueRange values) {
+        Values next = body(values.back(), values.drop_back());
+        next.push_back(b.add(values.back(), 1));
+        return next;
+      });
+  all.pop_back();
+  return all;
+}
+
 Values repeat(Builder &b, Value count, ValueRange state,
               function_ref<Values(Expr, ValueRange)> step) {
   constexpr int kMostWrittenOut = 4;
@@ -11,16 +26,7 @@ Values repeat(Builder &b, Value count, ValueRange state,
       values = step({b, b.index(i)}, values);
     return values;
   }
-  values.push_back(b.index(0));
-  values = b.loop(
-      values, [&](ValueRange now) { return b.less(now.back(), count); },
-      [&](ValueRange now) {
-        Values next = step({b, now.back()}, now.drop_back());
-        next.push_back(b.add(now.back(), 1));
-        return next;
-      });
-  values.pop_back();
-  return values;
+  return forEachIndex(b, count, state, [&](Value i, ValueRange now) { return step({b, i}, now); });
 }
 
 } // namespace lathe::nn

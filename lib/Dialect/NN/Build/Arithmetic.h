@@ -86,8 +86,10 @@ inline Expr upTo(Builder &b, Value count, DType dtype = DType::I32) {
   return Expr(b, countTo(b, count)).as(dtype);
 }
 
-/// Calls `step(i, state)` for i from 0 to `count` - 1. A few known steps are written out; more
-/// become a loop.
+/// A loop that calls `body(i, state)` for i from 0 to `count` - 1.
+Values forEachIndex(Builder &b, Value count, ValueRange initial,
+                    function_ref<Values(Value, ValueRange)> body);
+/// The same, but a few known steps are written out.
 Values repeat(Builder &b, Value count, ValueRange state,
               function_ref<Values(Expr, ValueRange)> step);
 

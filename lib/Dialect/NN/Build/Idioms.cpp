@@ -20,7 +20,6 @@ Value perAxis(Builder &b, Value x, int64_t axis, ArrayRef<Size> entries, int64_t
   return sizes(b, parts);
 }
 
-/// Pads as Padding::Same does.
 } // namespace
 
 Value sizes(Builder &b, ArrayRef<Size> parts) {

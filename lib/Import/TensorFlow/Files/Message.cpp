@@ -1,7 +1,6 @@
 #include "Import/TensorFlow/Files/Message.h"
 
 #include "llvm/Support/ConvertUTF.h"
-#include "llvm/Support/LEB128.h"
 
 #include <google/protobuf/descriptor.pb.h>
 #include <google/protobuf/dynamic_message.h>
@@ -10,8 +9,6 @@
 
 namespace lathe::tf {
 namespace {
-
-constexpr const char *kDamaged = "its protobuf data is damaged or cut short";
 
 struct FirstError : google::protobuf::io::ErrorCollector {
   void AddError(int line, int /*column*/, const std::string &text) override {
@@ -44,67 +41,11 @@ std::string textToBinary(const std::string &text, const std::string &type) {
   return message->SerializeAsString();
 }
 
-StringRef take(StringRef &bytes, uint64_t count) {
-  LATHE_REQUIRE(count <= bytes.size(), kDamaged);
-  return std::exchange(bytes, bytes.drop_front(count)).take_front(count);
-}
-
 bool hasUtf16Mark(StringRef file) {
   return llvm::hasUTF16ByteOrderMark({file.data(), file.size()});
 }
 
 } // namespace
-
-uint64_t takeVarint(StringRef &bytes) {
-  unsigned length = 0;
-  const char *error = nullptr;
-  constexpr size_t kLongest = 10;
-  const uint64_t value = llvm::decodeULEB128(bytes.bytes_begin(), &length,
-                                             bytes.take_front(kLongest).bytes_end(), &error);
-  LATHE_REQUIRE(!bytes.empty() && !error, kDamaged);
-  bytes = bytes.drop_front(length);
-  return value;
-}
-
-void forEachField(StringRef message, function_ref<void(int, StringRef)> visit) {
-  enum WireType : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
-  while (!message.empty()) {
-    const uint64_t tag = takeVarint(message);
-    const uint64_t type = tag & 7;
-    LATHE_REQUIRE(tag >= 8 && (type <= Delimited || type == Fixed32), kDamaged);
-    if (type == Varint)
-      takeVarint(message);
-    else if (type == Delimited)
-      visit(static_cast<int>(tag >> 3), take(message, takeVarint(message)));
-    else
-      take(message, type == Fixed64 ? 8 : 4);
-  }
-}
-
-SmallVector<StringRef> fieldsOf(StringRef message, int number) {
-  SmallVector<StringRef> fields;
-  forEachField(message, [&](int found, StringRef bytes) {
-    if (found == number)
-      fields.push_back(bytes);
-  });
-  return fields;
-}
-
-StringRef fieldOf(StringRef message, int number) {
-  const SmallVector<StringRef> fields = fieldsOf(message, number);
-  return fields.empty() ? "" : fields.back();
-}
-
-std::pair<StringRef, StringRef> entryOf(StringRef entry) {
-  return {fieldOf(entry, wire::StringEntry::kKeyFieldNumber),
-          fieldOf(entry, wire::StringEntry::kValueFieldNumber)};
-}
-
-void parseInto(google::protobuf::MessageLite &message, StringRef bytes) {
-  LATHE_REQUIRE(bytes.size() <= INT32_MAX &&
-                    message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-                kDamaged);
-}
 
 bool looksLikeText(StringRef file) {
   return hasUtf16Mark(file) || llvm::all_of(file.take_front(256).bytes(), [](uint8_t c) {

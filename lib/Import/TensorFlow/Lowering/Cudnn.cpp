@@ -1,8 +1,6 @@
 // The cuDNN op that Keras puts into an LSTM or a GRU when it is exported on a GPU.
-#include "Dialect/NN/Build/Cells.h"
+#include "Import/Layers/Recurrent.h"
 #include "Import/TensorFlow/Lowering/Families.h"
-#include "Import/TensorFlow/Lowering/Lists.h"
-#include "Kernels/UnaryKind.h"
 
 namespace lathe::tf {
 namespace {
@@ -11,58 +9,19 @@ using namespace nn;
 
 /// One layer in one direction. `params` holds the input weights of each gate, then the recurrent
 /// weights, then a bias for each of those.
-class Cell {
-public:
-  Cell(Builder &b, Value params, int64_t gates, int64_t inputs, int64_t units)
-      : b(b), gates(gates) {
-    LATHE_REQUIRE(isStatic({inputs, units}), "the widths of its input and state must be known");
-    const int64_t rows = gates * units;
-    int64_t used = 0;
-    auto take = [&](Dims shape) {
-      const int64_t count = elementCount(shape);
-      return b.reshape(b.slice(params, 0, std::exchange(used, used + count), count), shape);
-    };
-    inputWeights = take({rows, inputs});
-    stateWeights = take({rows, units});
-    inputBias = take(rows);
-    stateBias = take(rows);
-    LATHE_REQUIRE(dimOf(params, 0) == used, "its weights are not those of one plain layer");
-  }
-
-  Value project(Value sequence) {
-    return b.add(b.matmul(sequence, inputWeights, false, true), inputBias);
-  }
-
-  /// The next states, from one moment's projected input. The first state is the output.
-  Values step(Value projected, ValueRange states) {
-    const Value recurrent = b.add(b.matmul(states[0], stateWeights, false, true), stateBias);
-    return gates == 4 ? lstm(split(b.add(projected, recurrent)), states[1])
-                      : gru(split(projected), split(recurrent), states[0]);
-  }
-
-private:
-  Values split(Value x) { return b.makeSeveral<SplitOp>(gates, x, Value(), 1); }
-  Value sigmoid(Value x) { return b.unary(Unary::Logistic, x); }
-  Value tanh(Value x) { return b.unary(Unary::Tanh, x); }
-
-  Values lstm(ValueRange sums, Value cell) {
-    const LstmStep next =
-        stepLstm(b, cell, {[&](Gate gate, Value) { return sums[llvm::to_underlying(gate)]; }});
-    return {next.hidden, next.cell};
-  }
-
-  /// The gates are reset, update, candidate.
-  Values gru(ValueRange input, ValueRange recurrent, Value state) {
-    const Value reset = sigmoid(b.add(input[0], recurrent[0]));
-    const Value update = sigmoid(b.add(input[1], recurrent[1]));
-    const Value candidate = tanh(b.add(input[2], b.mul(reset, recurrent[2])));
-    return b.add(candidate, b.mul(update, b.sub(state, candidate)));
-  }
-
-  Builder &b;
-  int64_t gates;
-  Value inputWeights, stateWeights, inputBias, stateBias;
-};
+RecurrentCell cellOf(Builder &b, Value params, bool isLstm, int64_t inputs, int64_t units) {
+  LATHE_REQUIRE(isStatic({inputs, units}), "the widths of its input and state must be known");
+  const int64_t rows = (isLstm ? 4 : 3) * units;
+  int64_t used = 0;
+  auto take = [&](Dims shape) {
+    const int64_t count = elementCount(shape);
+    return b.reshape(b.slice(params, 0, std::exchange(used, used + count), count), shape);
+  };
+  RecurrentCell cell{isLstm ? CellKind::Lstm : CellKind::Gru, take({rows, inputs}),
+                     take({rows, units}), take(rows), take(rows)};
+  LATHE_REQUIRE(dimOf(params, 0) == used, "its weights are not those of one plain layer");
+  return cell;
+}
 
 /// (input, h, c, params) and perhaps each row's length, past which its state stays and it gives 0.
 Values lowerCudnnRnn(Builder &b, Node &n) {
@@ -73,25 +32,13 @@ Values lowerCudnnRnn(Builder &b, Node &n) {
                     n.text("input_mode", "linear_input") == "linear_input" &&
                     n.real("dropout", 0) == 0,
                 "only one LSTM or GRU layer in one direction, without dropout, is supported");
-  Cell cell(b, n[3], mode == "lstm" ? 4 : 3, dimOf(n[0], 2), dimOf(n[1], 2));
-  const Value projected = cell.project(isTimeMajor ? n[0] : b.transpose(n[0], {1, 0, 2}));
-  const Value length = b.dim(projected, 0);
-  Values values{makeList(b, dtypeOf(n[0]), length), b.squeeze(n[1], layerAxis)};
+  Values states{b.squeeze(n[1], layerAxis)};
   if (mode == "lstm")
-    values.push_back(b.squeeze(n[2], layerAxis));
-  values = forEachIndex(b, length, values, [&](Value time, ValueRange before) {
-    Values next = cell.step(b.gather(projected, time), before.drop_front());
-    Value output = next[0];
-    if (n.optional(4)) {
-      const Value isActive = b.less(time, b.expandDims(n[4], 1));
-      output = b.select(isActive, output, 0.0);
-      for (auto [state, old] : llvm::zip(next, before.drop_front()))
-        state = b.select(isActive, state, old);
-    }
-    next.insert(next.begin(), writeList(b, before[0], time, output));
-    return next;
-  });
-  const Value outputs = readList(b, values[0], {});
+    states.push_back(b.squeeze(n[2], layerAxis));
+  const Values values =
+      runRecurrent(b, cellOf(b, n[3], mode == "lstm", dimOf(n[0], 2), dimOf(n[1], 2)),
+                   isTimeMajor ? n[0] : b.transpose(n[0], {1, 0, 2}), states, n.optional(4));
+  const Value outputs = values[0];
   const Value unused = b.fill(b.ints(0), dtypeOf(n[0]), 0);
   return {isTimeMajor ? outputs : b.transpose(outputs, {1, 0, 2}),
           b.expandDims(values[1], layerAxis),

@@ -2,6 +2,8 @@
 #include "Dialect/NN/Build/Arithmetic.h"
 #include "Dialect/NN/Build/FakeQuantization.h"
 #include "Dialect/NN/IR/ChannelOps.h"
+#include "Import/Layers/Axes.h"
+#include "Import/Layers/Math.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 
 namespace lathe::tf {
@@ -23,41 +25,15 @@ Values lowerTruncateDiv(Builder &b, Node &n) {
   return b.mul(b.unary(Unary::Sign, quotient), b.unary(Unary::Floor, abs(b, quotient)));
 }
 
-Values lowerSelu(Builder &b, Node &n) {
-  constexpr double kScale = 1.0507009873554805;
-  constexpr double kAlpha = 1.6732632423543772;
-  return b.mul(b.binary(Binary::Prelu, b.unary(Unary::Elu, n[0]), kAlpha), kScale);
-}
+Values lowerSelu(Builder &b, Node &n) { return scaledElu({b, n[0]}, kSeluAlpha, kSeluScale); }
 
-/// Running results along an axis, by combining each element with ever more distant ones.
-Value scan(Builder &b, const Node &n, double identity, function_ref<Value(Value, Value)> combine) {
-  const int64_t axis = n.constantInt(1, "the axis");
-  const Value length = b.dim(n[0], axis);
-  auto shifted = [&](Value x, Value by) {
-    const Value zero = b.index(0);
-    const bool backward = n.flag("reverse");
-    const Value padded = padAlong(b, x, axis, backward ? zero : by, backward ? by : zero, identity);
-    return sliceAlong(b, padded, axis, backward ? by : zero, length);
-  };
-  Value x = n.flag("exclusive") ? shifted(n[0], b.index(1)) : n[0];
-  if (!isConstant(length))
-    return b.reshape(b.loop(
-                         {x, b.index(1)}, [&](ValueRange v) { return b.less(v[1], length); },
-                         [&](ValueRange v) -> Values {
-                           return {combine(v[0], shifted(v[0], v[1])), b.mul(v[1], 2)};
-                         })[0],
-                     b.shape(x));
-  for (int64_t distance = 1; distance < dimOf(x, axis); distance *= 2)
-    x = combine(x, shifted(x, b.index(distance)));
-  return x;
+Scan scanOf(const Node &n, double identity) {
+  return {n.constantInt(1, "the axis"), identity, n.flag("exclusive"), n.flag("reverse")};
 }
 
 Values lowerCumulativeLogsumexp(Builder &b, Node &n) {
-  return scan(b, n, -kInfinity, [&](Value x, Value y) {
-    // Two equal infinities have no difference.
-    const Value gap = b.select(b.equal(x, y), 0.0, abs(b, b.sub(x, y)));
-    return b.add(b.max(x, y), b.unary(Unary::Log1p, b.unary(Unary::Exp, negate(b, gap))));
-  });
+  return scan(b, n[0], scanOf(n, -kInfinity),
+              [&](Value x, Value y) { return logAddExp({b, x}, {b, y}); });
 }
 
 Values lowerPopulationCount(Builder &b, Node &n) {
@@ -190,7 +166,7 @@ void addFormulaOps(Operators &rows) {
     return b.mul(b.reduce(Reduction::Sum, flatten(b, b.mul(n[0], n[0])), 0), 0.5);
   });
   rows.add("Cumprod", [](Builder &b, Node &n) -> Values {
-    return scan(b, n, 1, [&](Value x, Value y) { return b.mul(x, y); });
+    return scan(b, n[0], scanOf(n, 1), [&](Value x, Value y) { return b.mul(x, y); });
   });
   rows.add("CumulativeLogsumexp", lowerCumulativeLogsumexp);
   rows.add("TruncateDiv", lowerTruncateDiv);

@@ -78,21 +78,6 @@ Values lowerElementShape(Builder &b, Node &n) {
 
 } // namespace
 
-Values forEachIndex(Builder &b, Value count, ValueRange initial,
-                    function_ref<Values(Value, ValueRange)> body) {
-  Values all(initial);
-  all.push_back(b.index(0));
-  all = b.loop(
-      all, [&](ValueRange values) { return b.less(values.back(), count); },
-      [&](ValueRange values) {
-        Values next = body(values.back(), values.drop_back());
-        next.push_back(b.add(values.back(), 1));
-        return next;
-      });
-  all.pop_back();
-  return all;
-}
-
 Value writeItem(Builder &b, Value list, Value index, Value item, WriteMode mode) {
   if (mode.grows)
     list = resizeList(b, list, b.add(index, 1), true);

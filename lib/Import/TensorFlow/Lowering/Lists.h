@@ -1,13 +1,10 @@
 // What TensorList, TensorArray and dataset ops have in common.
 #pragma once
 
+#include "Dialect/NN/Build/Arithmetic.h"
 #include "Dialect/NN/Build/Lists.h"
 
 namespace lathe::tf {
-
-/// Runs `body` with 0, 1, ... count - 1 and the values that the iteration before gave.
-nn::Values forEachIndex(nn::Builder &b, Value count, ValueRange initial,
-                        function_ref<nn::Values(Value, ValueRange)> body);
 
 /// How one item gets into a list.
 struct WriteMode {

@@ -1,40 +1,13 @@
 // Ops that find, rank and count elements.
 #include "Dialect/NN/Build/Idioms.h"
 #include "Dialect/NN/IR/SearchOps.h"
+#include "Import/Layers/Axes.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 
 namespace lathe::tf {
 namespace {
 
 using namespace nn;
-
-/// Up to this length, comparing with every element takes fewer ops than bisecting, and little
-/// memory.
-constexpr int64_t kShortList = 64;
-
-/// For each of `values`, how many elements of its row of `sorted` are `before` it. `sorted` is one
-/// vector for all, or a matrix with a row for each row of `values`.
-Value countBefore(Builder &b, Value sorted, Value values, Binary before) {
-  const int64_t length = dimOf(sorted, -1);
-  const int64_t batchRank = rankOf(sorted) - 1;
-  auto precedes = [&](Value entries, Value x) {
-    // TensorFlow looks for the first entry above x, and NaN has none.
-    return before == Binary::LessEqual && isFloat(dtypeOf(x)) ? logicalNot(b, b.less(x, entries))
-                                                              : b.binary(before, entries, x);
-  };
-  if (length <= kShortList) {
-    const Value rows = batchRank == 0 ? sorted : b.expandDims(sorted, 1);
-    return b.reduce(Reduction::Sum, b.cast(precedes(rows, b.expandDims(values, -1)), DType::I32),
-                    -1);
-  }
-  Value count = b.fill(b.shape(values), DType::I32, 0);
-  for (auto step = static_cast<int64_t>(llvm::bit_floor<uint64_t>(length)); step > 0; step /= 2) {
-    const Value probe = b.min(b.add(count, b.index(step - 1)), b.index(length - 1));
-    const Value isBefore = precedes(b.gather(sorted, probe, batchRank, batchRank), values);
-    count = b.select(isBefore, b.add(probe, 1), count);
-  }
-  return count;
-}
 
 template <Binary Before>
 Values lowerBound(Builder &b, Node &n) {
@@ -56,19 +29,9 @@ Values lowerBucketize(Builder &b, Node &n) {
 /// (x) or (x, axes), with no axis or one. Gives the values, their positions and their counts.
 Values lowerUnique(Builder &b, Node &n) {
   const Shape axes = n.optional(1) ? n.constantInts(1, "the axis") : Shape();
-  Values found;
-  if (axes.empty() || rankOf(n[0]) == 1) {
-    found = b.makeSeveral<UniqueOp>(2, n[0]);
-  } else {
-    const Value rows = b.mergeAxes(b.moveAxis(n[0], axes[0], 0), {1, rankOf(n[0]) - 1});
-    const Value same = b.reduce(Reduction::All, b.equal(b.expandDims(rows, 1), rows), 2);
-    found = b.makeSeveral<UniqueOp>(
-        2, b.make<ArgReduceOp>(same, b.index(1), Reduction::Max, DType::I32));
-    found[0] = b.gather(n[0], found[0], axes[0]);
-  }
+  const Distinct found = distinctAlong(b, n[0], axes.empty() ? 0 : axes[0], false);
   const DType dtype = n.dtype("out_idx", DType::I32);
-  const Value counts = segmentSizes(b, found[1], b.dim(found[0], axes.empty() ? 0 : axes[0]));
-  return {found[0], b.cast(found[1], dtype), b.cast(counts, dtype)};
+  return {found.values, b.cast(found.places, dtype), b.cast(found.counts, dtype)};
 }
 
 Values lowerListDiff(Builder &b, Node &n) {

@@ -16,23 +16,6 @@ struct Kept {
 
 Expr asFloat(Builder &b, Value x) { return Expr(b, x).as(DType::F32); }
 
-/// Hard suppression of one set of boxes, which LiteRT has a builtin for.
-Kept suppressOnce(Builder &b, Value boxes, Value scores, Value limit, float overlap,
-                  Expr lowestScore) {
-  // TensorFlow takes the first of equal scores, so ranks stand in for the scores.
-  const Value count = b.dim(scores, 0);
-  const Values sorted = b.makeSeveral<TopKOp>(2, asFloat(b, scores).value, count);
-  const Expr ranks = asFloat(b, count) - upTo(b, count, DType::F32);
-  // It also keeps a box that overlaps by exactly the threshold.
-  const Value above = b.scalar(DType::F32, std::max(std::nextafter(overlap, 1.0F), 1e-37F));
-  const Value zero = b.scalar(DType::F32, 0);
-  const Value eligible = (Expr(b, sorted[0]) > lowestScore).choose(ranks, 0.0);
-  const Values kept = b.makeSeveral<NonMaxSuppressionOp>(
-      3, asFloat(b, boxes).value, reduceSegments(b, Reduction::Sum, eligible, sorted[1], count),
-      limit, above, zero, zero);
-  return {kept[0], Value(), kept[2]};
-}
-
 /// Of one box [batch, 1, 4] with each of [batch, count, 4].
 Expr intersectionOverUnion(Expr one, Expr all) {
   Builder &b = *one.b;
@@ -107,9 +90,11 @@ Values lowerHard(Builder &b, Node &n) {
       asFloat(b, n.optional(3) ? n[3] : b.scalar(DType::F32, n.real("iou_threshold", 0.5)));
   const Expr lowest = n.optional(4) ? asFloat(b, n[4]) : overlap.with(-kInfinity);
   const auto known = static_cast<float>(uniformValue(overlap).value_or(1));
-  const Kept kept = dimOf(n[1], 0) > 0 && known < 1
-                        ? suppressOnce(b, n[0], n[1], n[2], known, lowest)
-                        : suppressOneSet(n, overlap, lowest, overlap.with(0.0));
+  Kept kept;
+  if (dimOf(n[1], 0) > 0 && known < 1)
+    std::tie(kept.positions, kept.count) = suppressOnce(b, n[0], n[1], n[2], known, lowest);
+  else
+    kept = suppressOneSet(n, overlap, lowest, overlap.with(0.0));
   return {trim(b, n, kept.positions, kept.count), kept.count};
 }
 

@@ -8,7 +8,16 @@ namespace {
 
 using namespace nn;
 
+/// XNNPACK takes a pad only with the real number 0.
+bool padsWithZero(QuantizedOp op) {
+  const Value value = op.getInputs().back();
+  return isQuantized(value) && isConstant(value) &&
+         constantValue(value).toInts() == Shape{quantizationOf(value.getType()).zeroPoint()};
+}
+
 Builtin exportFloatOp(QuantizedOp op, Operation *twin) {
+  if (auto pad = dyn_cast<PadOp>(twin); pad && padsWithZero(op))
+    return Builtin("pad", {pad.getInput(), pad.getAmounts()});
   // The twin's weights are not constant, so it would be spelled as a batched product.
   auto matmul = dyn_cast<MatmulOp>(twin);
   if (!matmul || rankOf(matmul.getWeights()) != 2 || matmul.getTransposeInput() ||
