@@ -52,7 +52,7 @@ sanitize: build/.packages
 	  PYTEST_ENV=LD_PRELOAD=$$(clang-22 -print-file-name=libclang_rt.asan-$$(uname -m).so):libstdc++.so.6
 
 FUZZ_SECONDS ?= 600
-fuzz: build/.packages $(VENV)/.installed
+fuzz: build/.packages build/judges/.installed
 	cmake --preset sanitize
 	cmake --build build/sanitize -j $(JOBS) --target lathe lathe-fuzz
 	LATHE_BIN=$(CURDIR)/build/sanitize/bin ASAN_OPTIONS=allow_user_poisoning=0:detect_leaks=0 \

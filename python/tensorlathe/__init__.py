@@ -1,4 +1,4 @@
-"""Compiles TensorFlow, StableHLO and .tflite models into small, fast, verified ones."""
+"""Compiles PyTorch, ONNX, TensorFlow, StableHLO and .tflite models into small, verified ones."""
 
 import os
 from importlib import import_module

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 PARSERS = ["savedmodel", "bundle", "graphdef", "tflite", "stablehlo-text", "stablehlo-bytecode"]
-PARSERS += ["archive", "npz", "recipe", "statistics"]
+PARSERS += ["onnx", "pt2", "archive", "npz", "recipe", "statistics"]
 # libFuzzer ends at a fault, so it runs in rounds, each on a part of the corpus.
 ROUND_SECONDS = 15
 ROUND_SEEDS = 30
@@ -86,6 +86,12 @@ def main():
         for folder in (fixtures, *corpora.values()):
             folder.mkdir(parents=True, exist_ok=True)
         write_seeds(fixtures, corpora)
+        subprocess.run(
+            [root / "build/judges/bin/python", root / "test/Fuzz/torch_seeds.py"]
+            + [fixtures, corpora["pt2"], corpora["onnx"]],
+            env={**os.environ, "PYTHONPATH": ""},
+            check=True,
+        )
         (work / "seeded").touch()
     binary = args.build.resolve() / "bin/lathe-fuzz"
     faults = [fuzz(binary, p, fixtures, work / p, args.seconds) for p in args.parsers]

@@ -4,6 +4,7 @@
 #include "Pipeline/Convert.h"
 #include "Support/Crc32c.h"
 #include "Support/Parallel.h"
+#include "Support/Zip.h"
 #include "llvm/Support/Endian.h"
 
 #include <fstream>
@@ -54,6 +55,17 @@ void mendChecksums(std::string &table) try {
   mend(handles[2], handles[3]);
 } catch (const Error &) {
   return;
+}
+
+/// The input is a program's JSON, as no mutation of the archive would get past its checksums.
+void writeProgram(const std::string &path, std::string json) {
+  std::vector<ZipMember> members = readZip(mapFile("weights.pt2"));
+  llvm::find_if(members, [](const ZipMember &member) {
+    return member.name.ends_with("models/model.json");
+  })->content = Bytes::own(std::move(json));
+  AtomicFile file(path);
+  writeZip(file, members);
+  file.commit();
 }
 
 ConvertOptions jobFor(const Parser &chosen) {
@@ -131,7 +143,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::string input(data, data + size);
   if (parser->name == "bundle")
     mendChecksums(input);
-  std::ofstream(parser->file, std::ios::binary) << input;
+  if (parser->name == "pt2")
+    writeProgram(parser->file, input);
+  else
+    std::ofstream(parser->file, std::ios::binary) << input;
   try {
     convert(jobFor(*parser));
   } catch (const std::length_error &) {

@@ -22,8 +22,10 @@ def test_a_branch_reads_from_outside():
 
 def test_a_loop_that_breaks_stacks_what_it_made():
     model = parse(
-        """g (float[3] x, int64 most) => (float[3] y, float[?, 3] all) <bool yes = {1}, float limit = {40}> {
-          y, all = Loop(most, yes, x) <body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w, float[3] s) {
+        """g (float[3] x, int64 most) => (float[3] y, float[?, 3] all)
+        <bool yes = {1}, float limit = {40}> {
+          y, all = Loop(most, yes, x) <body = b (int64 i, bool c, float[3] v)
+                                         => (bool d, float[3] w, float[3] s) {
             w = Add(v, v)
             step = Cast<to = 1>(i)
             s = Mul(w, step)
@@ -38,8 +40,9 @@ def test_a_loop_that_breaks_stacks_what_it_made():
 def test_a_scan_runs_backward_along_any_axis():
     model = parse(
         """g (float[4] first, float[4, t] x) => (float[4] last, float[4, t] all) {
-          last, all = Scan(first, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1],
-            scan_input_directions = [1], body = b (float[4] s, float[4] v) => (float[4] n, float[4] o) {
+          last, all = Scan(first, x) <num_scan_inputs = 1, scan_input_axes = [1],
+            scan_output_axes = [-1], scan_input_directions = [1],
+            body = b (float[4] s, float[4] v) => (float[4] n, float[4] o) {
               n = Add(s, v)
               o = Tanh(n)
           }>
@@ -50,7 +53,8 @@ def test_a_scan_runs_backward_along_any_axis():
 
 def test_a_sequence_of_known_length_leaves_no_list():
     model = parse(
-        """g (float[4, 3] x) => (float[?, 3] y, int64 n) <int64[2] cuts = {1, 3}, int64 last = {-1}> {
+        """g (float[4, 3] x) => (float[?, 3] y, int64 n)
+        <int64[2] cuts = {1, 3}, int64 last = {-1}> {
           parts = SplitToSequence(x, cuts)
           tail = SequenceAt(parts, last)
           more = SequenceInsert(parts, tail, last)
@@ -66,7 +70,8 @@ def test_a_loop_fills_a_sequence():
     model = parse(
         """g (float[4, 3] x, int64 n) => (float[?, 3] y) <bool yes = {1}> {
           none = SequenceEmpty()
-          all = Loop(n, yes, none) <body = b (int64 i, bool c, seq(float[3]) s) => (bool d, seq(float[3]) t) {
+          all = Loop(n, yes, none) <body = b (int64 i, bool c, seq(float[3]) s)
+                                        => (bool d, seq(float[3]) t) {
             d = Identity(c)
             row = Gather(x, i)
             t = SequenceInsert(s, row)

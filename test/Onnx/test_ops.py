@@ -175,9 +175,11 @@ def test_node(name):
 
 def test_shape_arithmetic_needs_no_64_bits():
     model = parse(
-        """g (float[n, t, 8] x, float[1, 1, t] row) => (float[n, t, 2, 4] y, float[n, 3, t] z, int64 count)
+        """g (float[n, t, 8] x, float[1, 1, t] row)
+        => (float[n, t, 2, 4] y, float[n, 3, t] z, int64 count)
         <int64 zero = {0}, int64 one = {1}, int64[1] axis = {0}, int64[2] heads = {2, 4},
-         int64[1] three = {3}, int64[1] same = {-1}, int64[3] ones = {1, 1, 1}, int64[1] none = {0}> {
+         int64[1] three = {3}, int64[1] same = {-1}, int64[3] ones = {1, 1, 1},
+         int64[1] none = {0}> {
           shape = Shape(x)
           n = Gather(shape, zero)
           t = Gather(shape, one)

@@ -20,8 +20,8 @@ SIZES = {
     "Reshape": [1], "Resize": [1, 2, 3], "STFT": [1, 3], "Slice": [3, 4], "Split": [1],
     "Squeeze": [1], "Tile": [1], "TopK": [1], "Unsqueeze": [1], "Upsample": [1],
 }  # fmt: skip
-#: Random ones, forms that are refused, one on which ONNX Runtime disagrees with the standard, and one
-#: whose NaNs XNNPACK loses.
+#: Random ones, forms that are refused, one on which ONNX Runtime disagrees with the standard, and
+#: one whose NaNs XNNPACK loses.
 LEFT_OUT = ("expanded", "training_dropout", "bernoulli", "roialign_mode_max", "optional_")
 LEFT_OUT += ("dilations_large_count_include_pad_is_1_ceil_mode_is_True", "logcumsumexp_special")
 
