@@ -34,7 +34,7 @@ test: python build/.test-packages build/vulkan/.installed build/judges/.installe
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
 	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS)
-	$(PYTEST_ENV) build/judges/bin/pytest -q -n $(JOBS) test/Onnx test/Torch
+	$(PYTEST_ENV) build/judges/bin/pytest -q -n $(JOBS) test/Language test/Onnx test/Torch
 
 tsan: build/.packages
 	cmake --preset tsan

@@ -68,3 +68,12 @@ function(lathe_protoc output stem)
     DEPENDS ${stem}.proto)
   set(${output} ${generated}.pb.cc PARENT_SCOPE)
 endfunction()
+
+function(lathe_flatc output stem)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${stem}_generated.h)
+  cmake_path(GET generated PARENT_PATH folder)
+  add_custom_command(OUTPUT ${generated}
+    COMMAND ${FLATC} --cpp --scoped-enums -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${stem}.fbs
+    DEPENDS ${stem}.fbs)
+  set(${output} ${generated} PARENT_SCOPE)
+endfunction()

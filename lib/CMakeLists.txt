@@ -31,7 +31,7 @@ lathe_library(Dialect/NN USES Kernels GENERATED ${nn_generated}
 target_precompile_headers(LatheNN PRIVATE Dialect/NN/Precompiled.h)
 
 lathe_library(Interpreter USES NN)
-lathe_library(Import USES NN WITHOUT Onnx TensorFlow Torch
+lathe_library(Import USES NN WITHOUT Language Onnx TensorFlow Torch
   LINKS MLIRParser ${PROTOBUF_FOR_LINKED})
 lathe_library(Transforms USES Import)
 
@@ -40,6 +40,8 @@ set_source_files_properties(Runtime/Plan.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
   COMPILE_OPTIONS -O2)
 set_source_files_properties(Runtime/Jit/Jit.cpp PROPERTIES COMPILE_DEFINITIONS
   "LATHE_JIT=$<BOOL:${LATHE_JIT}>;LATHE_JIT_VERSION=\"${PROJECT_VERSION} ${LLVM_PACKAGE_VERSION}\"")
+
+lathe_library(Import/Language USES Import)
 
 lathe_protoc(onnx_wire Import/Onnx/Wire)
 lathe_library(Import/Onnx USES Import GENERATED ${onnx_wire})
@@ -55,12 +57,10 @@ lathe_library(Import/TensorFlow USES Import GENERATED ${tf_wire}
 lathe_library(Target USES Transforms WITHOUT LiteRT NNText StableHLO)
 lathe_library(Target/NNText USES Target)
 
-set(tflite_schema ${CMAKE_CURRENT_BINARY_DIR}/Target/LiteRT/Files/Wire_generated.h)
-add_custom_command(OUTPUT ${tflite_schema}
-  COMMAND ${FLATC} --cpp --scoped-enums -o ${CMAKE_CURRENT_BINARY_DIR}/Target/LiteRT/Files
-    ${CMAKE_CURRENT_SOURCE_DIR}/Target/LiteRT/Files/Wire.fbs
-  DEPENDS Target/LiteRT/Files/Wire.fbs)
-lathe_library(Target/LiteRT USES Target GENERATED ${tflite_schema}
+lathe_flatc(tflite_schema Target/LiteRT/Files/Wire)
+lathe_flatc(bundle_schema Target/LiteRT/Bundle/Header)
+lathe_protoc(bundle_wire Target/LiteRT/Bundle/Metadata)
+lathe_library(Target/LiteRT USES Target GENERATED ${tflite_schema} ${bundle_schema} ${bundle_wire}
   LINKS ${FLATBUFFERS_LIBRARY} ${CMAKE_DL_LIBS})
 
 lathe_library(Target/StableHLO USES Target LINKS MLIRParser ${FLATBUFFERS_LIBRARY})
@@ -74,18 +74,18 @@ file(GLOB numerics Quantize/Numerics/*.cpp)
 set_source_files_properties(${numerics} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O2;-fno-math-errno;-isystem${EIGEN3_INCLUDE_DIR}")
 
-lathe_library(Verify USES Autodiff Data Runtime Target)
+lathe_library(Verify USES Autodiff Data Language Runtime Target)
 
 include(${PROJECT_SOURCE_DIR}/cmake/Report.cmake)
 lathe_library(Report USES Quantize Verify)
 
-lathe_library(Pipeline USES Report LiteRT NNText Onnx StableHLO TensorFlow Torch)
+lathe_library(Pipeline USES Report Language LiteRT NNText Onnx StableHLO TensorFlow Torch)
 
 lathe_library(API USES Pipeline)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
 
-foreach(library Interpreter Import Transforms Runtime Onnx TensorFlow Torch Target NNText LiteRT
-    StableHLO Autodiff Data Quantize Verify Report Pipeline API)
+foreach(library Interpreter Import Transforms Runtime Language Onnx TensorFlow Torch Target NNText
+    LiteRT StableHLO Autodiff Data Quantize Verify Report Pipeline API)
   target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
 endforeach()

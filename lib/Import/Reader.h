@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Dialect/NN/IR/Dialect.h"
+#include "Import/Chat.h"
 #include "Import/Selection.h"
 
 namespace lathe {
@@ -10,7 +11,7 @@ struct ModelFile {
   /// Empty for a model in memory.
   std::string path;
   Bytes content;
-  /// Whether it was found as a folder's saved_model.pb.
+  /// Whether it was found as a folder's saved_model.pb or config.json.
   bool isInFolder = false;
 };
 
@@ -29,6 +30,10 @@ struct LoadedModel {
   Bytes file;
   /// The layers of the assertions that were dropped, though an input could fail them.
   std::vector<std::string> uncheckedLayers;
+  /// For a language model's folder.
+  std::optional<Chat> chat;
+  /// For a bundle: what each of its parts is, and its size.
+  std::vector<std::pair<std::string, uint64_t>> parts;
 };
 
 struct Reader {

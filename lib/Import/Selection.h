@@ -27,6 +27,11 @@ struct Selection {
   bool putsChannelsLast = false;
   /// Whether the model's assertions stay, to fail a run on the inputs that they guard against.
   bool keepsAssertions = false;
+  /// For a language model: how many tokens its caches hold, or 0 for the default; how many each
+  /// prefill signature takes; and whether to add a signature that scores a whole text.
+  int64_t contextLength = 0;
+  Shape prefillSizes;
+  bool scoresText = false;
   /// What the op libraries say, once they are read.
   Definitions *definitions = nullptr;
   /// Asked with the name and shape of each float constant. If it agrees, the constant becomes a

@@ -1,6 +1,7 @@
 #include "Kernels/Quantized.h"
 
 #include "Kernels/QuantizedTasks.h"
+#include "Support/Parallel.h"
 
 #include <algorithm>
 #include <cmath>
@@ -19,14 +20,20 @@ void forRuns(Dims shape, Dims grid, function_ref<void(int64_t, int64_t, size_t)>
   for (size_t axis = 0; axis < grid.size(); ++axis)
     if (grid[axis] > 1)
       run = strides[axis] * (shape[axis] / grid[axis]);
-  for (int64_t first = 0; first < size; first += run) {
-    size_t block = 0;
-    for (size_t axis = 0; axis < grid.size(); ++axis)
-      if (grid[axis] > 1)
-        block =
-            block * grid[axis] + first / strides[axis] % shape[axis] / (shape[axis] / grid[axis]);
-    visit(first, first + run, block);
-  }
+  if (size == 0)
+    return;
+  parallelFor(size / run, grainFor(run), [&](int64_t firstRun, int64_t lastRun) {
+    // Rows, or blocks of rows, follow the order of their scales.
+    const bool isInOrder = elementCount(grid) == size / run;
+    for (int64_t i = firstRun; i < lastRun; ++i) {
+      size_t block = isInOrder ? i : 0;
+      for (size_t axis = 0; axis < grid.size() && !isInOrder; ++axis)
+        if (grid[axis] > 1)
+          block = block * grid[axis] +
+                  i * run / strides[axis] % shape[axis] / (shape[axis] / grid[axis]);
+      visit(i * run, (i + 1) * run, block);
+    }
+  });
 }
 
 template <typename Visitor>
@@ -117,14 +124,30 @@ Quantization Quantization::clampedTo(Interval range) const {
 }
 
 Tensor quantize(const Tensor &reals, const Quantization &to) {
-  const Task task = quantizeTask(reals.size(), to);
-  return task ? runOnce(task, reals.cast(DType::F32), to.storage, reals.shape())
-              : plain::quantize(reals, to);
+  if (const Task task = quantizeTask(reals.size(), to))
+    return runOnce(task, reals.cast(DType::F32), to.storage, reals.shape());
+  if (!holdsBytes(to))
+    return plain::quantize(reals, to);
+  const Tensor floats = reals.cast(DType::F32);
+  Tensor result(to.storage, reals.shape());
+  forRuns(reals.shape(), to.grid, [&](int64_t first, int64_t last, size_t block) {
+    vector::quantize(floats.data<float>() + first, byteCodeAt(to, block),
+                     result.mutableData<char>() + first, last - first);
+  });
+  return result;
 }
 
 Tensor dequantize(const Tensor &stored, const Quantization &from) {
-  const Task task = stored.dtype() == from.storage ? dequantizeTask(stored.size(), from) : Task();
-  return task ? runOnce(task, stored, DType::F32, stored.shape()) : plain::dequantize(stored, from);
+  if (stored.dtype() != from.storage || !holdsBytes(from))
+    return plain::dequantize(stored, from);
+  if (const Task task = dequantizeTask(stored.size(), from))
+    return runOnce(task, stored, DType::F32, stored.shape());
+  Tensor result(DType::F32, stored.shape());
+  forRuns(stored.shape(), from.grid, [&](int64_t first, int64_t last, size_t block) {
+    vector::dequantize(stored.data<char>() + first, byteCodeAt(from, block),
+                       result.mutableData<float>() + first, last - first);
+  });
+  return result;
 }
 
 Tensor plain::quantize(const Tensor &reals, const Quantization &to) {

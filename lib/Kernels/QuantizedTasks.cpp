@@ -5,18 +5,8 @@
 namespace lathe::kernels {
 namespace {
 
-bool holdsBytes(const Quantization &q) {
-  const int64_t lowest = q.storage == DType::I8 ? -128 : 0;
-  return sizeOf(q.storage) == 1 && llvm::all_of(q.zeroPoints, [&](int64_t zero) {
-           return zero >= lowest && zero < lowest + 256;
-         });
-}
-
 std::optional<vector::ByteCode> byteCodeOf(const Quantization &q) {
-  if (!holdsBytes(q) || q.scales.size() != 1)
-    return std::nullopt;
-  return {{q.storage == DType::I8, q.scale(), static_cast<int32_t>(q.zeroPoint()),
-           static_cast<int32_t>(q.low), static_cast<int32_t>(q.high)}};
+  return q.scales.size() == 1 && holdsBytes(q) ? std::optional(byteCodeAt(q, 0)) : std::nullopt;
 }
 
 std::optional<vector::Rescale> rescaleBy(ArrayRef<Multiplier> multipliers, int64_t channels,
@@ -54,6 +44,18 @@ Task lookUpAs(const Tensor &table, int64_t count) {
 }
 
 } // namespace
+
+bool holdsBytes(const Quantization &q) {
+  const int64_t lowest = q.storage == DType::I8 ? -128 : 0;
+  return sizeOf(q.storage) == 1 && llvm::all_of(q.zeroPoints, [&](int64_t zero) {
+           return zero >= lowest && zero < lowest + 256;
+         });
+}
+
+vector::ByteCode byteCodeAt(const Quantization &q, size_t block) {
+  return {q.storage == DType::I8, q.scales[block], static_cast<int32_t>(q.zeroPoints[block]),
+          static_cast<int32_t>(q.low), static_cast<int32_t>(q.high)};
+}
 
 Task quantizeTask(int64_t count, const Quantization &to) {
   const std::optional<vector::ByteCode> code = byteCodeOf(to);

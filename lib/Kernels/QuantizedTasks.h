@@ -5,6 +5,10 @@
 
 namespace lathe::kernels {
 
+/// Whether the vector kernels take such numbers, and how they see one block of them.
+bool holdsBytes(const Quantization &q);
+vector::ByteCode byteCodeAt(const Quantization &q, size_t block);
+
 Task quantizeTask(int64_t count, const Quantization &to);
 Task dequantizeTask(int64_t count, const Quantization &from);
 /// For `count` floats in all; see roundRunsToInt8.

@@ -1,11 +1,18 @@
 #include "Pipeline/Convert.h"
 
 #include "Dialect/NN/Analysis/Costs.h"
+#include "Import/Language/Language.h"
 #include "Pipeline/Locate.h"
 #include "Pipeline/Overwrite.h"
 #include "Pipeline/Pipeline.h"
+#include "Pipeline/Texts.h"
 #include "Report/Report.h"
+#include "Support/Memory.h"
+#include "Target/LiteRT/Bundle/Bundle.h"
+#include "Target/LiteRT/Bundle/LiteRtLm.h"
+#include "Target/LiteRT/LiteRT.h"
 #include "Target/NNText/NNText.h"
+#include "Verify/Generation.h"
 
 namespace lathe {
 namespace {
@@ -14,6 +21,13 @@ template <typename Hook, typename Argument>
 void notify(const Hook &hook, Argument &&argument) {
   if (hook)
     hook(std::forward<Argument>(argument));
+}
+
+std::string progressBar(double share) {
+  constexpr int kWidth = 20;
+  const auto filled = static_cast<int>(share * kWidth);
+  return cat("[", std::string(filled, '#'), std::string(kWidth - filled, ' '), "] ",
+             filled * 100 / kWidth, "%");
 }
 
 const Target *findTarget(ArrayRef<std::shared_ptr<Target>> targets, StringRef name) {
@@ -30,15 +44,20 @@ const Target &targetFor(const ConvertOptions &options, const std::optional<quant
   for (const auto &target : options.targets)
     chosen = !chosen && target->claims(options.output) ? target.get() : chosen;
   chosen = chosen ? chosen : options.targets[0].get();
+  if (options.output.ends_with(tfl::kBundleExtension) && chosen != options.targets[0].get())
+    misuse(cat("a ", tfl::kBundleExtension, " file holds a .tflite, so it does not go with --to ",
+               chosen->name()));
   for (const auto &target : options.targets)
     target->check({chosen->name(), recipe.has_value(), recipe && recipe->hasHybridLayers()});
   return *chosen;
 }
 
 /// With a dynamic batch as 1, if the target needs that.
-LoadedModel loadSource(Workspace &workspace, const ConvertOptions &options, const Target &target) {
-  LoadedModel source = loadDerived(workspace, options.model, options.selection, options.derivation);
+LoadedModel loadSource(Workspace &workspace, const ConvertOptions &options, const Target &target,
+                       bool scoresText = false) {
   nn::Selection pinned = options.selection;
+  pinned.scoresText = scoresText;
+  LoadedModel source = loadDerived(workspace, options.model, pinned, options.derivation);
   for (const FuncOp function : nn::signaturesOf(*source.module)) {
     for (const auto &[name, type] : nn::inputsOf(function)) {
       Shape shape = nn::findDType(type) ? nn::specOf(type).shape.value_or(Shape()) : Shape();
@@ -122,8 +141,9 @@ public:
 
   ConvertReport run(function_ref<void(const ConvertReport &)> announce) {
     protectFiles(options);
+    const Spilling spilling;
     notify(options.progress, "reading");
-    source = loadSource(workspace, options, target);
+    source = loadSource(workspace, options, target, true);
     AtomicFile file(options.output);
     std::optional<AtomicFile> reportFile;
     if (!options.reportFile.empty())
@@ -140,6 +160,7 @@ public:
 
     const Bytes written = mapFile(file.draftPath());
     ConvertReport report = reportOn(written, made);
+    tryOutBundle(file, written);
     SmallVector<AtomicFile *> files{&file};
     if (recipeFile && report.quantization) {
       recipeFile->writeAt(0, quant::toJson(report.quantization->recipe));
@@ -159,14 +180,45 @@ private:
   void quantize(ModuleOp module) {
     lossy = quantizeModel(*source.module, module,
                           {options.quantization, *recipe, target.quantizerRules(),
-                           options.verify ? &options.verification : nullptr, options.progress});
+                           options.verify ? &options.verification : nullptr, options.progress,
+                           texts ? &*texts : nullptr, !options.reportFile.empty()});
     replaceContent(module, *mlir::OwningOpRef<ModuleOp>(lossy->module->clone()));
   }
 
+  [[nodiscard]] bool writesBundle() const {
+    return options.output.ends_with(tfl::kBundleExtension) && &format == &target;
+  }
+
+  void prepareLanguageModel() {
+    if (writesBundle())
+      tfl::carrySections(*source.module, tfl::sectionsOf(*source.chat));
+    if (!options.verification.data.empty())
+      misuse("a language model is verified on text: give --eval in the place of --data");
+    if (auto score = source.module->lookupSymbol<FuncOp>(lm::kScore))
+      texts = textSamplesFor(score, *source.chat, writesBundle(), options.quantization,
+                             recipe ? &*recipe : nullptr);
+  }
+
+  void tryOutBundle(const AtomicFile &file, const Bytes &written) const {
+    if (!writesBundle() || !options.verify || !tfl::fitsInMemory(written) ||
+        !(options.verification.runner.empty() || namesRuntime(options.verification.runner)))
+      return;
+    if (const auto runtime = tfl::LiteRtLm::find())
+      if (const std::string failure = runtime->tryOut(file.draftPath()); !failure.empty())
+        throw Error("verification failed: " + failure, Error::Kind::Mismatch);
+  }
+
   Target::Written write(const AtomicFile &file) {
+    if (source.chat)
+      prepareLanguageModel();
     nn::Passes passes = optimizationPasses(source, recipe && recipe->hasIntegerActivations());
+    if (recipe && !recipe->hasIntegerActivations())
+      passes.push_back(openingPass(true));
     if (recipe)
       passes.push_back(quantizationPass([this](ModuleOp module) { quantize(module); }));
+    if (texts)
+      passes.push_back({"nn-drop-scoring", "",
+                        [](ModuleOp module) { nn::signatureOf(module, lm::kScore).erase(); }});
     llvm::append_range(passes, target.passes(false));
     nn::PassOptions watched = options.passes;
     watched.afterPass = options.hooks.afterPass;
@@ -175,7 +227,12 @@ private:
     nn::runPasses(*module, passes, watched);
     notify(options.progress, "writing");
     canReadBack = &format == &target || isAllInNn(*module);
-    Target::Written made = format.write(*module, options.output, file);
+    Target::Written made = format.write(
+        *module, {options.output, file, [&, shown = std::string()](double share) mutable {
+                    if (const std::string bar = progressBar(share);
+                        std::exchange(shown, bar) != bar)
+                      notify(options.progress, "writing " + bar);
+                  }});
     notify(options.hooks.afterWrite, file);
     return made;
   }
@@ -193,6 +250,9 @@ private:
       how.inputs = lossy->inputs;
     }
     const auto graph = readBack(&workspace.context, written, format);
+    if (texts)
+      return verifyGeneration(lossy ? *lossy->module : *source.module, {*graph, &format, written},
+                              texts->judges[0]().inputs[0], how);
     const Verification verification =
         verify(lossy ? *lossy->module : *source.module, {*graph, &format, written}, how,
                !lossy && source.target == format.name() ? source.file : Bytes());
@@ -208,6 +268,9 @@ private:
                          made.operators,      verifyFile(written)};
     if (lossy)
       report.quantization = std::move(lossy->report);
+    if (texts)
+      std::erase(report.signatures, lm::kScore);
+    report.delegation = made.delegation;
     report.warnings = workspace.warnings;
     llvm::append_range(report.warnings, made.warnings);
     if (&format != &target)
@@ -223,13 +286,14 @@ private:
   }
 
   const ConvertOptions &options;
-  const std::optional<quant::Recipe> recipe;
+  std::optional<quant::Recipe> recipe;
   const Target &target;
   const std::unique_ptr<Target> text;
   /// What is written: the target's format, or text if the pipeline is cut short.
   const Target &format;
   Workspace workspace;
   LoadedModel source;
+  std::optional<TextSamples> texts;
   std::optional<QuantizedModel> lossy;
   bool canReadBack = true;
 };

@@ -33,11 +33,12 @@ json::Object Inspection::asObject() const {
   json::Object signatures;
   for (FuncOp function : nn::signaturesOf(*model.module))
     signatures[asText(function.getName())] = signatureAsJson(function);
-  return json::Object{{"format", model.format},
-                      {"bytes", model.bytes},
-                      {"signatures", std::move(signatures)},
-                      {"operators", asJson(operators)},
-                      {"unsupported", asJson(unsupported)}};
+  json::Array parts;
+  for (const auto &[name, bytes] : model.parts)
+    parts.push_back(json::Object{{"part", asText(name)}, {"bytes", bytes}});
+  return json::Object{{"format", model.format},         {"parts", std::move(parts)},
+                      {"bytes", model.bytes},           {"signatures", std::move(signatures)},
+                      {"operators", asJson(operators)}, {"unsupported", asJson(unsupported)}};
 }
 
 } // namespace lathe

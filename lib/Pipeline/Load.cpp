@@ -73,6 +73,8 @@ LoadedModel loadModel(Workspace &workspace, const InputFile &source, const nn::S
       refuseForeign(found.content.view);
     model.format = reader->format;
     reader->read(&workspace.context, found, selection, model);
+    LATHE_REQUIRE(model.chat || (!selection.contextLength && selection.prefillSizes.empty()),
+                  "--context-length and --prefill-sizes are for a language model's folder");
     model.uncheckedLayers = nn::dropAssertions(*model.module, selection.keepsAssertions);
     if (selection.putsChannelsLast)
       nn::putChannelsLast(*model.module);

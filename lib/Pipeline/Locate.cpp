@@ -1,5 +1,6 @@
 #include "Pipeline/Locate.h"
 
+#include "Import/Language/Language.h"
 #include "Import/Torch/Torch.h"
 #include "Support/Text.h"
 #include "llvm/ADT/StringExtras.h"
@@ -80,9 +81,13 @@ LocatedModel::LocatedModel(const InputFile &model) {
   std::error_code ignored;
   isInFolder = fs::is_directory(given, ignored);
   if (isInFolder) {
-    const std::optional<fs::path> graph = savedModelIn(given);
+    std::optional<fs::path> graph = savedModelIn(given);
+    if (const fs::path config = fs::path(given) / lm::kConfigFile.str();
+        !graph && fs::exists(config, ignored))
+      graph = config;
     LATHE_REQUIRE(graph, "the folder ", quote(given),
-                  " holds no saved_model.pb, so it is not a SavedModel");
+                  " holds no saved_model.pb and no config.json, so it is no SavedModel and no "
+                  "language model");
     path = *graph;
   } else {
     path = StringRef(given).rtrim('/');

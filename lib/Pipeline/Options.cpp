@@ -22,6 +22,13 @@ void addInputShape(nn::Selection &selection, StringRef text) {
   selection.inputShapes[name.str()] = shape;
 }
 
+void addPrefillSizes(nn::Selection &selection, StringRef text) {
+  for (const StringRef size : llvm::split(text, ','))
+    if (size.trim().getAsInteger(10, selection.prefillSizes.emplace_back()) ||
+        selection.prefillSizes.back() < 1)
+      misuse(cat("--prefill-sizes takes counts such as 32,128, not ", quote(text)));
+}
+
 } // namespace
 
 Flags flagsOf(nn::Selection &selection) {
@@ -39,6 +46,14 @@ Flags flagsOf(nn::Selection &selection) {
       choiceFlag("--io-layout", "nhwc puts the channels of an NCHW model's images last",
                  {"source", "nhwc"},
                  [&selection](size_t index) { selection.putsChannelsLast = index == 1; }),
+      countFlag(
+          "--context-length", "How many tokens a language model's caches hold (default: 2048)",
+          [&selection](int64_t count) { selection.contextLength = count; }, 2),
+      {.name = "--prefill-sizes",
+       .valueName = "32,128",
+       .help = "How many tokens each of its prefill signatures takes (default: 128)",
+       .take = [&selection](StringRef text) { addPrefillSizes(selection, text); },
+       .repeats = true},
       listFlag("--op-library", "FILE", "An .mlir file that defines ops; may repeat",
                selection.opLibraries),
       switchFlag("--keep-composite", "Keep each op of a library whole, as a named composite",

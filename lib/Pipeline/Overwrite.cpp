@@ -1,5 +1,6 @@
 #include "Pipeline/Overwrite.h"
 
+#include "Import/Language/Language.h"
 #include "Import/Onnx/Onnx.h"
 #include "Support/Flags.h"
 #include "Support/Text.h"
@@ -58,8 +59,26 @@ bool holds(const fs::path &folder, const fs::path &file) {
 
 /// An earlier run's model, report or recipe beside the data is not data, and may be replaced.
 bool isResult(const fs::path &file) {
-  return llvm::is_contained({".tflite", ".mlir", ".mlirbc", ".jax", ".html", ".json"},
+  return llvm::is_contained({".tflite", ".litertlm", ".mlir", ".mlirbc", ".jax", ".html", ".json"},
                             StringRef(file.extension().native()));
+}
+
+/// Whether `model` is a language model's folder or config, and `file` is read with it.
+bool belongsToLanguageModel(const fs::path &file, const fs::path &model) {
+  std::error_code problem;
+  const fs::path folder = model.filename() == lm::kConfigFile.str()
+                              ? fs::absolute(model, problem).parent_path()
+                              : model;
+  if (!fs::exists(folder / lm::kConfigFile.str(), problem))
+    return false;
+  for (fs::directory_iterator entry(folder, problem), end; !problem && entry != end;
+       entry.increment(problem))
+    if (const std::string name = entry->path().filename();
+        isSameFile(entry->path(), file) && !name.ends_with(".recipe.json") &&
+        llvm::is_contained({".json", ".jinja", ".model", ".safetensors"},
+                           StringRef(entry->path().extension().native())))
+      return true;
+  return false;
 }
 
 /// Whether the path leads through one of a process's open descriptors.
@@ -87,7 +106,8 @@ void refuseToOverwrite(const std::string &output, const std::string &model,
     return isSameFile(output, other) ||
            (!isResult(fs::canonical(output, ignored)) && holds(other, output));
   };
-  if (isSameFile(output, model) || isPartOf(output, model) || llvm::any_of(others, isRead) ||
+  if (isSameFile(output, model) || isPartOf(output, model) ||
+      belongsToLanguageModel(output, model) || llvm::any_of(others, isRead) ||
       (!isResult(output) && fs::is_regular_file(model, ignored) &&
        llvm::any_of(onnx::dataFilesOf(model), isRead)))
     misuse(cat(quote(output), " is also an input, and would be lost; write to another file"));

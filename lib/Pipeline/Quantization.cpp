@@ -69,9 +69,7 @@ public:
     const std::vector<Alias> aliases = removeAliases(module);
     prepare(module, job.target, recipe.hasIntegerActivations());
     functions = signaturesLike(reference, module);
-    Gathered data = gather(options.calibration, reference, functions);
-    checkCalibration(data);
-    chooseJudges(data.samples);
+    Gathered data = job.texts ? takeTexts(*job.texts) : gatherData();
     if (data.samples.empty() && !data.statistics.empty() && recipe.hasIntegerActivations() &&
         llvm::all_of(flatten(judges, 1),
                      [](const auto &load) { return load().trust != Trust::Full; }))
@@ -101,6 +99,31 @@ private:
       job.progress(stage);
   }
 
+  Gathered gatherData() {
+    Gathered data = gather(options.calibration, reference, functions);
+    checkCalibration(data);
+    chooseJudges(data.samples);
+    return data;
+  }
+
+  Gathered takeTexts(const TextSamples &texts) {
+    const std::string signature = texts.judges[0]().signature;
+    addJudges({{signature, texts.judges}}, texts.judgesName);
+    return {{{signature, texts.calibration}}};
+  }
+
+  /// Text means nothing to a model that cannot predict it, and then shows nothing either.
+  void distrustIfUntrained(Quality &quality) {
+    if (!quality.accuracy || !quality.accuracy->isNearChance())
+      return;
+    quality.accuracy.reset();
+    for (OutputQuality &output : quality.outputs)
+      if (std::exchange(output.trust, Trust::None) == Trust::Full)
+        warn(
+            module,
+            "the float model predicts text no better than guessing, so its quality was not judged");
+  }
+
   Quantized build(Quantizer &quantizer, const Evaluator &evaluator) {
     notify("quantizing");
     Quantized quantized = quantizer.apply(recipe);
@@ -109,8 +132,14 @@ private:
     notify("measuring");
     if (!judges.empty())
       report.quality = evaluator.measure(*quantized.module);
-    report.layers =
-        layerErrors(quantizer, quantized, flatten(judges, affordableRuns(module, 6e8, 1, 8)));
+    if (job.texts)
+      distrustIfUntrained(*report.quality);
+    // For a language model, these two runs would be a quarter of the whole conversion.
+    const bool measuresLayers =
+        !job.texts || job.reportsLayers || llvm::any_of(report.quality->outputs, needsRepair);
+    report.layers = layerErrors(quantizer, quantized,
+                                measuresLayers ? flatten(judges, affordableRuns(module, 6e8, 1, 8))
+                                               : Samples());
     return quantized;
   }
 
@@ -134,7 +163,7 @@ private:
                       remedyFor(repairer, asked, !options.recipeFile.empty()),
                       "\n  --min-sqnr 0 writes the model as it is"),
                   Error::Kind::Mismatch);
-    if (weakest && !recipe.uses(Mode::WeightInt4))
+    if (weakest && !recipe.usesFourBits())
       warn(module, cat(describeFlaw(*weakest), ", on ", describeSamples(),
                        "; check the model on your task, or give a budget"));
   }

@@ -36,6 +36,12 @@ Flags flagsOf(QuantizeOptions &options);
 /// contradict each other.
 std::optional<quant::Recipe> recipeOf(const QuantizeOptions &options);
 
+/// For a language model, in the place of the data that the options name. All are of one signature.
+struct TextSamples {
+  Samples calibration, judges;
+  std::string judgesName;
+};
+
 struct QuantizationJob {
   const QuantizeOptions &options;
   quant::Recipe recipe;
@@ -43,6 +49,9 @@ struct QuantizationJob {
   /// Null under --no-verify.
   const VerifyOptions *verification;
   std::function<void(StringRef)> progress;
+  const TextSamples *texts = nullptr;
+  /// Whether each layer's error is wanted, whatever that costs.
+  bool reportsLayers = false;
 };
 
 struct QuantizedModel {

@@ -60,8 +60,8 @@ void check(const QuantizeOptions &options, const quant::Recipe &recipe) {
   if (!recipe.hasIntegerActivations() && (recipe.integerOnly || recipe.hasIntegerPorts()))
     misuse(cat(recipe.integerOnly ? "--integer-only" : "--io-type",
                " needs --quantize int8, int16x8, or auto with --integer-only"));
-  if (options.blockSize && !recipe.uses(Mode::WeightInt4))
-    misuse("--block-size needs --quantize weight-int4 or auto");
+  if (options.blockSize && !recipe.usesFourBits())
+    misuse("--block-size needs --quantize weight-int4, dynamic-int4 or auto");
   if (recipe.blockSize % 32 != 0)
     misuse(cat("LiteRT needs a block size that is a multiple of 32, not ", recipe.blockSize));
 }
@@ -88,7 +88,8 @@ Flags flagsOf(QuantizeOptions &options) {
                  [&options] { options.integerOnly = true; }),
       countFlag("--min-elements", "Smaller weights stay float in the weight modes (default: 1024)",
                 [&options](int64_t count) { options.minElements = count; }),
-      countFlag("--block-size", "How many 4-bit weights share a scale (default: a whole channel)",
+      countFlag("--block-size",
+                "How many 4-bit weights share a scale (default: 32, or in weight-int4 a channel)",
                 [&options](int64_t count) { options.blockSize = count; }),
       numberFlag(
           "--min-sqnr", "DB",

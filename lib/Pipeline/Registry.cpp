@@ -1,6 +1,7 @@
 #include "Pipeline/Registry.h"
 
 #include "Import/Importer.h"
+#include "Import/Language/Language.h"
 #include "Import/Onnx/Onnx.h"
 #include "Import/TensorFlow/Operators.h"
 #include "Import/TensorFlow/TensorFlow.h"
@@ -23,9 +24,10 @@ void importInPlace(ModuleOp module) {
 } // namespace
 
 ArrayRef<Reader> readers() {
-  static const std::array all{tfl::reader(),          onnx::reader(),      torch::reader(),
-                              nnTextReader(),         hlo::reader(),       tf::textReader(),
-                              tf::savedModelReader(), tf::graphDefReader()};
+  static const std::array all{lm::reader(),        tfl::bundleReader(), tfl::reader(),
+                              onnx::reader(),      torch::reader(),     nnTextReader(),
+                              hlo::reader(),       tf::textReader(),    tf::savedModelReader(),
+                              tf::graphDefReader()};
   return all;
 }
 
@@ -46,9 +48,9 @@ nn::Passes importPasses() {
       {"tfl-to-nn", "Inline calls and lower the tfl dialect", importInPlace<tfl::findLowering>}};
 }
 
-nn::Pass openingPass() {
+nn::Pass openingPass(bool onlyLookups) {
   return {"nn-open-builtins", "Open the float composites that stand for builtins",
-          tfl::openFloatBuiltins};
+          [onlyLookups](ModuleOp module) { tfl::openFloatBuiltins(module, onlyLookups); }};
 }
 
 } // namespace lathe

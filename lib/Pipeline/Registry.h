@@ -19,6 +19,6 @@ void registerDialects(mlir::DialectRegistry &registry);
 nn::Passes importPasses();
 
 /// What the readers kept whole, but integer activations need opened.
-nn::Pass openingPass();
+nn::Pass openingPass(bool onlyLookups = false);
 
 } // namespace lathe

@@ -53,6 +53,9 @@ std::vector<Remedy> remediesFor(const Recipe &asked, bool isFromFile) {
     remedies.push_back({"--block-size 32", plain});
     remedies.back().recipe.blockSize = 32;
   }
+  if (plain.mode == Mode::DynamicInt4)
+    remedies.push_back(
+        {"--quantize dynamic", {.mode = Mode::Dynamic, .minElements = plain.minElements}});
   for (const Mode mode : {Mode::WeightInt8, Mode::Fp16})
     if (plain.mode != mode && plain.mode != Mode::Fp16)
       remedies.push_back(

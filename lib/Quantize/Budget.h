@@ -18,6 +18,7 @@ struct Budget {
   }
   /// False if it takes any model, as --min-sqnr 0 does.
   [[nodiscard]] bool binds() const;
+  [[nodiscard]] Budget withoutLabels() const { return {minSqnr, minCosine, minTop1, maxKl}; }
   /// How `quality` misses it; empty if it is met.
   [[nodiscard]] std::string missedBy(const Quality &quality) const;
 };

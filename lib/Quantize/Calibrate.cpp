@@ -57,7 +57,8 @@ class Calibrator {
 public:
   Calibrator(ModuleOp module, const CalibrationOptions &options, size_t sampleCount)
       : module(module), options(options),
-        rowsPerRun(std::max<int64_t>(8, kRowsWanted / static_cast<int64_t>(sampleCount))) {
+        rowsPerRun(std::max<int64_t>(8, (options.wantsFineMoments ? 3 : 1) * kRowsWanted /
+                                            static_cast<int64_t>(sampleCount))) {
     for (const auto &[value, key] : keysOf(module)) {
       const bool byChannel = llvm::any_of(value.getUsers(), weightedLayer);
       const bool isScores = llvm::all_of(value.getUsers(), [](Operation *user) {
@@ -70,7 +71,7 @@ public:
 
   Statistics run(const Samples &samples) {
     Executor executor(
-        module, {.keepsWeights = samples.size() > 1,
+        module, {.keepsWeights = samples.size() > 1 && canKeepWeights(module),
                  .repeatsRandom = true,
                  .before = [&](Operation *op, MutableArrayRef<Tensor> in) { observeLayer(op, in); },
                  .after = [&](Operation *op, Inputs out) { observe(op->getResults(), out); }});
@@ -119,8 +120,10 @@ private:
   void observeLayer(Operation *op, Inputs in) {
     if (!options.moments || !hasMoments(op) || in[0].size() == 0)
       return;
-    Moments &moments =
-        options.moments->try_emplace(op, in[1].size() / Layer(op).channels()).first->second;
+    Moments &moments = options.moments
+                           ->try_emplace(op, in[1].size() / Layer(op).channels(),
+                                         options.wantsFineMoments && isDense(op))
+                           .first->second;
     if (moments.rows < 4 * kRowsWanted)
       addRows(moments, op, in[0], rowsPerRun);
   }

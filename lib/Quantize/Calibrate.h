@@ -22,6 +22,7 @@ struct CalibrationOptions {
   LayerMoments *moments = nullptr;
   std::function<void(StringRef)> progress;
   llvm::DenseMap<Value, Extremes> *extremes = nullptr;
+  bool wantsFineMoments = false;
 };
 
 /// Runs a prepared module on the samples, in order, and warns of outliers.

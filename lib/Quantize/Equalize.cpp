@@ -50,12 +50,13 @@ SmallVector<Parameter> parametersOf(Value x, int64_t channels, Value &between) {
   return found;
 }
 
-bool takesChannels(mlir::OpOperand &use, int64_t channels, const Recipe &recipe) {
+bool takesChannels(mlir::OpOperand &use, int64_t channels,
+                   function_ref<bool(Operation *)> takesIntegers) {
   Operation *op = use.getOwner();
   const Layer layer = weightedLayer(op);
   return layer && use.getOperandNumber() == 0 && layer.weights().hasOneUse() &&
          (isDense(op) || !isa<MatmulOp>(op)) && dimOf(layer.weights(), -1) == channels &&
-         storageOf(recipe.modeOf(layerOf(op)));
+         takesIntegers(op);
 }
 
 void scale(const Parameter &parameter, ArrayRef<float> factors) {
@@ -69,13 +70,13 @@ void scale(const Parameter &parameter, ArrayRef<float> factors) {
             b.constant(Tensor::ofDoubles(DType::F32, shape, llvm::to_vector_of<double>(factors)))));
 }
 
-void equalizeAt(Value x, const Recipe &recipe, CalibrationResult &calibration) {
+void equalizeAt(Value x, function_ref<bool(Operation *)> takesIntegers,
+                CalibrationResult &calibration) {
   const Summary *summary = calibration.find(x);
   const auto channels = static_cast<int64_t>(summary ? summary->channels.size() : 0);
-  Value between;
-  const SmallVector<Parameter> makers = parametersOf(x, channels, between);
-  if (channels < 2 || makers.empty() ||
-      !llvm::all_of(x.getUses(), [&](auto &use) { return takesChannels(use, channels, recipe); }))
+  if (channels < 2 || !canAmplify(x, channels) ||
+      !llvm::all_of(
+          x.getUses(), [&](auto &use) { return takesChannels(use, channels, takesIntegers); }))
     return;
   std::vector<Taker> takers;
   for (Operation *user : x.getUsers())
@@ -85,8 +86,6 @@ void equalizeAt(Value x, const Recipe &recipe, CalibrationResult &calibration) {
   if (gains.empty())
     return;
 
-  for (const Parameter &maker : makers)
-    scale(maker, gains);
   const auto inverses = llvm::map_to_vector(gains, [](float gain) { return 1 / gain; });
   for (Operation *user : x.getUsers()) {
     scale({&user->getOpOperand(1), -1}, inverses);
@@ -94,7 +93,24 @@ void equalizeAt(Value x, const Recipe &recipe, CalibrationResult &calibration) {
         moments != calibration.moments.end() && !isa<DepthwiseConvOp>(user))
       moments->second.rescale(gains);
   }
-  const Summary after = amplified(*summary, gains);
+  amplify(x, gains, calibration);
+}
+
+} // namespace
+
+bool canAmplify(Value x, int64_t channels) {
+  Value between;
+  return !parametersOf(x, channels, between).empty();
+}
+
+void amplify(Value x, ArrayRef<float> gains, CalibrationResult &calibration) {
+  Value between;
+  const SmallVector<Parameter> makers = parametersOf(x, std::ssize(gains), between);
+  for (const Parameter &maker : makers)
+    scale(maker, gains);
+  if (!calibration.find(x))
+    return;
+  const Summary after = amplified(*calibration.find(x), gains);
   if (between) {
     Summary product{after.samples};
     for (auto [low, high, offset] :
@@ -108,14 +124,13 @@ void equalizeAt(Value x, const Recipe &recipe, CalibrationResult &calibration) {
   calibration.summaries[x] = after;
 }
 
-} // namespace
-
-void equalize(ModuleOp module, const Recipe &recipe, CalibrationResult &calibration) {
+void equalize(ModuleOp module, function_ref<bool(Operation *)> takesIntegers,
+              CalibrationResult &calibration) {
   // Signatures often share weights, which would then be stored once for each.
   if (signaturesOf(module).size() != 1)
     return;
   for (const auto &[value, key] : keysOf(module))
-    equalizeAt(value, recipe, calibration);
+    equalizeAt(value, takesIntegers, calibration);
 }
 
 } // namespace lathe::quant

@@ -4,6 +4,7 @@
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Support/Memory.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace lathe::quant {
@@ -36,6 +37,19 @@ bool isLookup(Operation *op) {
          elementsOf(gather.getInput()) > 0;
 }
 
+Value weightsOf(Operation *op) { return op->getOperand(Layer(op) ? 1 : 0); }
+
+llvm::DenseSet<Operation *> opsBeforeLayers(ModuleOp module) {
+  llvm::DenseSet<Operation *> found;
+  module.walk([&](mlir::Block *block) {
+    for (Operation &op : llvm::reverse(*block))
+      if (weightedLayer(&op) ||
+          llvm::any_of(op.getUsers(), [&](Operation *user) { return found.contains(user); }))
+        found.insert(&op);
+  });
+  return found;
+}
+
 bool sharesScale(Operation *op) { return onlyMovesElements(op) || isa<PoolOp, ResizeOp>(op); }
 
 bool isOption(mlir::OpOperand &operand) {
@@ -56,6 +70,16 @@ size_t affordableRuns(ModuleOp module, double work, size_t least, size_t most) {
   }
   return static_cast<size_t>(
       std::clamp(work / each, static_cast<double>(least), static_cast<double>(most)));
+}
+
+bool canKeepWeights(ModuleOp module) {
+  int64_t most = 0;
+  for (FuncOp function : signaturesOf(module)) {
+    int64_t elements = 0;
+    function.walk([&](Operation *op) { elements += Layer(op) ? elementsOf(weightsOf(op)) : 0; });
+    most = std::max(most, elements);
+  }
+  return sizeof(float) * most < memoryLimit() / 4;
 }
 
 int64_t elementsOf(Value value) {

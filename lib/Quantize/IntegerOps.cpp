@@ -125,21 +125,11 @@ Values buildRescaling(QuantizedBuilder &d, Operation *op, DType storage) {
              : Values();
 }
 
-} // namespace
-
-bool hasIntegerForm(Operation *op, DType storage, const TargetRules &target) {
-  if (hasExpansion(op, storage))
-    return true;
+/// The op in integers, with ranges that mean nothing, for the target to judge.
+Operation *sketch(Operation *op, DType storage, mlir::Block &block) {
   const Layer layer(op);
-  const bool isBareProduct =
-      isa<MatmulOp>(op) && !layer.bias() && layer.activation() == Activation::None;
-  if (!isa<Computation>(op) || isQuantizedFamily(op) ||
-      llvm::none_of(op->getOperands(), isFloat32) || (layer && !isProduct(op) && !isBareProduct))
-    return false;
-  // The target judges a sketch, whose ranges mean nothing.
-  mlir::Block sketch;
   mlir::OpBuilder ops(op->getContext());
-  ops.setInsertionPointToEnd(&sketch);
+  ops.setInsertionPointToEnd(&block);
   Builder b(ops, op->getLoc());
   const Type any = quantizedType(op->getContext(), spanning({-1, 1}, storage), {});
   Values operands(op->getOperands());
@@ -152,8 +142,28 @@ bool hasIntegerForm(Operation *op, DType storage, const TargetRules &target) {
     operands.push_back(quantize(b, b.fill(b.ints(layer.channels()), DType::F32, 0), any));
   const auto types = llvm::map_to_vector(
       op->getResults(), [&](Value result) { return isFloat32(result) ? any : result.getType(); });
-  return target.checkLegal(makeQuantized(b, op, operands, types)[0].getDefiningOp()).kind ==
-         Legality::Kind::Legal;
+  return makeQuantized(b, op, operands, types)[0].getDefiningOp();
+}
+
+} // namespace
+
+bool hasIntegerForm(Operation *op, DType storage, const TargetRules &target) {
+  if (hasExpansion(op, storage))
+    return true;
+  const Layer layer(op);
+  const bool isBareProduct =
+      isa<MatmulOp>(op) && !layer.bias() && layer.activation() == Activation::None;
+  if (!isa<Computation>(op) || isQuantizedFamily(op) ||
+      llvm::none_of(op->getOperands(), isFloat32) || (layer && !isProduct(op) && !isBareProduct))
+    return false;
+  mlir::Block block;
+  return target.checkLegal(sketch(op, storage, block)).kind == Legality::Kind::Legal;
+}
+
+bool leavesDelegate(Operation *op, const TargetRules &target) {
+  mlir::Block block;
+  return !hasExpansion(op, DType::I8) && target.isDelegated(op) &&
+         !target.isDelegated(sketch(op, DType::I8, block));
 }
 
 Values buildInIntegers(QuantizedBuilder &builder, Operation *op, DType storage) {

@@ -5,10 +5,12 @@
 #include "Dialect/NN/Build/Functions.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Dialect/NN/IR/QuantizedOps.h"
 #include "Import/Importer.h"
 #include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Masks.h"
+#include "Transforms/Legalize/Strategies.h"
 #include "Transforms/Passes.h"
 
 namespace lathe::quant {
@@ -33,6 +35,23 @@ Values multiplyByInverse(Builder &b, BinaryOp op) {
   if (op.getKind() != Binary::Div || !isFloat32(op) || !isConstant(op.getRhs()))
     return decline("it is no float32 division by a constant");
   return b.binary(Binary::Mul, op.getLhs(), b.div(1, op.getRhs()), op.getActivation());
+}
+
+Values widenHalves(Builder &b, DequantizeOp op) {
+  if (!isConstant(op.getInput()) || dtypeOf(op.getInput()) != DType::F16)
+    return decline("it expands no float16 constant");
+  return b.cast(op.getInput(), DType::F32);
+}
+
+Values dropWeightsBatch(Builder &b, MatmulOp op) {
+  const Value weights = op.getWeights();
+  if (!weightedLayer(op) || !hasRank(op.getInput()) || rankOf(weights) == 2 ||
+      rankOf(weights) > rankOf(op.getInput()) ||
+      elementsOf(weights) != dimOf(weights, -2) * dimOf(weights, -1))
+    return decline("its weights are no matrix behind axes of size 1");
+  Values operands(op->getOperands());
+  operands[1] = b.reshape(weights, {dimOf(weights, -2), dimOf(weights, -1)});
+  return b.remake(op, operands);
 }
 
 Values expandForIntegers(Builder &b, UnaryOp op) {
@@ -102,13 +121,16 @@ bool hasTrainedRanges(ModuleOp module) {
 }
 
 void prepare(ModuleOp module, const TargetRules &target, bool integers) {
+  Rules rules;
+  rules.add<widenHalves>();
+  rules.add<dropWeightsBatch>();
+  rules.add<transposeWeights>();
   if (integers) {
     tameMasks(module);
-    Rules rules;
     rules.add<normalizeInIntegers>();
     rules.add<multiplyByInverse>();
-    rewrite(module, rules);
   }
+  rewrite(module, rules);
   const auto checkLegal = [&](Operation *op) -> Legality {
     // A swish stays whole until its ranges are chosen, since it makes part of its input's idle.
     // An inverse root of integers has no trouble with 0.

@@ -2,6 +2,7 @@
 
 #include "Dialect/NN/IR/Quantization.h"
 #include "Interpreter/Executor.h"
+#include "Quantize/Graph.h"
 #include "Quantize/Numerics/Boxes.h"
 #include "Support/Interrupt.h"
 
@@ -14,8 +15,10 @@ using namespace nn;
 constexpr std::chrono::seconds kLoopTimeLimit(100);
 constexpr int64_t kKeptBytes = 16 << 20;
 
-ExecutorOptions optionsFor(size_t runs) {
-  return {.keepsWeights = runs > 2, .repeatsRandom = true, .loopTimeLimit = kLoopTimeLimit};
+ExecutorOptions optionsFor(ModuleOp reference, size_t runs) {
+  return {.keepsWeights = runs > 2 && canKeepWeights(reference),
+          .repeatsRandom = true,
+          .loopTimeLimit = kLoopTimeLimit};
 }
 
 Tensors runAsReals(Executor &executor, ModuleOp module, const Sample &sample) {
@@ -130,10 +133,27 @@ Evaluator Evaluator::spread(size_t count, std::vector<size_t> also) const {
   return only(std::move(also));
 }
 
+std::vector<Evaluator> Evaluator::folds(size_t count) const {
+  llvm::MapVector<std::string, std::vector<size_t>, llvm::StringMap<unsigned>> bySignature;
+  for (auto [i, load] : llvm::enumerate(samples))
+    bySignature[load().signature].push_back(i);
+  for (const auto &[signature, places] : bySignature)
+    count = std::min(count, places.size());
+  std::vector<Evaluator> parts;
+  for (size_t part = 0; part < count; ++part) {
+    std::vector<size_t> own;
+    for (const auto &[signature, places] : bySignature)
+      for (size_t i = places.size() * part / count; i < places.size() * (part + 1) / count; ++i)
+        own.push_back(places[i]);
+    parts.push_back(only(own));
+  }
+  return parts;
+}
+
 Quality Evaluator::measure(ModuleOp quantized) const {
   Quality quality{std::ssize(samples)};
-  Executor source(reference, optionsFor(samples.size()));
-  Executor executor(quantized, optionsFor(samples.size()));
+  Executor source(reference, optionsFor(reference, samples.size()));
+  Executor executor(quantized, optionsFor(reference, samples.size()));
   const bool knowsAll = kept.size() == samples.size();
   Scorer scorer;
   size_t first = 0;

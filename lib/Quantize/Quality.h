@@ -52,6 +52,8 @@ public:
   [[nodiscard]] Evaluator only(std::vector<size_t> places) const;
   /// The same on about `count` samples that are evenly spread, and on those in `also`.
   [[nodiscard]] Evaluator spread(size_t count, std::vector<size_t> also = {}) const;
+  /// Up to `count` such evaluators, each on a run of each signature's samples.
+  [[nodiscard]] std::vector<Evaluator> folds(size_t count) const;
 
   [[nodiscard]] Quality measure(ModuleOp quantized) const;
 

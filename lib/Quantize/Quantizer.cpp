@@ -5,8 +5,11 @@
 #include "Dialect/NN/IR/QuantizedOps.h"
 #include "Quantize/Equalize.h"
 #include "Quantize/Graph.h"
+#include "Quantize/Plan.h"
 #include "Quantize/Prepare.h"
 #include "Quantize/Quality.h"
+#include "Quantize/Smooth.h"
+#include "Quantize/WeightOps.h"
 
 namespace lathe::quant {
 
@@ -14,21 +17,39 @@ using namespace nn;
 
 Quantizer::Quantizer(ModuleOp prepared, const TargetRules &target, const Recipe &recipe,
                      CalibrationInput input)
-    : prepared(prepared), weights(prepared, calibration, recipe.methods), target(target) {
+    : prepared(prepared), target(target) {
   const bool integers = recipe.hasIntegerActivations();
   const bool needsEveryTensor = integers && input.samples.empty() && !input.statistics.empty();
   merge(input.statistics,
         calibrate(prepared, input.samples,
                   {integers, recipe.methods.compensateRounding ? &calibration.moments : nullptr,
-                   input.progress, &calibration.extremes}));
+                   input.progress, &calibration.extremes, recipe.usesFourBits()}));
   calibration.adopt(prepared, input.statistics, needsEveryTensor);
-  if (integers && recipe.methods.equalize && !hasTrainedWeights(prepared) &&
+  if (recipe.methods.equalize && !calibration.summaries.empty() && !hasTrainedWeights(prepared) &&
       !hasTrainedRanges(prepared))
-    equalize(prepared, recipe, calibration);
+    evenOutChannels(recipe);
   eraseDeadOps(prepared);
+  weights.emplace(prepared, calibration, recipe.methods);
   ranges.emplace(prepared, calibration, recipe);
   if (recipe.uses(Mode::Int8))
     tryClipping(recipe, input.samples);
+}
+
+void Quantizer::evenOutChannels(const Recipe &recipe) {
+  const Ties ties(prepared);
+  // The plan asks little of the ranges, so these need no search.
+  const Plan plan(prepared, recipe, target,
+                  Ranges(prepared, calibration, {.methods = {.clipRanges = false}}), ties);
+  if (recipe.hasIntegerActivations())
+    equalize(prepared, [&](Operation *op) { return plan.askedOf(op).has_value(); }, calibration);
+  auto hybridFormatOf = [&](Operation *op) -> std::optional<WeightFormat> {
+    const Mode mode = isDense(op) ? plan.modeOf(op) : Mode::Float;
+    if ((mode != Mode::Dynamic && !hasFourBits(mode)) ||
+        weightCountOf(op, mode) < recipe.minElements)
+      return std::nullopt;
+    return formatOf(op, mode, recipe, ties, target);
+  };
+  smooth(prepared, ties, hybridFormatOf, calibration);
 }
 
 /// The least squared error of a tensor says nothing of what its rare values are worth. The outputs
@@ -59,7 +80,7 @@ void Quantizer::tryClipping(const Recipe &recipe, const Samples &samples) {
 }
 
 Quantized Quantizer::apply(const Recipe &recipe) {
-  return translate(prepared, recipe, target, *ranges, weights);
+  return translate(prepared, recipe, target, *ranges, *weights);
 }
 
 std::vector<Blocker> floatBlockers(const Quantized &quantized) {
@@ -94,6 +115,10 @@ StringRef explain(Outcome::Obstacle obstacle) {
     return "the target has no quantized form of it";
   case Outcome::Obstacle::NoRange:
     return "no calibration sample reached it, or its values reach 1e9";
+  case Outcome::Obstacle::NoWeights:
+    return "its constant is neither a layer's weights nor a table";
+  case Outcome::Obstacle::Cost:
+    return "its integer form would leave the fast delegate";
   default:
     return "the recipe or its neighbours leave it float";
   }

@@ -24,10 +24,11 @@ public:
 
   ModuleOp prepared;
   CalibrationResult calibration;
-  Weights weights;
+  std::optional<Weights> weights;
   std::optional<Ranges> ranges;
 
 private:
+  void evenOutChannels(const Recipe &recipe);
   void tryClipping(const Recipe &recipe, const Samples &samples);
 
   const nn::TargetRules &target;

@@ -200,6 +200,10 @@ std::optional<Ranges::Choice> Ranges::choose(Value value) {
                          DType::I16)};
 }
 
+bool Ranges::overflows(Value value) const {
+  return calibration.find(value) && !choices.lookup(value);
+}
+
 bool Ranges::nearsZero(Value value) const {
   const Summary *summary = calibration.find(value);
   return summary && summary->low >= 0 && summary->low < summary->high / 128;

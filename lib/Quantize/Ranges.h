@@ -19,6 +19,8 @@ public:
   [[nodiscard]] Interval neededOf(Value value) const { return needs.lookup(value); }
   /// Whether the tensor is never negative, and comes closer to 0 than 8 bits can follow.
   [[nodiscard]] bool nearsZero(Value value) const;
+  /// Whether the tensor was seen to hold values that no range can.
+  [[nodiscard]] bool overflows(Value value) const;
   /// The calibration samples that lose the most by clipping, worst first.
   [[nodiscard]] std::vector<size_t> mostClippedSamples() const;
 

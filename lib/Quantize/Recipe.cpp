@@ -94,7 +94,8 @@ bool fits(StringRef pattern, StringRef rest) {
 } // namespace
 
 std::vector<std::string> modeNames() {
-  return {"float", "fp16", "weight-int8", "weight-int4", "dynamic", "int8", "int16x8"};
+  return {"float",   "fp16",         "weight-int8", "weight-int4",
+          "dynamic", "dynamic-int4", "int8",        "int16x8"};
 }
 
 std::string nameOf(Mode mode) { return modeNames()[static_cast<size_t>(mode)]; }
@@ -104,6 +105,8 @@ std::optional<DType> storageOf(Mode mode) {
     return std::nullopt;
   return mode == Mode::Int8 ? DType::I8 : DType::I16;
 }
+
+bool hasFourBits(Mode mode) { return mode == Mode::WeightInt4 || mode == Mode::DynamicInt4; }
 
 std::vector<std::string> ioTypeNames() { return {"float", "int8", "uint8", "int16"}; }
 
@@ -136,8 +139,7 @@ bool Recipe::uses(Mode wanted) const {
 bool Recipe::hasIntegerActivations() const { return uses(Mode::Int8) || uses(Mode::Int16x8); }
 
 bool Recipe::hasHybridLayers() const {
-  return uses(Mode::Fp16) || uses(Mode::WeightInt8) || uses(Mode::WeightInt4) ||
-         uses(Mode::Dynamic);
+  return uses(Mode::Fp16) || uses(Mode::WeightInt8) || usesFourBits() || uses(Mode::Dynamic);
 }
 
 std::string toJson(const Recipe &recipe) {

@@ -8,12 +8,22 @@
 
 namespace lathe::quant {
 
-enum class Mode : uint8_t { Float, Fp16, WeightInt8, WeightInt4, Dynamic, Int8, Int16x8 };
+enum class Mode : uint8_t {
+  Float,
+  Fp16,
+  WeightInt8,
+  WeightInt4,
+  Dynamic,
+  DynamicInt4,
+  Int8,
+  Int16x8
+};
 /// In the order of Mode.
 std::vector<std::string> modeNames();
 std::string nameOf(Mode mode);
 /// The dtype of a mode's activations, if they are integers.
 std::optional<DType> storageOf(Mode mode);
+bool hasFourBits(Mode mode);
 
 struct Rule {
   /// A layer's name, in which * stands for any text.
@@ -36,7 +46,7 @@ struct Recipe {
   /// The last that matches a layer holds for it.
   std::vector<Rule> rules;
   int64_t minElements = 1024;
-  /// How many 4-bit weights share a scale; 0 for one scale per channel.
+  /// How many 4-bit weights share a scale; 0 leaves that to the mode.
   int64_t blockSize = 0;
   /// What float inputs and outputs become.
   DType inputType = DType::F32;
@@ -50,6 +60,9 @@ struct Recipe {
   /// With these rules after its own. Of several for one layer, only the last is kept.
   [[nodiscard]] Recipe with(ArrayRef<Rule> more) const;
   [[nodiscard]] bool uses(Mode wanted) const;
+  [[nodiscard]] bool usesFourBits() const {
+    return uses(Mode::WeightInt4) || uses(Mode::DynamicInt4);
+  }
   [[nodiscard]] bool hasIntegerActivations() const;
   /// Whether a layer has small weights and float activations.
   [[nodiscard]] bool hasHybridLayers() const;

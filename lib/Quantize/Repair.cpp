@@ -20,7 +20,7 @@ constexpr size_t kMostLayers = 2048;
 
 /// The modes above `mode`, in order.
 SmallVector<Mode> ladderFrom(Mode mode, bool hasWeights, bool integerOnly, bool takesHybridOps) {
-  if (mode == Mode::Float || mode == Mode::WeightInt4)
+  if (mode == Mode::Float || hasFourBits(mode))
     return {};
   if (integerOnly)
     return mode == Mode::Int8 ? SmallVector<Mode>{Mode::Int16x8} : SmallVector<Mode>();

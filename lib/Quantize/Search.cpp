@@ -14,16 +14,21 @@ using namespace nn;
 
 struct Rung {
   Mode mode;
+  /// What a weight costs. Giving up the integer kernel counts as four more bits.
   double bits;
   /// Relative to the first rung's.
   double noise;
 };
 
-constexpr auto kWeightRungs = std::to_array<Rung>({{Mode::WeightInt4, 4, 1},
-                                                   {Mode::WeightInt8, 8, 1.0 / 200},
+/// None is slower than float, and the first two are faster.
+constexpr auto kWeightRungs = std::to_array<Rung>({{Mode::DynamicInt4, 4.5, 1},
+                                                   {Mode::Dynamic, 8, 1.0 / 40},
+                                                   {Mode::WeightInt8, 12, 1.0 / 150},
                                                    {Mode::Fp16, 16, 1e-5},
                                                    {Mode::Float, 32, 0}});
 constexpr auto kIntegerRungs = std::to_array<Rung>({{Mode::Int8, 8, 1}, {Mode::Int16x8, 16, 0}});
+
+constexpr size_t kFolds = 4;
 
 struct Raise {
   Rule rule;
@@ -49,7 +54,7 @@ llvm::MapVector<StringRef, double> costsOfLayers(ModuleOp module, const Recipe &
 
 } // namespace
 
-Mode cheapestMode(bool integerOnly) { return integerOnly ? Mode::Int8 : Mode::WeightInt4; }
+Mode cheapestMode(bool integerOnly) { return integerOnly ? Mode::Int8 : Mode::DynamicInt4; }
 
 Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Evaluator &evaluator,
               const Budget &budget, const std::function<void(StringRef)> &progress) {
@@ -58,11 +63,17 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Evaluator &eva
       progress(stage);
     return on.measure(*quantizer.apply(recipe).module);
   };
+  // The search stops at the very edge of the budget, where other samples would miss it half of the
+  // time. So each of some parts of the samples must meet it, which leaves room for their scatter.
+  const std::vector<Evaluator> parts = evaluator.folds(kFolds);
   auto meets = [&](const Recipe &recipe) {
-    return budget
-        .missedBy(measure(recipe, cat("trying ", counted(recipe.rules.size(), "raised layer")),
-                          evaluator))
-        .empty();
+    const std::string stage = cat("trying ", counted(recipe.rules.size(), "raised layer"));
+    return llvm::all_of(
+               parts,
+               [&](const Evaluator &part) {
+                 return budget.withoutLabels().missedBy(measure(recipe, stage, part)).empty();
+               }) &&
+           (!budget.maxAccuracyDrop || budget.missedBy(measure(recipe, stage, evaluator)).empty());
   };
   if (meets(cheapest))
     return cheapest;

@@ -3,6 +3,7 @@
 #include "Dialect/NN/Build/FakeQuantization.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Dialect/NN/IR/QuantizedOps.h"
 #include "Quantize/Graph.h"
 #include "Quantize/IntegerOps.h"
 #include "Quantize/Plan.h"
@@ -16,6 +17,8 @@ using Obstacle = Outcome::Obstacle;
 /// For each operand or result of a region; nothing for one that is not quantized.
 using Forms = SmallVector<std::optional<Quantization>>;
 
+constexpr int64_t kLargeConstant = 1024;
+
 Quantization asUnsigned(Quantization numbers) {
   numbers = {DType::U8, 0, UINT8_MAX, {}, numbers.scales, {numbers.zeroPoint() - INT8_MIN}};
   return numbers;
@@ -25,7 +28,7 @@ class Translator {
 public:
   Translator(ModuleOp prepared, const Recipe &recipe, const TargetRules &target,
              const Ranges &ranges, Weights &weights)
-      : prepared(prepared), recipe(recipe), plan(prepared, recipe, target, ranges),
+      : prepared(prepared), recipe(recipe), plan(prepared, recipe, target, ranges, weights.ties),
         d(prepared.getContext(), target, ranges, weights) {}
 
   Quantized run() {
@@ -118,22 +121,37 @@ private:
       return translateVariable(op);
     if (isConstant(op) || !touchesFloats(op) || isQuantizedFamily(op))
       return ValueRange(d.clone(op)->getResults());
-    const Mode mode = recipe.modeOf(layerOf(op));
+    const Mode mode = plan.modeOf(op);
     Outcome outcome;
     Values made;
     if (const Storage width = widthOf(op)) {
       made = buildInIntegers(d, op, *width);
       outcome = {width == DType::I8 ? Mode::Int8 : Mode::Int16x8, Obstacle::NoRange};
+      // Only now are the scales known, of which the delegate takes some ratios alone.
+      if (!made.empty() && width == DType::I8 && plan.mindsDelegate() && isa<BinaryOp>(op) &&
+          isa_and_nonnull<QuantizedOp>(made[0].getDefiningOp()) &&
+          !d.target.isDelegated(made[0].getDefiningOp()) && d.target.isDelegated(op)) {
+        made.clear();
+        outcome.obstacle = Obstacle::Cost;
+      }
     } else if (storageOf(mode)) {
-      outcome.obstacle = plan.formFor(op, storageOf(mode)) ? Obstacle::None : Obstacle::NoForm;
+      outcome.obstacle = plan.formFor(op, storageOf(mode))
+                             ? (plan.isCostly(op) ? Obstacle::Cost : Obstacle::None)
+                             : Obstacle::NoForm;
     } else if (const int64_t count = mode == Mode::Float ? 0 : weightCountOf(op, mode)) {
-      if (count >= recipe.minElements)
+      if (count >= recipe.minElements || mode != recipe.modeOf(layerOf(op)))
         made = buildWithSmallWeights(d, op, mode, recipe);
       const bool isWorthNaming = weightCountOf(op, Mode::WeightInt8) > 0;
       outcome = {mode, !isWorthNaming               ? Obstacle::None
                        : count < recipe.minElements ? Obstacle::FewWeights
                                                     : Obstacle::NoForm};
     }
+    if (made.empty() && outcome.obstacle == Obstacle::None && mode != Mode::Float &&
+        llvm::any_of(op->getOperands(), [&](Value x) {
+          return isFloat32(x) && isConstant(x) &&
+                 elementsOf(x) >= std::max(recipe.minElements, kLargeConstant);
+        }))
+      outcome.obstacle = Obstacle::NoWeights;
     result.outcomes[op] =
         made.empty() ? Outcome{Mode::Float, outcome.obstacle} : Outcome{outcome.mode};
     return made.empty() ? Values(ValueRange(d.clone(op)->getResults())) : made;

@@ -8,7 +8,14 @@ namespace lathe::quant {
 struct Outcome {
   Mode mode = Mode::Float;
   /// Why it stays float, if the recipe asked for more.
-  enum class Obstacle : uint8_t { None, FewWeights, NoForm, NoRange } obstacle = Obstacle::None;
+  enum class Obstacle : uint8_t {
+    None,
+    FewWeights,
+    NoForm,
+    NoRange,
+    NoWeights,
+    Cost
+  } obstacle = Obstacle::None;
 };
 
 struct Quantized {

@@ -5,6 +5,7 @@
 #include "Kernels/Reduce.h"
 #include "Kernels/UnaryKind.h"
 #include "Quantize/Graph.h"
+#include "Quantize/Patches.h"
 
 namespace lathe::quant {
 namespace {
@@ -44,25 +45,34 @@ Values inHalves(QuantizedBuilder &d, Operation *op, Value weights) {
 }
 
 /// Takes the rows and their scales, and only then makes floats of them.
-Values lookUp(QuantizedBuilder &d, GatherOp op, int bits) {
+Values lookUp(QuantizedBuilder &d, GatherOp op, WeightFormat format) {
   const Value table = op.getInput();
-  const int64_t rows = dimOf(table, 0);
-  if (resolveAxis(op.getAxis(), rankOf(table)) != 0 || elementsOf(table) / rows < 8)
+  if (resolveAxis(op.getAxis(), rankOf(table)) != 0 || elementsOf(table) / dimOf(table, 0) < 8)
     return {};
-  // LiteRT moves 4-bit rows in whole bytes.
-  const auto &weights = d.weights.round(op, {elementsOf(table) / rows % 2 == 0 ? bits : 8});
+  const auto &weights = d.weights.round(op, format);
   if (!weights)
     return {};
   const Quantization &q = weights->quantization;
-  const Value scales =
-      d.b.constant(Tensor::ofDoubles(DType::F32, q.grid, llvm::to_vector_of<double>(q.scales)));
   const Quantization whole{q.storage, q.low, q.high, {}, {1}, {0}};
   const Value indices = d.made(op.getIndices());
-  const Values levels =
-      d.quantized(op, {d.convert(d.b.div(d.made(table), scales), whole), indices}, whole);
-  if (!d.isLegal(levels[0]))
+  Value scales =
+      d.b.constant(Tensor::ofDoubles(DType::F32, q.grid, llvm::to_vector_of<double>(q.scales)));
+  const Shape blocks{dimOf(table, 0), q.grid.back(), format.blockSize};
+  const Value steps =
+      format.blockSize
+          ? d.b.reshape(d.b.div(d.b.reshape(d.made(table), blocks), d.b.expandDims(scales, -1)),
+                        shapeOf(table))
+          : d.b.div(d.made(table), scales);
+  const Value levels = d.quantized(op, {d.convert(steps, whole), indices}, whole)[0];
+  if (!d.isLegal(levels))
     return {};
-  return d.b.mul(dequantize(d.b, levels[0]), d.b.remake(op, {scales, indices})[0]);
+  const Value rows = dequantize(d.b, levels);
+  if (!format.blockSize)
+    return d.b.mul(rows, d.b.remake(op, {scales, indices})[0]);
+  scales = d.b.remake(op, {dequantize(d.b, d.b.cast(scales, DType::F16)), indices})[0];
+  return d.b.reshape(
+      d.b.mul(d.b.reshape(rows, {-1, format.blockSize}), d.b.reshape(scales, {-1, 1})),
+      d.b.shape(rows));
 }
 
 /// Whether LiteRT has a fast kernel that rounds the op's float input as it runs.
@@ -71,16 +81,32 @@ bool hasHybridKernel(Operation *op) {
          (isa<ConvOp>(op) && dimOf(op->getOperand(0), -1) == dimOf(op->getOperand(1), -1));
 }
 
-Values multiply(QuantizedBuilder &d, const Layer &layer, Mode mode, int64_t blockSize) {
+Values multiplyPatches(QuantizedBuilder &d, ConvOp op, const RoundedWeights &weights) {
+  const Layer layer(op);
+  const Value patches = patchesOf(d.b, op, d.asFloat(layer.input()));
+  const Value matrix = d.b.reshape(d.made(layer.weights()), {layer.channels(), -1});
+  const Tensor bias = correctedBias(layer, weights);
+  const Value offsets = bias ? d.b.constant(bias) : Value();
+  // It is left for dead.
+  const Value product =
+      d.b.make<MatmulOp>(patches, matrix, offsets, false, true, layer.activation());
+  Values operands(product.getDefiningOp()->getOperands());
+  operands[1] = materialize(d.b, weights, matrix);
+  return keepIfLegal(d, d.quantized(product.getDefiningOp(), operands, std::nullopt, true));
+}
+
+Values multiply(QuantizedBuilder &d, const Layer &layer, Mode mode, WeightFormat format) {
   Operation *op = layer.operation();
-  const bool isNarrow = mode == Mode::WeightInt4;
-  const int64_t width = dimOf(layer.weights(), -1);
-  const bool inBlocks = isNarrow && blockSize > 0 && isDense(op) && width % blockSize == 0 &&
-                        width > blockSize && layer.channels() > 1;
-  const auto &weights = d.weights.round(op, {isNarrow ? 4 : 8, inBlocks ? blockSize : 0});
+  const auto &weights = d.weights.round(op, format);
   if (!weights)
     return {};
-  const bool isHybrid = inBlocks || (mode == Mode::Dynamic && hasHybridKernel(op));
+  if (format.isMatrix)
+    return multiplyPatches(d, cast<ConvOp>(op), *weights);
+  // A delegate expands no 4-bit weights, but multiplies by them.
+  const bool isHybrid =
+      format.bits == 4
+          ? isDense(op) && (format.blockSize || mode == Mode::DynamicInt4 || d.target.isDelegated)
+          : (mode == Mode::Dynamic || mode == Mode::DynamicInt4) && hasHybridKernel(op);
   const Value levels = materialize(d.b, *weights, d.made(layer.weights()));
   Values operands{d.asFloat(layer.input()), isHybrid ? levels : dequantize(d.b, levels)};
   if (isa<TransposeConvOp>(op))
@@ -102,13 +128,35 @@ int64_t weightCountOf(Operation *op, Mode mode) {
   return weights ? elementsOf(weights) : 0;
 }
 
+WeightFormat formatOf(Operation *op, Mode mode, const Recipe &recipe, const Ties &ties,
+                      const TargetRules &target) {
+  constexpr int64_t kUsualBlock = 32;
+  if (!hasFourBits(mode) || (mode == Mode::DynamicInt4 && ties.isHead(op)))
+    return {};
+  const Layer layer(op);
+  const Value weights = weightsOf(op);
+  const int64_t rows = layer ? layer.channels() : dimOf(weights, 0);
+  const int64_t width = elementsOf(weights) / rows;
+  const bool needsIntegerKernel = mode == Mode::DynamicInt4 || target.isDelegated;
+  const bool isMatrix = needsIntegerKernel && hasPatches(op);
+  // Rows of 4-bit numbers are moved and multiplied in whole bytes.
+  if (layer ? needsIntegerKernel && (width % 2 != 0 || !(isDense(op) || isMatrix)) : width % 2 != 0)
+    return {};
+  const int64_t block =
+      recipe.blockSize == 0 && mode == Mode::DynamicInt4 ? kUsualBlock : recipe.blockSize;
+  const bool inBlocks = block > 0 && width % block == 0 && width > block && rows > 1 &&
+                        (layer ? isDense(op) || isMatrix : rankOf(weights) == 2);
+  return {.bits = 4, .blockSize = inBlocks ? block : 0, .isMatrix = isMatrix};
+}
+
 Values buildWithSmallWeights(QuantizedBuilder &builder, Operation *op, Mode mode,
                              const Recipe &recipe) {
   if (mode == Mode::Fp16)
     return inHalves(builder, op, storedOperandOf(op, mode));
+  const WeightFormat format = formatOf(op, mode, recipe, builder.weights.ties, builder.target);
   if (auto gather = dyn_cast<GatherOp>(op))
-    return lookUp(builder, gather, mode == Mode::WeightInt4 ? 4 : 8);
-  return multiply(builder, Layer(op), mode, recipe.blockSize);
+    return lookUp(builder, gather, format);
+  return multiply(builder, Layer(op), mode, format);
 }
 
 } // namespace lathe::quant

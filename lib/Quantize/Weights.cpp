@@ -27,11 +27,11 @@ uint64_t hashOf(ArrayRef<T> values) {
       {reinterpret_cast<const uint8_t *>(values.data()), values.size() * sizeof(T)});
 }
 
-/// The kernel for blocks reads float16 scales.
+/// The file holds the scales of blocks as float16, and XNNPACK cuts those to bfloat16.
 void roundToHalves(std::vector<float> &scales) {
   constexpr float kSmallest = 0x1p-24F;
   for (float &scale : scales)
-    scale = static_cast<float>(Float16(std::max(scale, kSmallest)));
+    scale = static_cast<float>(Float16(static_cast<float>(BFloat16(std::max(scale, kSmallest)))));
 }
 
 /// A tiny scale would make the bias overflow, and one of 0 is not allowed.
@@ -47,9 +47,20 @@ void widen(std::vector<float> &scales, Value bias, float inputScale) {
 } // namespace
 
 Weights::Weights(ModuleOp module, const CalibrationResult &calibration, Methods methods)
-    : calibration(calibration), methods(methods), areTrained(hasTrainedWeights(module)) {}
+    : ties(module), calibration(calibration), methods(methods),
+      areTrained(hasTrainedWeights(module)) {}
 
 const std::optional<RoundedWeights> &Weights::round(Operation *op, WeightFormat format) {
+  // One that saw no data goes by a twin in another signature that did.
+  auto sawData = [&](Operation *some) {
+    return Layer(some) && calibration.find(some->getOperand(0));
+  };
+  if (!sawData(op) && format.inputScale == 0)
+    for (Operation *twin : llvm::reverse(ties.of(op)))
+      if (twin->getName() == op->getName() &&
+          twin->getAttrDictionary() == op->getAttrDictionary() &&
+          twin->getNumOperands() == op->getNumOperands() && !sawData(op))
+        op = twin;
   const auto [entry, isNew] = byOp.try_emplace({op, format});
   if (isNew)
     entry->second = roundAnew(op, format);
@@ -58,10 +69,11 @@ const std::optional<RoundedWeights> &Weights::round(Operation *op, WeightFormat 
 
 std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat format) {
   const Layer layer(op);
-  const Tensor weights = constantValue(weightsOf(op));
+  const Tensor stored = constantValue(weightsOf(op));
   const llvm::scope_exit release([&] { releaseConstant(weightsOf(op)); });
   const int64_t axis = layer ? layer.channelAxis() : 0;
-  const Tensor matrix = rowsAlong(weights, axis);
+  const Tensor matrix = rowsAlong(stored, axis);
+  const Tensor &weights = format.isMatrix ? matrix : stored;
   const int64_t length = format.blockSize ? format.blockSize : matrix.dim(1);
 
   const std::optional<Grid> trained =
@@ -70,10 +82,18 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
   const bool keepsGrid = trained && (format.bits == 8 || fitsFourBits);
   // XNNPACK takes 4-bit rows only in whole bytes.
   const bool isNarrow = format.bits == 4 || (fitsFourBits && isDense(op) && length % 2 == 0);
+  // A lookup has none, and must come out as the layer that it is tied to.
+  const auto seen = calibration.moments.find(op);
+  const Moments *moments =
+      seen != calibration.moments.end() && seen->second.rows > 0 && !ties.joinsLookupAndLayer(op)
+          ? &seen->second
+          : nullptr;
   kernels::Quantization q{DType::I8, isNarrow ? -8 : -127, isNarrow ? 7 : 127};
-  q.scales = keepsGrid ? trained->steps
-                       : scalesFor(matrix, length, static_cast<int>(q.high),
-                                   isNarrow && methods.clipRanges);
+  q.scales =
+      keepsGrid
+          ? trained->steps
+          : scalesFor(matrix, length, static_cast<int>(q.high), isNarrow && methods.clipRanges,
+                      moments && isNarrow ? moments->importance() : std::vector<float>());
   if (format.blockSize)
     roundToHalves(q.scales);
   if (!llvm::all_of(q.scales, [](float scale) { return std::isfinite(scale); }))
@@ -90,15 +110,13 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
     return rounded;
   const bool correctsBias =
       methods.correctBias && calibration.find(layer.input()) && (isDense(op) || !isa<MatmulOp>(op));
-  const auto moments = calibration.moments.find(op);
-  if (moments != calibration.moments.end() && moments->second.rows > 0) {
+  if (moments) {
     const mlir::TensorType type = quantizedType(op->getContext(), q, weights.shape());
     mlir::ElementsAttr &levels =
         byContent[{hashOf(weights.values<float>()), hashOf<float>(q.scales)}];
     if (!levels || levels.getType() != type) {
-      const Tensor rows =
-          roundCompensating(matrix, q.scales, static_cast<int>(q.low), static_cast<int>(q.high),
-                            moments->second, correctsBias);
+      const Tensor rows = roundCompensating(matrix, q.scales, static_cast<int>(q.low),
+                                            static_cast<int>(q.high), *moments, correctsBias);
       levels = toAttribute(type, axis == 0 ? rows : kernels::transpose(rows, {1, 0}));
     }
     rounded.levels = levels;
@@ -107,7 +125,8 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
     const Tensor levels =
         rounded.levels ? fromAttribute(rounded.levels) : kernels::quantize(weights, q);
     rounded.shortfall =
-        shortfallOf(layer, kernels::binary(Binary::Sub, weights, kernels::dequantize(levels, q)));
+        shortfallOf(layer, kernels::binary(Binary::Sub, weights, kernels::dequantize(levels, q))
+                               .reshaped(stored.shape()));
   }
   return rounded;
 }
@@ -143,8 +162,6 @@ Tensor Weights::shortfallOf(const Layer &layer, const Tensor &errors) const {
   return kernels::reduce(Reduction::Mean, outputs, iota(0, outputs.rank() - 1))
       .reshaped(layer.channels());
 }
-
-Value weightsOf(Operation *op) { return op->getOperand(Layer(op) ? 1 : 0); }
 
 Tensor matrixOf(const Layer &layer, const Tensor &weights) {
   return rowsAlong(weights, layer.channelAxis());

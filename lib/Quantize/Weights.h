@@ -4,6 +4,7 @@
 #include "Kernels/Quantized.h"
 #include "Quantize/CalibrationResult.h"
 #include "Quantize/Recipe.h"
+#include "Quantize/Ties.h"
 
 namespace lathe::quant {
 
@@ -13,6 +14,8 @@ struct WeightFormat {
   int64_t blockSize = 0;
   /// If the bias will be int32: the scale of the layer's input.
   float inputScale = 0;
+  /// Whether a convolution's weights are wanted as a dense layer's.
+  bool isMatrix = false;
 
   auto operator<=>(const WeightFormat &) const = default;
 };
@@ -33,6 +36,8 @@ public:
   /// For a weighted layer or a lookup. Nothing if a weight is not finite.
   const std::optional<RoundedWeights> &round(Operation *op, WeightFormat format);
 
+  const Ties ties;
+
 private:
   std::optional<RoundedWeights> roundAnew(Operation *op, WeightFormat format);
   Tensor shortfallOf(const nn::Layer &layer, const Tensor &errors) const;
@@ -45,8 +50,6 @@ private:
   std::map<std::pair<uint64_t, uint64_t>, mlir::ElementsAttr> byContent;
 };
 
-/// The constant that holds the weights of a layer or a lookup.
-Value weightsOf(Operation *op);
 /// A layer's weights with a row for each output.
 Tensor matrixOf(const nn::Layer &layer, const Tensor &weights);
 

@@ -120,6 +120,10 @@ json::Object reportAsJson(const ConvertReport &report, double seconds) {
   object["source_bytes"] = report.sourceBytes;
   object["signatures"] = asJson(report.signatures);
   object["operators"] = asJson(report.operators);
+  if (report.delegation) {
+    object["partitions"] = report.delegation->partitions;
+    object["outside_partitions"] = asJson(report.delegation->outside);
+  }
   object["warnings"] = asJson(report.warnings);
   if (report.quantization)
     object["quantization"] = quantizationAsJson(*report.quantization);

@@ -3,6 +3,7 @@
 
 #include "Quantize/Budget.h"
 #include "Quantize/LayerErrors.h"
+#include "Target/Target.h"
 #include "Verify/Verify.h"
 
 namespace lathe {
@@ -44,6 +45,7 @@ struct ConvertReport {
   /// As the user gave them.
   std::string model, output;
   std::vector<std::string> dataPaths;
+  std::optional<Delegation> delegation;
 };
 
 /// Warnings that fit a screen: those with one cause are counted.

@@ -93,6 +93,20 @@ void Spool::append(StringRef bytes) {
   }
 }
 
+std::shared_ptr<void> mapScratch(size_t bytes) {
+  const int descriptor = openNameless();
+  if (descriptor < 0)
+    return nullptr;
+  // The room is taken now, as a full disk would kill the process at a later write.
+  void *block = posix_fallocate(descriptor, 0, static_cast<off_t>(bytes)) == 0
+                    ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)
+                    : MAP_FAILED;
+  close(descriptor);
+  if (block == MAP_FAILED)
+    return nullptr;
+  return {block, [bytes](void *own) { munmap(own, bytes); }};
+}
+
 PrivateMappings::PrivateMappings() : before(std::exchange(mapsCopies, true)) {}
 
 PrivateMappings::~PrivateMappings() { mapsCopies = before; }

@@ -50,6 +50,9 @@ private:
   uint64_t written = 0;
 };
 
+/// Writable memory in a nameless file under TMPDIR. Null if there is no room there.
+std::shared_ptr<void> mapScratch(size_t bytes);
+
 /// While it lives, this thread's mapFile maps a copy of each file. A mapping shows later changes to
 /// its file, and reading past a new end kills the process, so what lives long must not share one.
 class PrivateMappings {

@@ -9,6 +9,15 @@
 
 namespace lathe {
 
+/// How a runtime is expected to share a file with its fast delegate.
+struct Delegation {
+  std::string delegate;
+  /// The most in any one graph.
+  int64_t partitions = 0;
+  /// How often each operator occurs that the delegate declines.
+  std::map<std::string, int64_t> outside;
+};
+
 class Target {
 public:
   struct Request {
@@ -18,10 +27,17 @@ public:
     /// Whether a layer is to have small weights and float activations.
     bool usesHybridOps = false;
   };
+  struct Output {
+    StringRef name;
+    const AtomicFile &file;
+    /// May be told the share of the weights that is written.
+    function_ref<void(double)> progress;
+  };
   struct Written {
     /// How often each operator occurs in the file.
     std::map<std::string, int64_t> operators;
     std::vector<std::string> warnings;
+    std::optional<Delegation> delegation;
   };
   /// How the report shows an op of graphOf().
   struct Shown {
@@ -49,8 +65,7 @@ public:
   /// From the optimized module to what write() takes. They refer to this object. `all` adds those
   /// that its flags have not asked for.
   [[nodiscard]] virtual nn::Passes passes(bool all) const { return {}; }
-  [[nodiscard]] virtual Written write(ModuleOp module, StringRef output,
-                                      const AtomicFile &file) const = 0;
+  [[nodiscard]] virtual Written write(ModuleOp module, const Output &output) const = 0;
 
   /// Into nn. A format that cannot be read back cannot be verified.
   [[nodiscard]] virtual mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context,

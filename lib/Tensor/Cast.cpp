@@ -38,6 +38,12 @@ To convert(From value) {
 
 template <typename To, typename From>
 void convertAll(const void *in, int64_t step, void *out, int64_t count) {
+  // Whole checkpoints go this way, so it alone is worth the code of a vector loop.
+  if (std::is_same_v<From, BFloat16> && std::is_same_v<To, float> && step == 1) {
+    for (int64_t i = 0; i < count; ++i)
+      static_cast<uint32_t *>(out)[i] = uint32_t{static_cast<const uint16_t *>(in)[i]} << 16;
+    return;
+  }
 #pragma clang loop unroll(disable) interleave(disable)
   for (int64_t i = 0; i < count; ++i)
     static_cast<To *>(out)[i] = convert<To>(static_cast<const From *>(in)[i * step]);

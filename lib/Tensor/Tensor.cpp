@@ -1,10 +1,10 @@
 #include "Tensor/Tensor.h"
 
+#include "Support/Memory.h"
 #include "Support/Text.h"
 #include "Tensor/Cast.h"
 
 #include <cstring>
-#include <unistd.h>
 
 namespace lathe {
 namespace {
@@ -28,13 +28,13 @@ Tensor copyOf(DType dtype, Dims shape, ArrayRef<T> values) {
 } // namespace
 
 Tensor::Tensor(DType dtype, Dims shape) : type(dtype), dims(shape) {
-  static const size_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   const size_t size = checkedByteCount(dtype, shape);
   // Aligned by hand: aligned_alloc splits blocks, which keeps malloc from reusing them.
-  void *block = size < memory ? std::malloc(size + kAlignment) : nullptr;
+  const std::shared_ptr<void> memory = allocate(size + kAlignment);
+  void *block = memory.get();
   LATHE_REQUIRE(block, "a ", spec(), " tensor needs ", byteSize(size),
                 ", more memory than there is");
-  owner = std::shared_ptr<void>(block, std::free);
+  owner = memory;
   size_t space = size + kAlignment;
   elements = static_cast<char *>(std::align(kAlignment, size, block, space));
   count = static_cast<int64_t>(size / sizeOf(dtype));

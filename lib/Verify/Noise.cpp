@@ -1,6 +1,7 @@
 #include "Verify/Noise.h"
 
 #include "Dialect/NN/IR/Constants.h"
+#include "Dialect/NN/IR/QuantizedOps.h"
 
 namespace lathe {
 namespace {
@@ -33,6 +34,26 @@ ExecutorOptions withRoundingNoise(ExecutorOptions options, Tolerance tolerance, 
     }
   };
   return options;
+}
+
+bool hasDynamicRange(Operation *op) {
+  return isa<QuantizedOp>(op) && op->getNumOperands() > 1 && op->getNumResults() == 1 &&
+         dtypeOf(op->getOperand(0)) == DType::F32 && dtypeOf(op->getResult(0)) == DType::F32;
+}
+
+ExecutorOptions withDynamicRangeNoise() {
+  return {.before = [random = std::minstd_rand(1)](Operation *op,
+                                                   MutableArrayRef<Tensor> operands) mutable {
+    if (!hasDynamicRange(op) || operands[0].size() == 0)
+      return;
+    const Tensor x = std::exchange(operands[0], Tensor(DType::F32, operands[0].shape()));
+    for (int64_t first = 0; first < x.size(); first += x.dim(-1)) {
+      const auto [low, high] = std::ranges::minmax(x.values<float>().slice(first, x.dim(-1)));
+      for (int64_t i = first; i < first + x.dim(-1); ++i)
+        operands[0].mutableData<float>()[i] =
+            x.data<float>()[i] + static_cast<float>((high - low) / 510 * draw(random));
+    }
+  }};
 }
 
 double noiseOfDynamicRange(Operation *op, Inputs operands, const Tensor &result) {

@@ -11,6 +11,11 @@ namespace lathe {
 nn::ExecutorOptions withRoundingNoise(nn::ExecutorOptions options, Tolerance tolerance,
                                       unsigned round);
 
+/// Whether it rounds a float input to 8 bits, at a scale that each runtime picks in its own way.
+bool hasDynamicRange(Operation *op);
+/// With these options, each row that such an op takes is off by up to half a step.
+nn::ExecutorOptions withDynamicRangeNoise();
+
 /// How much the result of a product that rounds its float input to 8 bits depends on that rounding.
 double noiseOfDynamicRange(Operation *op, nn::Inputs operands, const Tensor &result);
 

@@ -56,12 +56,6 @@ Tensors layoutsOf(const Tensor &twin, Dims shape) {
   return layouts;
 }
 
-/// Whether it rounds a float input to 8 bits, at a scale that each runtime picks in its own way.
-bool hasDynamicRange(Operation *op) {
-  return isa<QuantizedOp>(op) && op->getNumOperands() > 1 && op->getNumResults() == 1 &&
-         dtypeOf(op->getOperand(0)) == DType::F32 && dtypeOf(op->getResult(0)) == DType::F32;
-}
-
 /// Takes out of `twins` the first that is least far from `own`, among those that have a distance.
 /// Small tensors often agree by chance, so none may serve twice.
 Tensor takeClosest(const Tensor &own, std::list<Tensor> &twins,

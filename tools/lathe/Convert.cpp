@@ -34,6 +34,7 @@ void Verb::convertAndPrint(const ConvertOptions &job, bool printsJson,
                    << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
                    << ", in " << brief(seconds) << " s\n"
                    << summarize(report.operators, 6) << "\n"
+                   << (report.delegation ? summarize(*report.delegation) : "")
                    << (report.quantization ? summarize(*report.quantization) : "")
                    << (report.quantization && report.verification.verified
                            ? "the file matches the quantized graph; "

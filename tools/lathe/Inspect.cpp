@@ -44,6 +44,8 @@ public:
       return print(inspection.asObject());
     const LoadedModel &model = inspection.model;
     llvm::outs() << model.format << ", " << byteSize(model.bytes) << "\n";
+    for (const auto &[name, bytes] : model.parts)
+      llvm::outs() << "part " << quote(name) << ", " << byteSize(bytes) << "\n";
     llvm::for_each(nn::signaturesOf(*model.module), printSignature);
     llvm::outs() << summarize(inspection.operators, inspection.operators.size()) << "\n";
     for (const std::string &line : inspection.unsupported)

@@ -83,19 +83,32 @@ std::string summarize(const Counts &counts, size_t limit) {
   return counted(total, "operator") + kinds;
 }
 
+std::string summarize(const Delegation &delegation) {
+  return cat(
+      delegation.delegate, " should take it in ", counted(delegation.partitions, "partition"),
+      delegation.outside.empty() ? "" : ", and leave " + summarize(delegation.outside, 4), "\n");
+}
+
 std::string summarize(const QuantizeReport &report) {
   std::string text = "ops by precision";
   for (StringRef separator = ": "; const auto &[mode, count] : report.opsByMode())
     text += cat(std::exchange(separator, ", "), count, " ", mode);
   text +=
       report.recipeFile.empty() ? "\n" : cat("; the recipe is in ", quote(report.recipeFile), "\n");
-  std::vector<std::string> small;
-  for (const quant::LayerError &layer : report.layers)
-    if (layer.outcome.obstacle == quant::Outcome::Obstacle::FewWeights)
-      small.push_back(layer.layer);
-  if (!small.empty())
-    text += cat("left float, with under ", counted(report.recipe.minElements, "weight"), ": ",
-                quoteAll(small, 3), "\n");
+  using Obstacle = quant::Outcome::Obstacle;
+  // The others are warnings.
+  for (const Obstacle obstacle : {Obstacle::FewWeights, Obstacle::NoWeights, Obstacle::Cost}) {
+    llvm::SetVector<StringRef> layers;
+    for (const quant::LayerError &layer : report.layers)
+      if (layer.outcome.obstacle == obstacle)
+        layers.insert(layer.layer);
+    if (!layers.empty())
+      text += cat("left float, ",
+                  obstacle == Obstacle::FewWeights
+                      ? "with under " + counted(report.recipe.minElements, "weight")
+                      : cat("as ", quant::explain(obstacle)),
+                  ": ", quoteAll(llvm::to_vector_of<std::string>(layers), 3), "\n");
+  }
   return text + summarizeRepairs(report) +
          (report.quality ? summarizeQuality(*report.quality, report) : "");
 }

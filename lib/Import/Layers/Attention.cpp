@@ -71,9 +71,12 @@ Attended attend(Builder &b, const Attention &attention) {
       product * (attention.scale ? product.with(*attention.scale) : 1 / sqrt(width));
   const double cap = attention.softCap;
   const Expr capped = cap > 0 ? (scores / cap).apply(Unary::Tanh) * cap : scores;
-  const Value probabilities = attention.bias ? softmaxUnderMask(b, capped, attention.bias)
-                                             : b.make<SoftmaxOp>(capped.value);
-  return {multiplyHeads(b, probabilities, attention.values, false), scores, capped, probabilities};
+  const Value probabilities =
+      attention.bias && !attention.isBiasFinite
+          ? softmaxUnderMask(b, capped, attention.bias)
+          : b.make<SoftmaxOp>(attention.bias ? b.add(capped, attention.bias) : capped.value);
+  return {multiplyHeads(b, probabilities, attention.values, attention.areValuesTransposed), scores,
+          capped, probabilities};
 }
 
 Value rotate(Builder &b, Value x, Value cosines, Value sines, bool pairsNeighbours) {

@@ -25,6 +25,10 @@ struct Attention {
   std::optional<double> scale;
   /// If positive, scores become cap * tanh(scores / cap).
   double softCap = 0;
+  /// Whether `values` is [..., width, length].
+  bool areValuesTransposed = false;
+  /// Whether `bias` leaves each row a finite score, so that no row needs a guard.
+  bool isBiasFinite = false;
 
   void addMask(Builder &b, Value mask);
   /// Query i sees the keys from i + offset - before to i + offset + after. A negative bound is

@@ -15,6 +15,7 @@ namespace {
 using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 constexpr int64_t kLargestBlock = 576;
+constexpr int64_t kLargestFineBlock = 1536;
 constexpr double kShrink = 0.3;
 constexpr double kDamp = 0.01;
 constexpr int64_t kRowsAtOnce = 256;
@@ -32,14 +33,14 @@ float peakOf(ArrayRef<float> run) {
   return std::bit_cast<float>(bits);
 }
 
-float squaredError(ArrayRef<float> run, float scale, float most) {
+float squaredError(ArrayRef<float> run, const float *importance, float scale, float most) {
   const float inverse = 1 / scale;
   float sum = 0;
 #pragma clang loop vectorize(enable)
-  for (const float weight : run) {
-    const float level = weight * inverse;
+  for (size_t i = 0; i < run.size(); ++i) {
+    const float level = run[i] * inverse;
     const float error = level - nearest(std::min(std::max(level, -most - 1), most));
-    sum += error * error;
+    sum += importance[i] * error * error;
   }
   return sum * scale * scale;
 }
@@ -58,7 +59,10 @@ std::optional<float> stepOf(ArrayRef<float> row) {
 }
 
 /// U with ones on its diagonal and H = U'DU, where H is a block of the damped moments.
-Tensor feedbackOf(const Moments &moments, const Tensor &block, int64_t first, bool centred) {
+/// `order` receives the order of its columns: by rising size, so that the weights of the largest
+/// inputs are rounded first, while most are left to make up for them.
+Tensor feedbackOf(const Moments &moments, const Tensor &block, int64_t first, bool centred,
+                  Shape &order) {
   const int64_t size = block.dim(0);
   const auto rows = static_cast<double>(moments.rows);
   Matrix h = Eigen::Map<const Matrix>(block.data<float>(), size, size) / static_cast<float>(rows);
@@ -73,7 +77,11 @@ Tensor feedbackOf(const Moments &moments, const Tensor &block, int64_t first, bo
       static_cast<float>(std::min(1.0, kShrink * static_cast<double>(size) / rows));
   const float floor = kDamp * h.diagonal().mean() + rounding;
   h.diagonal() = (h.diagonal() * (1 + shrinkage)).array() + floor;
-  const Eigen::LLT<Matrix, Eigen::Upper> factors(h);
+  order = iota(0, size);
+  if (!h.allFinite())
+    h.setIdentity();
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(h(i, i), i); });
+  const Eigen::LLT<Matrix, Eigen::Upper> factors(h(order, order));
   Tensor result(DType::F32, {size, size});
   Eigen::Map<Matrix> upper(result.mutableData<float>(), size, size);
   upper = factors.matrixU();
@@ -85,8 +93,9 @@ Tensor feedbackOf(const Moments &moments, const Tensor &block, int64_t first, bo
 
 } // namespace
 
-Moments::Moments(int64_t width) : width(width), sums(width) {
-  const auto count = static_cast<int64_t>(llvm::divideCeil(width, kLargestBlock));
+Moments::Moments(int64_t width, bool isFine) : width(width), sums(width) {
+  const auto count =
+      static_cast<int64_t>(llvm::divideCeil(width, isFine ? kLargestFineBlock : kLargestBlock));
   for (int64_t i = 0; i < count; ++i) {
     const int64_t size = width * (i + 1) / count - width * i / count;
     blocks.push_back(Tensor::zeros(DType::F32, {size, size}));
@@ -116,6 +125,23 @@ void Moments::flush() {
   }
 }
 
+std::vector<float> Moments::importance() const {
+  std::vector<float> variances;
+  for (const Tensor &block : blocks)
+    for (int64_t i = 0; i < block.dim(0); ++i) {
+      const double mean = sums[variances.size()] / static_cast<double>(rows);
+      variances.push_back(static_cast<float>(
+          std::max(0.0, block.data<float>()[i * (block.dim(0) + 1)] / static_cast<double>(rows) -
+                            mean * mean)));
+    }
+  std::vector<float> sorted = variances;
+  llvm::sort(sorted, [](float a, float b) { return std::strong_order(a, b) < 0; });
+  const float usual = sorted[sorted.size() / 2] + 1e-30F;
+  for (float &variance : variances)
+    variance = 0.25F + std::fmin(variance / usual, 100.0F);
+  return variances;
+}
+
 void Moments::rescale(ArrayRef<float> factors) {
   std::vector<float> all(width);
   for (int64_t i = 0; i < width; ++i)
@@ -129,7 +155,10 @@ void Moments::rescale(ArrayRef<float> factors) {
   }
 }
 
-std::vector<float> scalesFor(const Tensor &matrix, int64_t length, int most, bool mayClip) {
+std::vector<float> scalesFor(const Tensor &matrix, int64_t length, int most, bool mayClip,
+                             ArrayRef<float> importance) {
+  const std::vector<float> columns =
+      importance.empty() ? std::vector<float>(matrix.dim(1), 1) : importance.vec();
   std::vector<float> scales(matrix.size() / length);
   parallelFor(std::ssize(scales), grainFor(length), [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
@@ -137,10 +166,14 @@ std::vector<float> scalesFor(const Tensor &matrix, int64_t length, int most, boo
       const float full = scales[i] = peakOf(run) / static_cast<float>(most);
       if (!mayClip || !std::isnormal(full))
         continue;
-      float least = squaredError(run, full, static_cast<float>(most));
-      for (float scale = 0.92F * full; scale > 0.2F * full; scale *= 0.92F) {
-        const float error = squaredError(run, scale, static_cast<float>(most));
-        if (error > 1.05F * least)
+      const float *own = &columns[i * length % matrix.dim(1)];
+      float least = squaredError(run, own, full, static_cast<float>(most));
+      // The error of a short run is jagged, so the search goes on past a rise.
+      const float step = length <= 128 ? 0.97F : 0.92F;
+      const float rise = length <= 128 ? 2.5F : 1.05F;
+      for (float scale = step * full; scale > 0.2F * full; scale *= step) {
+        const float error = squaredError(run, own, scale, static_cast<float>(most));
+        if (error > rise * least)
           break;
         if (error < least)
           std::tie(least, scales[i]) = std::pair(error, scale);
@@ -189,7 +222,8 @@ Tensor roundCompensating(const Tensor &matrix, ArrayRef<float> scales, int least
   parallelFor(std::ssize(moments.blocks), 1, [&](int64_t index, int64_t) {
     const int64_t first = firsts[index];
     const int64_t size = firsts[index + 1] - first;
-    const Tensor feedback = feedbackOf(moments, moments.blocks[index], first, centred);
+    Shape order;
+    const Tensor feedback = feedbackOf(moments, moments.blocks[index], first, centred, order);
     Tensor errors(DType::F32, {size, outputs});
     for (int64_t end = size; end > 0; end -= kPanel) {
       const int64_t start = std::max<int64_t>(0, end - kPanel);
@@ -206,10 +240,11 @@ Tensor roundCompensating(const Tensor &matrix, ArrayRef<float> scales, int least
           for (int64_t o = 0; o < outputs; ++o)
             debt[o] += share * earlier[o];
         }
-        const float *weight = weights.data<float>() + (first + k) * outputs;
-        const float *step = steps.data<float>() + (first + k) / run * outputs;
+        const int64_t column = first + order[k];
+        const float *weight = weights.data<float>() + column * outputs;
+        const float *step = steps.data<float>() + column / run * outputs;
         float *__restrict error = errors.mutableData<float>() + k * outputs;
-        int8_t *__restrict out = levels.mutableData<int8_t>() + (first + k) * outputs;
+        int8_t *__restrict out = levels.mutableData<int8_t>() + column * outputs;
         for (int64_t o = 0; o < outputs; ++o) {
           const float wanted =
               std::min(std::max((weight[o] + debt[o]) / step[o], static_cast<float>(least)),

@@ -9,12 +9,15 @@ namespace lathe::quant {
 /// the diagonal are kept, so time and memory are linear in the vectors' length.
 class Moments {
 public:
-  explicit Moments(int64_t width);
+  /// Fine ones have larger blocks, which repay their time in 4 bits.
+  Moments(int64_t width, bool isFine);
 
   /// Where to write one more vector; it starts as zeros.
   float *addRow();
   [[nodiscard]] int64_t rowsAdded() const { return rows + std::ssize(waiting) / width; }
   void flush();
+  /// How much an error counts in the weights of each element.
+  [[nodiscard]] std::vector<float> importance() const;
   /// As if element i of each vector had been multiplied by factors[i % factors.size()].
   void rescale(ArrayRef<float> factors);
 
@@ -28,8 +31,10 @@ private:
 };
 
 /// A symmetric scale for each run of `length` weights, whose levels reach from -most to most.
-/// With few levels, a scale that clips the largest weights may give the least error.
-std::vector<float> scalesFor(const Tensor &matrix, int64_t length, int most, bool mayClip);
+/// With few levels, a scale that clips the largest weights may give the least error, in which each
+/// column counts by its `importance`.
+std::vector<float> scalesFor(const Tensor &matrix, int64_t length, int most, bool mayClip,
+                             ArrayRef<float> importance = {});
 
 /// For weights that were trained on a grid: each row's step, and the largest level of any row.
 /// Nothing if they are on no symmetric grid that 8 bits hold.

@@ -7,10 +7,14 @@
 namespace lathe::tfl {
 
 Reader reader();
+Reader bundleReader();
 std::unique_ptr<Target> target();
 
 /// Throws if `choice`, a value of --verify-with, names a library that is not there.
 void requireLibrary(StringRef choice);
+
+/// Whether LiteRT can be expected to load the file here.
+bool fitsInMemory(const Bytes &file);
 
 bool isTFLite(StringRef file);
 
@@ -32,12 +36,14 @@ void fuseRnns(ModuleOp module);
 void exportModule(ModuleOp module);
 /// Stores the weights of such a module as sparse blocks where that is smaller. Returns how many.
 int64_t sparsify(ModuleOp module);
-/// Writes a module in the tfl dialect. Only one constant is in memory at a time.
-void writeFile(ModuleOp module, const AtomicFile &file);
+/// Writes a module in the tfl dialect. Only one constant is in memory at a time. `progress` is told
+/// the share that is done.
+void writeFile(ModuleOp module, const AtomicFile &file, uint64_t offset = 0,
+               function_ref<void(double)> progress = {});
 
 /// Opens the composites that stand for builtins such as L2_NORMALIZATION, whose bodies are plain
 /// floats, so that they can be quantized.
-void openFloatBuiltins(ModuleOp module);
+void openFloatBuiltins(ModuleOp module, bool onlyLookups);
 
 /// The composite that LiteRT knows by `name`, without its body.
 Operation *makeComposite(nn::Builder &b, StringRef name, mlir::TypeRange results,

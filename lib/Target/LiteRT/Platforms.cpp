@@ -82,7 +82,7 @@ constexpr auto kXnnpack = std::to_array<Group>({
    {{F32}, {}, 6}},
   {"add concatenation conv_2d depth_to_space depthwise_conv_2d fully_connected leaky_relu logistic "
    "max_pool_2d mean mul pad reduce_max reduce_min reshape resize_bilinear slice space_to_depth split "
-   "sub sum tanh transpose transpose_conv", {{F32}, {I8, U8}, 6}},
+   "strided_slice sub sum tanh transpose transpose_conv", {{F32}, {I8, U8}, 6}},
   {"elu quantize", {{F32}, {I8}, 6}},
   {"dequantize", {{}, {I8, U8}, 6}},
 });

@@ -1,9 +1,11 @@
 #include "Dialect/NN/Analysis/Costs.h"
 #include "Import/Importer.h"
+#include "Target/LiteRT/Bundle/Bundle.h"
 #include "Target/LiteRT/Export/Custom.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Platforms.h"
 #include "Target/LiteRT/Runtime/LiteRt.h"
+#include "Target/LiteRT/Xnnpack.h"
 #include "Transforms/Passes.h"
 
 namespace lathe::tfl {
@@ -78,7 +80,12 @@ public:
 
   /// Micro has no dynamic sizes, and runs one sample at a time.
   [[nodiscard]] bool needsFixedBatch() const override { return platform == Platform::Micro; }
-  [[nodiscard]] nn::TargetRules quantizerRules() const override { return rulesFor(platform); }
+  [[nodiscard]] nn::TargetRules quantizerRules() const override {
+    nn::TargetRules rules = rulesFor(platform);
+    if (runsOnXnnpack())
+      rules.isDelegated = staysOnXnnpack;
+    return rules;
+  }
 
   [[nodiscard]] nn::Passes passes(bool all) const override {
     nn::Passes passes;
@@ -101,22 +108,33 @@ public:
     return passes;
   }
 
-  [[nodiscard]] Written write(ModuleOp module, StringRef, const AtomicFile &file) const override {
+  [[nodiscard]] Written write(ModuleOp module, const Output &output) const override {
     const std::vector<nn::Blocker> outside = operatorsOutside(platform, module);
     if (platform == Platform::Micro)
       nn::refuseIfBlocked(outside);
-    writeFile(module, file);
-    return {countOperators(mapFile(file.draftPath())), describeFallbacks(outside)};
+    auto writeModel = [&](uint64_t offset) {
+      writeFile(module, output.file, offset, output.progress);
+    };
+    if (output.name.ends_with(kBundleExtension)) {
+      const std::vector<Section> others = carriedSections(module);
+      LATHE_REQUIRE(!others.empty(), "only a language model's folder or a bundle can become a ",
+                    kBundleExtension, " file");
+      writeBundle(output.file, others, writeModel);
+    } else {
+      writeModel(0);
+    }
+    return {countOperators(decoderIn(mapFile(output.file.draftPath()))), describeFallbacks(outside),
+            runsOnXnnpack() ? std::optional(delegationOf(module)) : std::nullopt};
   }
 
   [[nodiscard]] mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context,
                                                      const Bytes &file) const override {
-    return nn::importModule(*readFile(context, file), findLowering, {});
+    return nn::importModule(*graphOf(context, file), findLowering, {});
   }
 
   [[nodiscard]] mlir::OwningOpRef<ModuleOp> graphOf(MLIRContext *context,
                                                     const Bytes &file) const override {
-    return readFile(context, file);
+    return readFile(context, decoderIn(file));
   }
 
   [[nodiscard]] Shown show(Operation *op) const override {
@@ -129,11 +147,14 @@ public:
   }
 
   [[nodiscard]] std::unique_ptr<Runner> runner(const Bytes &file, StringRef choice) const override {
-    return choice.empty() && platform == Platform::Micro ? nullptr
-                                                         : runnerFor(file, choice, usesXnnpack);
+    return choice.empty() && platform == Platform::Micro
+               ? nullptr
+               : runnerFor(decoderIn(file), choice, usesXnnpack);
   }
 
 private:
+  [[nodiscard]] bool runsOnXnnpack() const { return usesXnnpack && platform == Platform::LiteRt; }
+
   void allow(Fallback wanted) {
     if (fallback != Fallback::Refuse && fallback != wanted)
       misuse("--allow-flex excludes --allow-custom-ops");
@@ -163,6 +184,18 @@ void readModel(MLIRContext *context, const ModelFile &file, const nn::Selection 
 
 Reader reader() {
   return {"TFLite", [](const ModelFile &file) { return isTFLite(file.content.view); }, readModel};
+}
+
+Reader bundleReader() {
+  return {"LiteRT-LM bundle", [](const ModelFile &file) { return isBundle(file.content.view); },
+          [](MLIRContext *context, const ModelFile &file, const nn::Selection &selection,
+             LoadedModel &model) {
+            const std::vector<Section> sections = readBundle(file.content);
+            for (const Section &section : sections)
+              model.parts.emplace_back(section.describe(), section.content.view.size());
+            readModel(context, {file.path, decoderIn(file.content)}, selection, model);
+            carrySections(*model.module, sections);
+          }};
 }
 
 std::unique_ptr<Target> target() { return std::make_unique<LiteRtTarget>(); }

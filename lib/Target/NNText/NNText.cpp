@@ -64,9 +64,9 @@ public:
     return eventual.quantizerRules();
   }
 
-  [[nodiscard]] Written write(ModuleOp module, StringRef, const AtomicFile &file) const override {
+  [[nodiscard]] Written write(ModuleOp module, const Output &output) const override {
     nn::refuseIfBlocked(nn::opaqueBlockers(module));
-    writeNnText(module, file);
+    writeNnText(module, output.file);
     return {nn::countOps(module)};
   }
 

@@ -39,10 +39,9 @@ public:
              [this](ModuleOp module) { legalize(module, types.value_or(QuantizedTypes::Keep)); }}};
   }
 
-  [[nodiscard]] Written write(ModuleOp module, StringRef output,
-                              const AtomicFile &file) const override {
-    const FileForm chosen = form.value_or(formOf(output).value_or(FileForm::Text));
-    return {hlo::write(module, {chosen, types.value_or(QuantizedTypes::Keep)}, file)};
+  [[nodiscard]] Written write(ModuleOp module, const Output &output) const override {
+    const FileForm chosen = form.value_or(formOf(output.name).value_or(FileForm::Text));
+    return {hlo::write(module, {chosen, types.value_or(QuantizedTypes::Keep)}, output.file)};
   }
 
   [[nodiscard]] mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context,

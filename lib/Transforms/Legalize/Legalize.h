@@ -25,6 +25,9 @@ struct TargetRules {
   Rules workarounds;
   /// Whether it has ops with small weights and float activations.
   bool takesHybridOps = true;
+  /// Whether its fast delegate takes a legal op, with the very scales that it has. Empty if no form
+  /// is to be chosen for a delegate's sake.
+  std::function<bool(Operation *)> isDelegated;
   /// The range that its integer kernel dictates for the op's result, if it does.
   std::optional<Interval> (*fixedRangeOf)(Operation *, DType storage) = nullptr;
 };

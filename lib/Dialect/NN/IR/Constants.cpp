@@ -78,6 +78,24 @@ SmallVector<Operation *> expressionOf(Value constant) {
   return {ordered.begin(), ordered.end()};
 }
 
+Identity identityOf(Value constant) {
+  const SmallVector<Operation *> ops = expressionOf(constant);
+  Identity identity;
+  auto addValue = [&](Value value) {
+    const auto place = llvm::find(ops, value.getDefiningOp()) - ops.begin();
+    identity.insert(identity.end(), place + 1, nullptr);
+    identity.insert(identity.end(), cast<mlir::OpResult>(value).getResultNumber() + 1,
+                    value.getType().getAsOpaquePointer());
+  };
+  for (Operation *op : ops) {
+    identity.push_back(op->getName().getAsOpaquePointer());
+    identity.push_back(op->getAttrDictionary().getAsOpaquePointer());
+    llvm::for_each(op->getOperands(), addValue);
+  }
+  addValue(constant);
+  return identity;
+}
+
 bool isPending(Operation *op) { return op->getDiscardableAttr(kPending) != nullptr; }
 
 void setPending(Operation *op, bool pending) {

@@ -7,4 +7,8 @@ namespace lathe::nn {
 /// The ops behind a constant, each after its operands.
 SmallVector<Operation *> expressionOf(Value constant);
 
+/// Equal for constants that are made in the same way. It evaluates nothing.
+using Identity = std::vector<const void *>;
+Identity identityOf(Value constant);
+
 } // namespace lathe::nn

@@ -111,13 +111,13 @@ Values lowerSuppression(Call &c) {
   const Value lowest = c.optional(4) ? b.reshape(c[4], Dims()) : b.scalar(DType::F32, -kInfinity);
   Values rows;
   for (int64_t i = 0; i < batch * classes; ++i) {
-    const auto [positions, count] =
-        suppressOnce(b, elementOf(b, boxes, i / classes),
-                     elementOf(b, elementOf(b, c[1], i / classes), i % classes), limit,
-                     std::min(static_cast<float>(*overlap), std::nextafter(1.0F, 0.0F)), lowest);
+    const int64_t image = i / classes;
+    const auto [positions, count] = suppressOnce(
+        b, elementOf(b, boxes, image), elementOf(b, elementOf(b, c[1], image), i % classes), limit,
+        std::min(static_cast<float>(*overlap), std::nextafter(1.0F, 0.0F)), lowest);
     // Rows past the count are marked, so that only the last op has a size that depends on data.
     const Value marked = b.select(b.less(countTo(b, limit), count), positions, -1.0);
-    rows.push_back(b.stack({b.fillLike(marked, static_cast<double>(i / classes)),
+    rows.push_back(b.stack({b.fillLike(marked, static_cast<double>(image)),
                             b.fillLike(marked, static_cast<double>(i % classes)), marked},
                            1));
   }

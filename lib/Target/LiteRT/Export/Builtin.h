@@ -30,6 +30,13 @@ struct Builtin {
     return std::move(*this).with(option, Option(static_cast<int64_t>(value)));
   }
 
+  /// The operands, with null for those that are no values.
+  [[nodiscard]] SmallVector<Value> values() const {
+    return llvm::map_to_vector(operands, [](const Operand &operand) {
+      return std::holds_alternative<Value>(operand) ? std::get<Value>(operand) : Value();
+    });
+  }
+
   const Operator *row = nullptr;
   SmallVector<Operand, 3> operands;
   SmallVector<std::pair<StringRef, Option>, 2> options;

@@ -64,9 +64,10 @@ void restoreWholeOps(ModuleOp module) {
   }
 }
 
-void openFloatBuiltins(ModuleOp module) {
-  using namespace nn;
-  module.walk([](CompositeOp op) {
+void openFloatBuiltins(ModuleOp module, bool onlyLookups) {
+  module.walk([&](CompositeOp op) {
+    if (onlyLookups && op.getSource() != "tfl.embedding_lookup")
+      return;
     auto isPlain = [](Operation &inner) {
       return isa<Computation, ConstantOp, YieldOp>(inner) && !isQuantizedFamily(&inner);
     };

@@ -87,12 +87,9 @@ Legality checkQuantized(Operation *op, Platform platform) {
   const Builtin written = exportQuantized(op);
   if (!written)
     return {Legality::Kind::NoForm, "LiteRT has no builtin for it on these quantized types"};
-  Values operands;
-  for (const Builtin::Operand &operand : written.operands)
-    operands.push_back(std::holds_alternative<Value>(operand) ? std::get<Value>(operand) : Value());
   const std::string obstacle =
       platform == Platform::Micro
-          ? obstacleByType(*written.row, operands, op->getResults(), platform)
+          ? obstacleByType(*written.row, written.values(), op->getResults(), platform)
           : "";
   if (obstacle.empty())
     return {};

@@ -1,6 +1,7 @@
 // The flatbuffer holds only the graph, and is written last. The constants follow it in the file:
 // each is evaluated, written and dropped in turn, and its place is then patched into the graph.
 #include "Dialect/NN/IR/Constants.h"
+#include "Dialect/NN/IR/Expression.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Target/LiteRT/Files/Metadata.h"
 #include "Target/LiteRT/Files/Options.h"
@@ -24,6 +25,14 @@ flatbuffers::Table *asTable(const void *table) {
 
 bool isNamed(Operation *op, StringRef name) { return op && op->getName().getStringRef() == name; }
 
+/// A file from some offset on.
+struct FilePart {
+  const AtomicFile &whole;
+  uint64_t start;
+
+  void writeAt(uint64_t offset, StringRef bytes) const { whole.writeAt(start + offset, bytes); }
+};
+
 class Writer {
 public:
   explicit Writer(ModuleOp module)
@@ -35,22 +44,38 @@ public:
         subgraphs.push_back(function);
   }
 
-  void write(const AtomicFile &file) {
+  void write(const FilePart &file, function_ref<void(double)> progress) {
     buildModel();
     const wire::Model &model = *wire::GetModel(builder.GetBufferPointer());
     std::map<std::array<uint64_t, 3>, uint32_t> buffersByContent;
     uint64_t end = builder.GetSize();
+    // Signatures that share weights make them in the same way, and need not make them again.
+    std::map<nn::Identity, uint32_t> buffersByIdentity;
+    uint64_t done = 0;
     for (auto [i, constant] : llvm::enumerate(constants)) {
+      done +=
+          kAlignment + (constant.value ? packedSizeOf(constant.value) : constant.bytes.view.size());
+      if (progress)
+        progress(static_cast<double>(done) / static_cast<double>(constantBytes));
+      flatbuffers::Table *tensor =
+          asTable(model.subgraphs()->Get(constant.subgraph)->tensors()->Get(constant.tensor));
+      uint32_t *known =
+          constant.value ? &buffersByIdentity[nn::identityOf(constant.value)] : nullptr;
+      if (known && *known != 0) {
+        tensor->SetField<uint32_t>(wire::Tensor::VT_BUFFER, *known);
+        continue;
+      }
       const Bytes bytes = constant.value ? packElements(constant.value) : constant.bytes;
       const llvm::XXH128_hash_t hash = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes.view));
       const auto [buffer, isNew] =
           buffersByContent.try_emplace({hash.low64, hash.high64, bytes.view.size()}, i + 1);
       if (isNew)
         end = append(file, end, bytes.view, *model.buffers()->Get(i + 1));
-      asTable(model.subgraphs()->Get(constant.subgraph)->tensors()->Get(constant.tensor))
-          ->SetField<uint32_t>(wire::Tensor::VT_BUFFER, buffer->second);
-      if (constant.value)
+      tensor->SetField<uint32_t>(wire::Tensor::VT_BUFFER, buffer->second);
+      if (known) {
+        *known = buffer->second;
         nn::releaseConstant(constant.value);
+      }
     }
     // XNNPACK reads a little past the end of a constant.
     file.writeAt(end, std::string(kAlignment, '\0'));
@@ -69,8 +94,7 @@ private:
   };
 
   /// Writes a buffer's bytes after `end`, and returns the new end.
-  uint64_t append(const AtomicFile &file, uint64_t end, StringRef bytes,
-                  const wire::Buffer &buffer) {
+  uint64_t append(const FilePart &file, uint64_t end, StringRef bytes, const wire::Buffer &buffer) {
     const uint64_t start = llvm::alignTo(end + 4, kAlignment);
     file.writeAt(start, bytes);
     if (buffer.offset() != 0) {
@@ -108,8 +132,15 @@ private:
   }
 
   Offset<wire::Quantization> quantizationOf(Type type, StringRef name) {
-    return writeQuantization(
+    if (quantizations.contains(type))
+      return quantizations[type];
+    const size_t before = tensors.size();
+    const auto written = writeQuantization(
         builder, type, [&](const Tensor &table) { return addTable(table, cat(name, "/blocks")); });
+    // That of blocks points to tensors of its own subgraph.
+    if (tensors.size() == before)
+      quantizations[type] = written;
+    return written;
   }
 
   int32_t addTensor(Type type, StringRef name, Offset<wire::Quantization> quantization,
@@ -274,6 +305,7 @@ private:
   llvm::MapVector<std::pair<int, StringRef>, int> codes;
   std::vector<Constant> constants;
   uint64_t constantBytes = 0;
+  llvm::DenseMap<Type, Offset<wire::Quantization>> quantizations;
 
   size_t current = 0;
   std::vector<Offset<wire::Tensor>> tensors;
@@ -284,6 +316,9 @@ private:
 
 } // namespace
 
-void writeFile(ModuleOp module, const AtomicFile &file) { Writer(module).write(file); }
+void writeFile(ModuleOp module, const AtomicFile &file, uint64_t offset,
+               function_ref<void(double)> progress) {
+  Writer(module).write({file, offset}, progress);
+}
 
 } // namespace lathe::tfl

@@ -9,8 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char *kLibrary = "libLiteRt.so";
-
 std::string &suggestion() {
   static auto *const path = new std::string;
   return *path;
@@ -35,40 +33,47 @@ fs::path ownFolder() {
   return fs::canonical(isLibrary ? self.dli_fname : "/proc/self/exe", ignored).parent_path();
 }
 
-void addPythonPackages(const fs::path &prefix, std::vector<fs::path> &folders) {
+void addPythonPackages(const fs::path &prefix, const char *package,
+                       std::vector<fs::path> &folders) {
   std::error_code problem;
   for (fs::directory_iterator entry(prefix / "lib", problem), end; !problem && entry != end;
        entry.increment(problem))
     if (entry->path().filename().native().starts_with("python3"))
       for (const char *packages : {"site-packages", "dist-packages"})
-        folders.push_back(entry->path() / packages / "ai_edge_litert");
+        folders.push_back(entry->path() / packages / package);
 }
 
-std::string firstIn(ArrayRef<fs::path> folders) {
+std::string firstIn(ArrayRef<fs::path> folders, const char *file) {
   std::error_code ignored;
   for (const fs::path &folder : folders)
-    if (folder.is_absolute() && fs::is_regular_file(folder / kLibrary, ignored))
-      return (folder / kLibrary).lexically_normal();
+    if (folder.is_absolute() && fs::is_regular_file(folder / file, ignored))
+      return (folder / file).lexically_normal();
   return "";
 }
 
 } // namespace
 
 std::string findLiteRt() {
-  if (std::error_code ignored; fs::is_regular_file(suggestion(), ignored))
-    return suggestion();
+  std::error_code ignored;
+  return fs::is_regular_file(suggestion(), ignored) ? suggestion()
+                                                    : findLibrary("ai_edge_litert", "libLiteRt.so");
+}
+
+std::string findLibrary(const char *package, const char *file) {
   std::vector<fs::path> folders = foldersIn("LD_LIBRARY_PATH");
+  if (!suggestion().empty())
+    folders.insert(folders.begin(), fs::path(suggestion()).parent_path().parent_path() / package);
   folders.push_back(ownFolder() / "../lib");
-  if (std::string found = firstIn(folders); !found.empty())
+  if (std::string found = firstIn(folders, file); !found.empty())
     return found;
   folders.clear();
   for (const char *variable : {"VIRTUAL_ENV", "CONDA_PREFIX"})
     for (const fs::path &prefix : foldersIn(variable))
-      addPythonPackages(prefix, folders);
+      addPythonPackages(prefix, package, folders);
   for (const fs::path &programs : foldersIn("PATH"))
-    addPythonPackages(programs / "..", folders);
+    addPythonPackages(programs / "..", package, folders);
   folders.insert(folders.end(), {"/usr/local/lib", "/usr/lib"});
-  return firstIn(folders);
+  return firstIn(folders, file);
 }
 
 void suggestLiteRt(std::string path) { suggestion() = std::move(path); }

@@ -1,11 +1,8 @@
+#include "Support/Memory.h"
 #include "Support/Text.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Runtime/Library.h"
 #include "Target/LiteRT/Runtime/LiteRt.h"
-
-#include <fstream>
-#include <sys/resource.h>
-#include <unistd.h>
 
 namespace lathe::tfl {
 namespace {
@@ -34,17 +31,6 @@ private:
   Bytes file;
 };
 
-/// LiteRT holds the weights twice, and more if it expands them. The interpreter holds one layer's.
-bool fitsInMemory(const Bytes &file) {
-  auto memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
-  for (const auto resource : {RLIMIT_DATA, RLIMIT_AS})
-    if (rlimit limit{}; getrlimit(resource, &limit) == 0)
-      memory = std::min<uint64_t>(memory, limit.rlim_cur);
-  if (uint64_t allowed = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> allowed)
-    memory = std::min(memory, allowed);
-  return file.view.size() < memory / 4;
-}
-
 std::string libraryFor(StringRef choice) {
   std::error_code ignored;
   return choice.empty() || choice == kLiteRt
@@ -53,6 +39,9 @@ std::string libraryFor(StringRef choice) {
 }
 
 } // namespace
+
+// LiteRT holds the weights twice, and more if it expands them. The interpreter holds one layer's.
+bool fitsInMemory(const Bytes &file) { return file.view.size() < memoryLimit() / 4; }
 
 void requireLibrary(StringRef choice) {
   std::error_code ignored;
