@@ -58,7 +58,12 @@ def perplexity(path: Path, texts: list[str]) -> float:
 
 def decoding_speed(path: Path) -> float:
     run = litert_lm.Benchmark(
-        str(path), litert_lm.Backend.CPU(thread_count=2), prefill_tokens=128, decode_tokens=32, max_num_tokens=CONTEXT, cache_dir=":nocache"
+        str(path),
+        litert_lm.Backend.CPU(thread_count=2),
+        prefill_tokens=128,
+        decode_tokens=32,
+        max_num_tokens=CONTEXT,
+        cache_dir=":nocache",
     )
     return float(run.run().last_decode_tokens_per_second)
 
@@ -100,9 +105,10 @@ def main() -> None:
         print("| Bundle | CPU time: s | MB | Perplexity | Decodes: tokens a second |")
         print("|---" + "|--:" * 4 + "|")
         for bundle in bundles:
+            megabytes, speed = bundle.path.stat().st_size / 1e6, statistics.median(bundle.speeds)
             print(
-                f"| {bundle.name} | {bundle.seconds:.1f} | {bundle.path.stat().st_size / 1e6:.1f}",
-                f"| {perplexity(bundle.path, judged):.2f} | {statistics.median(bundle.speeds):.1f} |",
+                f"| {bundle.name} | {bundle.seconds:.1f} | {megabytes:.1f}",
+                f"| {perplexity(bundle.path, judged):.2f} | {speed:.1f} |",
                 flush=True,
             )
 

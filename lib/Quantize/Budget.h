@@ -12,13 +12,15 @@ struct Budget {
   std::optional<double> maxKl;
   /// In points of percent.
   std::optional<double> maxAccuracyDrop;
+  bool boundsParts = true;
 
   explicit operator bool() const {
     return minSqnr || minCosine || minTop1 || maxKl || maxAccuracyDrop;
   }
   /// False if it takes any model, as --min-sqnr 0 does.
   [[nodiscard]] bool binds() const;
-  [[nodiscard]] Budget withoutLabels() const { return {minSqnr, minCosine, minTop1, maxKl}; }
+  /// On a few samples, an accuracy and the figures of single rows are mostly chance.
+  [[nodiscard]] Budget forFewSamples() const { return {minSqnr, minCosine, minTop1, maxKl, std::nullopt, false}; }
   /// How `quality` misses it; empty if it is met.
   [[nodiscard]] std::string missedBy(const Quality &quality) const;
 };

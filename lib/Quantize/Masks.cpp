@@ -86,6 +86,26 @@ bool holdsTamedMask(Value x, int depth) {
 
 } // namespace
 
+Values mirrorBeforeMaxPool(Builder &b, PadOp op) {
+  const std::optional<Shape> amounts = constantInts(op.getAmounts());
+  const std::optional<double> filler = uniformValue(op->getOperand(2));
+  if (!amounts || amounts->size() != 8 || !filler || *filler > -kEndless || !isFloat32(op))
+    return {};
+  // A window that sees a mirrored pixel must see the pixel itself.
+  auto hidesMirror = [&](Operation *user) {
+    auto pool = dyn_cast<PoolOp>(user);
+    return pool && pool.getKind() == Reduction::Max && pool.getPadding() == Padding::Valid &&
+           llvm::all_of(llvm::seq(8), [&](int i) {
+             const int axis = i / 2;
+             const int64_t window = axis == 1 || axis == 2 ? pool.getWindow()[axis - 1] : 1;
+             return (*amounts)[i] <= std::min(window / 2, std::max<int64_t>(dimOf(op.getInput(), axis), 1));
+           });
+  };
+  if (!llvm::all_of(op->getUsers(), hidesMirror))
+    return {};
+  return b.make<MirrorPadOp>(op.getInput(), op.getAmounts(), Mirror::Symmetric);
+}
+
 bool isMasked(Value scores) { return holdsTamedMask(scores, kDepth); }
 
 void tameMasks(ModuleOp module) {

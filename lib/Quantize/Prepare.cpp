@@ -127,6 +127,7 @@ void prepare(ModuleOp module, const TargetRules &target, bool integers) {
   rules.add<transposeWeights>();
   if (integers) {
     tameMasks(module);
+    rules.add<mirrorBeforeMaxPool>();
     rules.add<normalizeInIntegers>();
     rules.add<multiplyByInverse>();
   }

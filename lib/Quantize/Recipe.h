@@ -52,6 +52,8 @@ struct Recipe {
   DType inputType = DType::F32;
   DType outputType = DType::F32;
   bool integerOnly = false;
+  /// For measuring one layer among floats, where no integer form would pay. It is not stored.
+  bool ignoresCost = false;
   /// If not 0, every so many calibration samples one is set aside, to judge the result on.
   int64_t holdOutEvery = 0;
   Methods methods;

@@ -71,9 +71,9 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Evaluator &eva
     return llvm::all_of(
                parts,
                [&](const Evaluator &part) {
-                 return budget.withoutLabels().missedBy(measure(recipe, stage, part)).empty();
+                 return budget.forFewSamples().missedBy(measure(recipe, stage, part)).empty();
                }) &&
-           (!budget.maxAccuracyDrop || budget.missedBy(measure(recipe, stage, evaluator)).empty());
+           (!(budget.maxAccuracyDrop || budget.minSqnr) || budget.missedBy(measure(recipe, stage, evaluator)).empty());
   };
   if (meets(cheapest))
     return cheapest;
@@ -88,6 +88,7 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Evaluator &eva
     Recipe alone = cheapest;
     std::tie(alone.mode, alone.integerOnly, alone.inputType, alone.outputType) =
         std::tuple(Mode::Float, false, DType::F32, DType::F32);
+    alone.ignoresCost = true;
     alone.rules = {{layer.str(), cheapest.mode}};
     double noise = 1e-30;
     for (const OutputQuality &output :

@@ -1,4 +1,4 @@
-"""Small seeded models from transformers, and their written signatures run as LiteRT-LM runs them."""
+"""Small seeded models from transformers, and their signatures run as LiteRT-LM runs them."""
 
 import json
 from pathlib import Path

@@ -84,8 +84,18 @@ def test_small_weights_run_on_the_gpu(mode):
     def layers(x):
         return dense(tf.nn.relu(dense(x, 64)), 32)
 
-    stayed, _ = assert_right_on_gpu(layers, [normal(2, 3, 64)], "--quantize", mode)
+    plain = ["--no-xnnpack"] if mode == "weight-int4" else []
+    stayed, _ = assert_right_on_gpu(layers, [normal(2, 3, 64)], "--quantize", mode, *plain)
     assert stayed and operators()["DEQUANTIZE"] == 2
+
+
+@pytest.mark.parametrize("mode", ["dynamic", "weight-int4", "dynamic-int4"])
+def test_hybrid_layers_run_on_the_gpu(mode):
+    # The GPU does not round a layer's input, so this one loses nothing by it.
+    steps = np.random.default_rng(0).integers(-128, 128, (2, 3, 64)).astype(np.float32)
+    steps[..., :2] = -128, 127
+    stayed, _ = assert_right_on_gpu(lambda x: dense(x, 32), [steps], "--quantize", mode)
+    assert stayed and not operators()["DEQUANTIZE"]
 
 
 STAYING = {

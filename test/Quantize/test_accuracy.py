@@ -13,13 +13,13 @@ from measuring import AS_IT_IS, draws, save_samples, sqnr_of, subject, tensors, 
 quantization = tf.quantization
 
 
-def gain_of(method, model, mode):
-    Path("without.json").write_text(
-        json.dumps({"version": 1, "mode": mode, "methods": {method: False}})
-    )
-    return model.measure(mode, *AS_IT_IS) - model.measure(
-        None, "--recipe", "without.json", *AS_IT_IS
-    )
+def gain_of(method, model, mode, **others):
+    def measure(is_on):
+        recipe = {"version": 1, "mode": mode, "methods": {method: is_on, **others}}
+        Path("recipe.json").write_text(json.dumps(recipe))
+        return model.measure(None, "--recipe", "recipe.json", *AS_IT_IS)
+
+    return measure(True) - measure(False)
 
 
 def test_ranges_clip_a_long_tail():
@@ -52,7 +52,8 @@ def test_bias_correction_removes_the_mean_error():
     model = subject(
         lambda x: x @ weights(64, 32), [[x / 4 + normal(64)] for (x,) in draws((8, 64))]
     )
-    assert gain_of("correct_bias", model, "weight-int4") > 1
+    # The other methods take some of the same error away.
+    assert gain_of("correct_bias", model, "weight-int4", compensate_rounding=False, equalize=False) > 1
 
 
 def test_compensated_rounding_uses_the_correlation_of_inputs():

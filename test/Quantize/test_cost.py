@@ -70,13 +70,16 @@ def test_a_cnn_keeps_its_integer_convolutions():
 
 
 @pytest.mark.parametrize("mode", ["weight-int4", "dynamic-int4"])
-@pytest.mark.parametrize(("function", "shape"), [(cnn, [2, 12, 13, 32]), (transformer, [1, 16, WIDTH])])
+@pytest.mark.parametrize(
+    ("function", "shape"), [(cnn, [2, 12, 13, 32]), (transformer, [1, 16, WIDTH])]
+)
 def test_four_bits_stay_on_xnnpack(mode, function, shape):
     model = subject(function, draws(shape))
-    model.quantize("weight-int8")
-    in_bytes = stored_bytes()
     assert model.measure(mode) > 15
-    assert xnnpack_partitions() == 1 and stored_bytes() < 0.68 * in_bytes
+    assert xnnpack_partitions() == 1
+    # All but the depthwise weights.
+    narrow = sum(np.prod(t.shape) for kind, stored, t in tensors() if stored and kind == "INT4")
+    assert narrow == {cnn: (9 * 32 + 6 * 64 + 64) * 32, transformer: (4 * WIDTH + 512) * WIDTH}[function]
 
 
 def test_an_addend_that_is_too_small_for_xnnpack():
@@ -98,7 +101,12 @@ def tied(ids):
 
 @pytest.mark.parametrize(
     ("flags", "share"),
-    [(["dynamic"], 1), (["int8"], 1), (["dynamic-int4"], 1), (["weight-int4", "--block-size", 32], 0.5)],
+    [
+        (["dynamic"], 1),
+        (["int8"], 1),
+        (["dynamic-int4"], 1),
+        (["weight-int4", "--block-size", 32], 0.5),
+    ],
 )
 def test_a_tied_table_is_stored_once(flags, share):
     ids = np.random.default_rng(0).integers(512, size=(16, 1, 1, 8), dtype=np.int32)
@@ -126,7 +134,9 @@ def test_a_max_pool_after_an_infinite_pad_is_integer():
 
 
 def test_a_large_constant_that_stays_float_is_named():
-    model = subject(lambda x: tf.tanh(x @ weights(WIDTH, WIDTH)) + normal(32, WIDTH), draws([32, WIDTH]))
+    model = subject(
+        lambda x: tf.tanh(x @ weights(WIDTH, WIDTH)) + normal(32, WIDTH), draws([32, WIDTH])
+    )
     (left,) = model.quantize("dynamic")["quantization"]["left_float"]
     assert "neither" in left["because"]
     summary = lathe("convert", "graph.pb", *model.flags, "-o", "a.tflite", "--quantize", "dynamic")

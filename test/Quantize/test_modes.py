@@ -48,10 +48,16 @@ def test_mode(model, mode):
     (output,) = model.quantize(mode)["quantization"]["outputs"]
     assert model.sqnr() > least
     assert output["sqnr_db"] == pytest.approx(model.sqnr(), abs=2)
-    assert large_constants() == {kind}
+    # XNNPACK has no depthwise or transposed convolution for 4 bits.
+    assert large_constants() == {kind, "INT8" if kind == "INT4" else kind}
     before = Path("model.tflite").read_bytes()
     model.quantize(mode, "--threads", "1")
     assert Path("model.tflite").read_bytes() == before
+
+
+def test_without_xnnpack_all_weights_take_four_bits(model):
+    assert model.measure("weight-int4", "--no-xnnpack") > MODES["weight-int4"][0]
+    assert large_constants() == {"INT4"}
 
 
 @pytest.mark.parametrize("mode", ["fp16", "weight-int8", "weight-int4", "dynamic"])

@@ -37,7 +37,7 @@ def test_auto_raises_only_what_matters_and_its_recipe_replays(model):
     assert (report["calibration_samples"], report["measured_samples"]) == (24, 8)
     assert model.sqnr() > 35 and os.path.getsize("model.tflite") < 0.7 * uniform
     rules = json.loads(Path(report["recipe"]).read_text())["rules"]
-    assert [rule["mode"] for rule in rules] == ["weight-int8"]
+    assert [rule["mode"] for rule in rules] == ["dynamic"]
     model.quantize(None, "--recipe", report["recipe"], output="again.tflite")
     assert Path("again.tflite").read_bytes() == Path("model.tflite").read_bytes()
 
@@ -48,7 +48,7 @@ def test_auto_with_integers_only_raises_some_layers_to_16_bits():
         return tf.subtract(tf.nn.relu(x + 40), 40 + tf.abs(x) / 2) @ weights(16, 4)
 
     model = subject(function, draws((16, 16)))
-    budget = model.measure("int8") + 8
+    budget = model.measure("int8", "--integer-only") + 8
     modes = model.quantize("auto", "--integer-only", "--min-sqnr", budget)["quantization"][
         "ops_by_mode"
     ]
