@@ -1,7 +1,7 @@
 """Times Session beside LiteRT (with XNNPACK) and TensorFlow.
 
 Give SavedModel folders. Each needs a file inputs_0.npz beside it; with a calibration.npz there too,
-it is also timed in int8. LiteRT runs the .tflite that lathe writes. The rivals take turns in one
+it is also timed in int8. All are timed in float and dynamic. LiteRT runs the .tflite that lathe writes. The rivals take turns in one
 process, and a figure is the lowest decile of the times of single runs.
 """
 
@@ -25,7 +25,8 @@ from c_api import BIN, Array, Arrays, Session, check
 
 SIGNATURE = "serving_default"
 SELECTION = [("signature", SIGNATURE)]
-PARTS = ["float", "int8", "matmul", "jit", "load"]
+KINDS = ["float", "int8", "dynamic"]
+PARTS = [*KINDS, "matmul", "jit", "load"]
 ROUNDS = 5
 
 Call = Callable[[], Any]
@@ -138,7 +139,8 @@ def convert(model: Path, kind: str, scratch: Path) -> Path | None:
     calibration = model.parent / "calibration.npz"
     if kind == "int8" and not calibration.exists():
         return None
-    flags = ["--quantize", "int8", "--calibration", str(calibration)] if kind == "int8" else []
+    flags = [] if kind == "float" else ["--quantize", kind, "--min-sqnr", "0"]
+    flags += ["--calibration", str(calibration), "--eval", str(calibration)] if kind == "int8" else []
     if not file.exists():
         words = ["--signature", SIGNATURE, "--no-verify", *flags]
         subprocess.check_output([BIN / "lathe", "convert", model, "-o", file, *words])
@@ -274,7 +276,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as temporary:
         scratch = arguments.files or Path(temporary)
-        for kind in ("float", "int8"):
+        for kind in KINDS:
             if kind in arguments.parts:
                 compare_models(kind, arguments, scratch)
         if "matmul" in arguments.parts:

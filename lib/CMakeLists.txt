@@ -12,7 +12,7 @@ foreach(library Support Tensor Kernels)
   target_compile_options(Lathe${library} PRIVATE -O2 -fno-math-errno)
 endforeach()
 target_precompile_headers(LatheKernels PRIVATE Kernels/Precompiled.h)
-file(GLOB vector_kernels Kernels/Vector/*.cpp)
+file(GLOB vector_kernels Kernels/Vector/*.cpp Kernels/Microkernels/*.cpp)
 set_source_files_properties(${vector_kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Each family of `nn` ops has headers of its own, so that a change to one rebuilds only its users.

@@ -121,22 +121,24 @@ public:
         misuse(cat("the input ", quote(signature.inputs[i].name), " is no tensor"));
     LATHE_REQUIRE(!lostVariables, "this process was forked during a run, so the session's "
                                   "variables are in no known state; make a new session");
-    auto &[turn, runner, arguments] = *live;
+    auto &[turn, runner, arguments, targets] = *live;
     const std::lock_guard guard(turn);
     const ThreadLimit limit(options.threads);
     arguments.clear();
     for (const v1::Tensor &input : inputs)
       arguments.push_back(&fromPublic(input));
+    targets.clear();
+    for (const v1::Tensor &output : outputs)
+      targets.push_back(&fromPublic(output));
     std::vector<nn::Event> events;
     const nn::Inputs results = runner.run(*entry.program, entry.function, arguments,
-                                          {options.deadline, options.profile ? &events : nullptr});
+                                          {options.deadline, options.profile ? &events : nullptr}, targets);
     for (auto [output, result] : llvm::zip(outputs, results)) {
       const Tensor &old = fromPublic(output);
-      if (old && isNumeric(old.dtype()) && old.dtype() == result.dtype() &&
-          old.shape() == result.shape())
-        std::copy_n(result.data<char>(), result.raw().size(), static_cast<char *>(output.data()));
-      else
+      if (!old || !isNumeric(old.dtype()) || old.dtype() != result.dtype() || old.shape() != result.shape())
         output = toPublic(nn::detached(result));
+      else if (old.data<char>() != result.data<char>())
+        std::copy_n(result.data<char>(), result.raw().size(), static_cast<char *>(output.data()));
     }
     if (!options.profile)
       return;
@@ -181,7 +183,7 @@ private:
 
     Mutex turn;
     nn::Runner runner;
-    std::vector<const Tensor *> arguments;
+    std::vector<const Tensor *> arguments, targets;
   };
 
   const nn::ClusterCompiler compiler;

@@ -39,6 +39,8 @@ public:
   /// Runs one op. `operands` goes on with the tensors of `outer`, the values that its regions take
   /// from outside.
   Tensors runOp(Operation *op, Inputs operands, ArrayRef<Value> outer);
+  /// A variable; no tensor before it has a value.
+  Tensor &state(StringRef name) override { return states[name]; }
 
   /// Past it, loops throw Timeout.
   std::optional<std::chrono::steady_clock::time_point> deadline;
@@ -54,7 +56,6 @@ private:
   Tensor read(Value value, unsigned slot);
 
   Tensors runRegion(mlir::Region &region, Inputs arguments) override;
-  Tensor &state(StringRef name) override { return states[name]; }
   std::mt19937_64 &generator(Operation *op, uint64_t seed) override;
 
   ExecutorOptions options;

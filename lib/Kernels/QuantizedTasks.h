@@ -21,6 +21,14 @@ Task lookUpTask(const Tensor &table, int64_t count);
 /// `table` is [256 of b, 256 of a] bytes. The operands have the result's shape and any strides.
 Task lookUpTask(const Tensor &table, const View &a, const View &b);
 
+struct ByteOperands {
+  Quantization a, b, result;
+};
+/// The same for the table of a + sign * b, and for that of a product whose multiplier is `by`.
+/// These compute most results, which is faster.
+Task addBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q, double sign);
+Task multiplyBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q, Multiplier by);
+
 /// Sums centred numbers over the middle of [outer, length, inner], as multiply() and store() would.
 Task sumBytesTask(Dims shape, const Quantization &from, Multiplier by, const Quantization &to);
 
@@ -29,6 +37,10 @@ Task sumBytesTask(Dims shape, const Quantization &from, Multiplier by, const Qua
 std::optional<IntegerScheme> integerScheme(const Quantization &input, const Quantization &weights,
                                            const Quantization &result, int64_t channels,
                                            ArrayRef<double> factors, bool exactly);
+
+/// Nothing for weights that no integer kernel takes.
+std::optional<HybridScheme> hybridScheme(const Quantization &weights, Dims shape, int64_t channelAxis,
+                                         bool asymmetric);
 
 namespace plain {
 Tensor quantize(const Tensor &reals, const Quantization &to);

@@ -7,14 +7,15 @@
 
 namespace lathe::kernels {
 
-/// target[column * targetStride + row] = source[row * sourceStride + column], for 4-byte elements.
+/// target[column * targetStride + row] = source[row * sourceStride + column].
 /// Always inlined, so that it compiles for its caller's instruction set.
 template <typename T>
 [[gnu::always_inline]] inline void transposeBlock(const T *source, int64_t sourceStride, T *target,
                                                   int64_t targetStride, int64_t rows,
                                                   int64_t columns) {
-  static_assert(sizeof(T) == 4);
-  using Four = float __attribute__((vector_size(16)));
+  using Bits = std::conditional_t<std::is_integral_v<T>, T, float>;
+  static_assert(sizeof(T) == sizeof(Bits));
+  using Four [[gnu::vector_size(4 * sizeof(T))]] = Bits;
   const int64_t wholeRows = rows / 4 * 4;
   const int64_t wholeColumns = columns / 4 * 4;
   for (int64_t row = 0; row < wholeRows; row += 4) {

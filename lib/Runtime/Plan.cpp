@@ -57,10 +57,18 @@ void Plan::layOut() {
   results.resize(outputs.size());
 }
 
+void Plan::settle(const Resident &resident, const char *memory) {
+  if (std::exchange(buffers[resident.buffer].outside, const_cast<char *>(memory)) != memory)
+    boundArena.reset();
+}
+
 void Plan::bind(char *arena) {
   auto addressOf = [&](const Place &place) {
-    char *base = place.kind == Place::Kind::Buffer ? arena + buffers[place.index].offset
-                                                   : const_cast<char *>(place.fixed);
+    char *base = const_cast<char *>(place.fixed);
+    if (place.kind == Place::Kind::Buffer) {
+      const Buffer &buffer = buffers[place.index];
+      base = buffer.outside ? buffer.outside : arena + buffer.offset;
+    }
     return base ? base + place.offset : nullptr;
   };
   addresses.resize(places.size());

@@ -41,6 +41,17 @@ struct Plan {
     size_t first = SIZE_MAX;
     size_t last = 0;
     size_t offset = 0;
+    /// If set, it is there and not in the arena.
+    char *outside = nullptr;
+  };
+
+  /// A buffer that is the memory of a variable, or else of an input that is also an output.
+  struct Resident {
+    size_t buffer;
+    size_t input = 0;
+    std::string variable;
+    Spec spec;
+    bool isWritten = true;
   };
 
   struct Step {
@@ -62,10 +73,13 @@ struct Plan {
 
   /// Gives each buffer its offset, so that those in use at once do not overlap.
   void layOut();
+  /// Says where a resident is for the next runs.
+  void settle(const Resident &resident, const char *memory);
   /// `arena` has `arenaBytes` or more. False if the deadline passed. An error names its layer.
   bool run(char *arena, ArrayRef<const Tensor *> arguments, const RunControl &control);
 
   std::vector<Buffer> buffers;
+  std::vector<Resident> residents;
   std::vector<Step> steps;
   std::vector<Place> places;
   /// Tensors that cannot be in the arena: strings, lists, and those whose shapes depend on data.
@@ -82,7 +96,7 @@ struct Plan {
 private:
   void bind(char *arena);
 
-  char *boundArena = nullptr;
+  std::optional<char *> boundArena;
   std::vector<char *> addresses;
   std::vector<size_t> inputPlaces;
 };

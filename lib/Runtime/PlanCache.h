@@ -16,12 +16,12 @@ public:
   PlanCache(Executor &executor, ClusterCompiler compiler)
       : executor(executor), compiler(compiler) {}
 
-  /// Null if there is none for these shapes.
-  Plan *find(mlir::Block &block, ArrayRef<const Tensor *> arguments);
+  /// Null if there is none for these shapes. The plan updates the arguments `inPlace` where they are.
+  Plan *find(mlir::Block &block, ArrayRef<const Tensor *> arguments, ArrayRef<size_t> inPlace = {});
   /// `arguments` goes on with the tensors of `outer`, the values that the block takes from outside.
   /// The caller holds the program's lock.
   Plan &add(Program &program, mlir::Block &block, ArrayRef<Value> outer,
-            ArrayRef<const Tensor *> arguments);
+            ArrayRef<const Tensor *> arguments, ArrayRef<size_t> inPlace = {});
   /// The results are valid until the next run. Throws Timeout past the deadline.
   Inputs run(Plan &plan, ArrayRef<const Tensor *> arguments, const RunControl &control);
 
@@ -29,14 +29,19 @@ private:
   struct Cached {
     mlir::Block *block = nullptr;
     std::vector<Spec> arguments;
+    std::vector<size_t> inPlace;
     Plan plan;
   };
+
+  const char *memoryOf(const Plan::Resident &variable);
 
   Executor &executor;
   ClusterCompiler compiler;
   /// The latest first.
   std::list<Cached> plans;
   Tensor arena;
+  /// The copies of variables that were made to be written in place.
+  llvm::StringMap<Tensor> writable;
 };
 
 } // namespace lathe::nn

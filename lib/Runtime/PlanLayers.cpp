@@ -38,7 +38,18 @@ public:
       return std::nullopt;
     return p.obtain(op->getOperand(op.getLhs().getDefiningOp() == end.last));
   }
+  [[nodiscard]] bool leadsTo(Value value) const { return value.getDefiningOp() == end.last; }
   void take() { ops.push_back(end.last = p.follower(end)); }
+  /// Takes the next op if it only regroups the rows of `shape`, and gives the shape after that.
+  Shape takeRegrouping(const Shape &shape) {
+    auto op = next<ReshapeOp>();
+    const Spec spec = op ? specOf(op) : Spec();
+    if (!op || !spec.isStatic() || spec.dims().empty() || spec.dim(-1) != shape.back() ||
+        elementCount(spec.dims()) != elementCount(shape))
+      return shape;
+    take();
+    return spec.dims();
+  }
   /// Takes the next op if it is a unary one with a vector form, and gives that.
   kernels::vector::UnaryRun takeUnary() {
     auto op = next<UnaryOp>();
@@ -63,6 +74,7 @@ bool isBare(MatmulOp op) {
 }
 
 /// matmul(softmax(matmul(q, k) * scale + mask), v), where the scale and the mask may be absent.
+/// Heads that share their keys are rows of the products, and are regrouped in between.
 Slots attention(Planner &p, Site &site) {
   if (!isBare(dyn_cast<MatmulOp>(site.op)) || site.in[1].fixed || site.in[0].view.size() == 0)
     return {};
@@ -70,23 +82,28 @@ Slots attention(Planner &p, Site &site) {
   Chain chain(p, site);
   auto isPlain = [&] { return chain.next<BinaryOp>().getActivation() == Activation::None; };
   kernels::Attention whole;
+  Shape masked = chain.takeRegrouping(scores);
   if (const std::optional<Slot> scale = chain.operandOf(Binary::Mul);
-      scale && scale->known && scale->view.size() == 1 && broadcastsTo(scale->view, scores) &&
+      scale && scale->known && scale->view.size() == 1 && broadcastsTo(scale->view, masked) &&
       isPlain()) {
     whole.scale = *scale->known.data<float>();
     chain.take();
   }
+  masked = chain.takeRegrouping(masked);
   std::optional<Slot> mask = chain.operandOf(Binary::Add);
-  if (mask && (!broadcastsTo(mask->view, scores) || !isPlain()))
+  if (mask && (!broadcastsTo(mask->view, masked) || !isPlain()))
     return {};
   if (mask)
     chain.take();
+  const Shape weighed = chain.takeRegrouping(masked);
   auto softmax = chain.next<SoftmaxOp>();
   if (!softmax || softmax.getLog())
     return {};
   chain.take();
+  if (chain.takeRegrouping(weighed) != scores)
+    return {};
   auto mix = chain.next<MatmulOp>();
-  const std::optional<Slot> values = isBare(mix) && mix.getInput() == softmax.getResult()
+  const std::optional<Slot> values = isBare(mix) && chain.leadsTo(mix.getInput())
                                          ? p.obtain(mix.getWeights())
                                          : std::nullopt;
   if (!values || values->view.rank() < 2 || values->view.size() == 0)
@@ -108,7 +125,7 @@ Slots attention(Planner &p, Site &site) {
   for (View *view : {&whole.queries, &whole.keys, &whole.values})
     *view = view->broadcastTo(batched(*view));
   if (mask)
-    whole.mask = (mask = p.dense(*mask))->view.broadcastTo(scores);
+    whole.mask = (mask = p.dense(*mask))->view.broadcastTo(masked);
   Shape shape = scores;
   shape.back() = whole.values.dim(-1);
   Task task = kernels::attentionTask(whole);
@@ -170,10 +187,10 @@ Slots planProduct(Planner &p, Site &site, Product product) {
   product.input = input.view;
   product.weights = weights.view;
   if (weights.fixed && (!biasPlace || bias.fixed))
-    product.store = &p.program.weightsOf(op, weights.fixed, bias.fixed, !product.integers);
-  else if (!product.integers && weights.view.dtype != DType::F32)
+    product.store = &p.program.weightsOf(op, weights.fixed, bias.fixed, !product.multipliesBytes());
+  else if (!product.multipliesBytes() && weights.view.dtype != DType::F32)
     return {};
-  if (!product.integers)
+  if (!product.multipliesBytes())
     product.weights.dtype = DType::F32;
 
   Chain chain(p, product.integers ? Site() : site);
@@ -190,7 +207,7 @@ Slots planProduct(Planner &p, Site &site, Product product) {
     }
   }
   product.then = chain.takeUnary();
-  if (isa<ConvOp>(op) && product.store && !hasAddend)
+  if (isa<ConvOp>(op) && product.store && !product.multipliesBytes() && !hasAddend)
     if (Slots fused = withDepthwise(p, site, chain, product, input); !fused.empty())
       return fused;
 

@@ -86,7 +86,7 @@ Slot stridedSlice(Planner &p, const Site &site) {
 /// The first operand if nothing else needs it, or else a copy.
 Slot overwritable(Planner &p, const Site &site) {
   Slot result = site.in[0];
-  if (!site.last || !p.mayOverwrite(result))
+  if (!p.mayOverwrite(site))
     p.copy(site.in[0], result = p.allocate(site.out[0]));
   return result;
 }

@@ -61,7 +61,7 @@ Slots lookUp(Planner &p, Site &site) {
                        }))[0];
     p.absorb(site, next);
   }
-  return p.emit(ResultTable::task(results, views), operands, {results.dtype(), site.out[0].shape});
+  return p.emit(table->task(results, views), operands, {results.dtype(), site.out[0].shape});
 }
 
 /// The float op between dequantizing and quantizing.
@@ -92,12 +92,13 @@ Slots hybrid(Planner &p, Site &site, const QuantizedKernel &kernel) {
   if (site.in[0].view.dtype != DType::F32 || site.in[1].view.dtype != DType::I8 ||
       (bias && site.in[*bias].view.dtype != DType::F32) || isQuantized(site.op->getResult(0)))
     return {};
-  if (const int64_t length = kernel.roundedRun())
+  std::optional<kernels::HybridScheme> scheme = kernel.hybridScheme();
+  if (const int64_t length = scheme ? 0 : kernel.roundedRun())
     site.in[0] = p.emit(kernels::roundRunsTask(site.in[0].view.size(), length,
                                                cast<QuantizedOp>(site.op).getAsymmetricInput()),
                         p.dense(site.in[0]), site.in[0].spec())[0];
   site.op = kernel.op;
-  return planProduct(p, site, {.clamp = kernel.range});
+  return planProduct(p, site, {.clamp = kernel.range, .hybrid = std::move(scheme)});
 }
 
 Slots move(Planner &p, const Site &site, const QuantizedKernel &kernel) {

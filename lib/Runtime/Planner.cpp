@@ -25,13 +25,19 @@ int64_t totalSize(ArrayRef<Spec> specs) {
 
 } // namespace
 
-void Planner::planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments) {
+void Planner::planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments, ArrayRef<size_t> inPlace) {
   Slots given;
   for (auto [i, spec] : llvm::enumerate(arguments)) {
     given.push_back(fitsArena(spec) ? Slot{{spec.dtype, spec.dims()}, {Place::Kind::Input, i}}
                                     : allocateBox());
     plan.argumentBoxes.push_back(given.back().box);
   }
+  for (const size_t i : inPlace) {
+    given[i] = addResident({.input = i, .spec = arguments[i]});
+    usages.back().writer = *block.getArgument(i).user_begin();
+  }
+  if (isa<FuncOp>(block.getParentOp()))
+    addVariables(block);
   for (auto [value, slot] : llvm::zip(outer, ArrayRef(given).take_back(outer.size())))
     bind(value, slot);
   for (const Slot &result : planBlock(block, given)) {
@@ -77,6 +83,8 @@ void Planner::label(Operation *op) {
 
 void Planner::planOp(Operation *op, bool fuses) {
   label(op);
+  if (planAccess(op))
+    return;
   Site site{op,
             llvm::map_to_vector<1>(op->getOperands(), [&](Value v) { return slotOf(v); }),
             {},
@@ -206,11 +214,12 @@ void Planner::copy(const Slot &from, const Slot &to) {
   emit(kernels::copyTask(from.view, to.view), {placeOf(from), to.place});
 }
 
-bool Planner::mayOverwrite(const Slot &slot) {
+bool Planner::mayOverwrite(const Site &site) {
+  const Slot &slot = site.in[0];
   if (slot.place.kind != Place::Kind::Buffer || !slot.view.isDense())
     return false;
   const Usage &usage = usages[slot.place.index];
-  return usage.scope == scope && usage.pending == 1;
+  return usage.scope == scope && usage.pending == 1 && (usage.writer ? usage.writer == site.op : site.last != nullptr);
 }
 
 void Planner::addPlaces(ArrayRef<Place> places) {

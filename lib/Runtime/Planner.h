@@ -47,7 +47,7 @@ public:
       : program(program), compiler(compiler), executor(executor), plan(plan) {}
 
   /// `arguments` goes on with the specs of `outer`, the values that the block takes from outside.
-  void planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments);
+  void planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments, ArrayRef<size_t> inPlace);
 
   /// The results, or none if the op has no task.
   Slots planTasks(Site &site);
@@ -60,8 +60,8 @@ public:
   /// `slot`, or else a dense copy.
   Slot dense(const Slot &slot);
   void copy(const Slot &from, const Slot &to);
-  /// Whether the op being planned is the last that needs the memory of `slot`.
-  bool mayOverwrite(const Slot &slot);
+  /// Whether the op is the last that needs the memory of its first operand.
+  bool mayOverwrite(const Site &site);
 
   /// `places` are the operands and the results; the workspace is added.
   void emit(Task task, ArrayRef<Place> places);
@@ -86,6 +86,8 @@ private:
     int64_t pending = 0;
     /// The region, run once or many times, whose own it is.
     int scope = 0;
+    /// Set for a resident: the one op that may write to it, or null.
+    std::optional<Operation *> writer;
   };
 
   Slots planBlock(mlir::Block &block, ArrayRef<Slot> arguments);
@@ -97,6 +99,10 @@ private:
   /// they may outlive the step.
   void emitOnTensors(ArrayRef<Slot> in, ArrayRef<Value> outer, ArrayRef<Slot> results, bool keeps,
                      std::function<Tensors(Inputs)> run);
+  Slot addResident(Plan::Resident resident);
+  void addVariables(mlir::Block &block);
+  /// For a read or an assignment of one of those. False for any other op.
+  bool planAccess(Operation *op);
   Slots planPipeline(Operation *op, ArrayRef<Slot> in);
   Slots planIf(Operation *op, const Slot &condition);
   Slots planWhile(Operation *op, ArrayRef<Slot> initial);
@@ -122,6 +128,8 @@ private:
   Plan &plan;
   llvm::DenseMap<Value, Slot> slots;
   std::vector<Usage> usages;
+  /// The variables that are residents.
+  llvm::StringMap<Slot> variables;
   /// Ops that were planned before their turn.
   llvm::DenseSet<Operation *> ahead;
   int scope = 0;
@@ -134,6 +142,9 @@ private:
 
 /// What the regions of `op` take from outside, but for constants.
 SmallVector<Value> capturedBy(Operation *op);
+
+/// The pairs of an argument and a result that is the argument with a part replaced, and its only use.
+std::vector<std::pair<size_t, size_t>> updatedArguments(mlir::Block &block);
 
 /// By family; each gives no slots for an op that is not its own or that it has no task for.
 Slots planMovement(Planner &p, Site &site);

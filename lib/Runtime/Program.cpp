@@ -2,29 +2,11 @@
 
 #include "Dialect/NN/IR/Constants.h"
 #include "Dialect/NN/IR/CoreOps.h"
+#include "Dialect/NN/IR/Expression.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Dialect/NN/IR/QuantizedOps.h"
 
 namespace lathe::nn {
-namespace {
-
-Tensor compute(Value fixed) {
-  if (isConstant(fixed))
-    return constantValue(fixed);
-  Operation *op = fixed.getDefiningOp();
-  return evaluate(op, llvm::map_to_vector(op->getOperands(),
-                                          compute))[cast<mlir::OpResult>(fixed).getResultNumber()];
-}
-
-void release(Value fixed) {
-  if (isConstant(fixed))
-    releaseConstant(fixed);
-  else
-    llvm::for_each(fixed.getDefiningOp()->getOperands(), release);
-}
-
-} // namespace
-
 Program::Program(mlir::OwningOpRef<ModuleOp> module) : owned(std::move(module)) {
   readsVariables =
       owned->walk([](ReadVariableOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
@@ -32,7 +14,7 @@ Program::Program(mlir::OwningOpRef<ModuleOp> module) : owned(std::move(module)) 
 
 Tensor Program::valueOf(Value fixed) {
   if (!values.contains(fixed))
-    values.try_emplace(fixed, compute(fixed));
+    values.try_emplace(fixed, evaluateExpression(fixed, [&](Value value) { return values.lookup(value); }));
   return values.at(fixed);
 }
 
@@ -46,8 +28,8 @@ kernels::WeightStore &Program::weightsOf(Operation *op, Value weights, Value bia
   if (inFloats && isQuantized(weights))
     store.quantization = quantizationOf(weights.getType());
   store.lend = [weights, bias](auto use) {
-    use({compute(weights), bias ? compute(bias) : Tensor()});
-    release(weights);
+    use({constantValue(weights), bias ? constantValue(bias) : Tensor()});
+    releaseConstant(weights);
   };
   return store;
 }

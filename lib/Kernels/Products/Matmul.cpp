@@ -1,5 +1,5 @@
 #include "Kernels/Movement.h"
-#include "Kernels/Products/Parts.h"
+#include "Kernels/Products/ByteProduct.h"
 #include "Support/Parallel.h"
 
 namespace lathe::kernels {
@@ -34,22 +34,14 @@ Task matmulTask(const Product &product) {
   View a = product.input;
   const int64_t inputRows = a.size() / depth;
   const std::optional<View> flat = a.reshaped({inputRows, depth});
-  if (product.integers ? !a.isDense()
-                       : (depth > 1 && a.strides.back() != 1) || (hasOneMatrix && !flat))
+  if ((depth > 1 && a.strides.back() != 1) || (hasOneMatrix && !flat))
     return withDenseInput(product);
 
-  std::vector<RightSides::Part> parts;
+  Matrices matrices{columns, b.strides.back(), depth, b.strides.end()[-2]};
   for (const int64_t offset : leadingOffsets(b, 2))
-    parts.push_back({offset, 0});
-  const RightSides sides(product, {columns, b.strides.back(), 1, depth, b.strides.end()[-2]},
-                         parts);
-  const int64_t words = sides.words();
+    matrices.parts.push_back({offset, 0});
   if (hasOneMatrix)
     a = *flat;
-  if (product.integers) {
-    a.shape.back() = words;
-    a = a.dense();
-  }
   const Shape batch =
       hasOneMatrix ? Shape() : broadcastShapes(Dims(a.shape).drop_back(2), batchOfB);
   const std::vector<int64_t> ofA = leadingOffsets(withBatch(a, batch), 2);
@@ -60,24 +52,22 @@ Task matmulTask(const Product &product) {
   const int64_t rowStride = a.strides.end()[-2];
   const int64_t grain = grainFor(rows * depth * columns / 8);
 
-  auto run = [=](Addresses at) {
-    const float *left = at.get<float>(Product::Input);
-    if (const std::optional<IntegerScheme> &integers = sides.product.integers) {
-      auto *wide = at.get<float>(Product::Workspace);
-      parallelFor(inputRows, grainFor(depth / 4), [&](int64_t first, int64_t last) {
-        widenPixels(at.get(Product::Input) + first * depth, integers->input, last - first, depth,
-                    depth, wide + first * words);
+  auto forEachMatrix = [&](auto multiply) {
+    return Task{[=, size = static_cast<int64_t>(sizeOf(a.dtype))](Addresses at) {
+      parallelFor(std::ssize(ofA), grain, [&](int64_t first, int64_t last) {
+        for (int64_t i = first; i < last; ++i)
+          multiply(at.get(Product::Input) + ofA[i] * size, ofB[i], at, i * rows * columns);
       });
-      left = wide;
-    }
-    parallelFor(static_cast<int64_t>(ofA.size()), grain, [&](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) {
-        vector::Gemm gemm{.rows = rows, .a = left + ofA[i], .aStride = rowStride, .length = words};
-        sides.multiplyInto(gemm, ofB[i], at, i * rows * columns, columns);
-      }
-    });
+    }};
   };
-  return {run, product.integers ? inputRows * words * sizeof(float) : 0};
+  if (product.multipliesBytes())
+    return forEachMatrix([=, sides = ByteProduct(product, matrices)](const char *left, size_t part, Addresses at, int64_t offset) {
+      sides.multiplyInto({{.count = rows, .first = left, .stride = rowStride, .length = depth}}, part, at, offset, columns);
+    });
+  return forEachMatrix([=, sides = RightSides(product, matrices)](const char *left, size_t part, Addresses at, int64_t offset) {
+    vector::Gemm gemm{.rows = rows, .a = reinterpret_cast<const float *>(left), .aStride = rowStride, .length = depth};
+    sides.multiplyInto(gemm, part, at, offset, columns);
+  });
 }
 
 } // namespace lathe::kernels

@@ -4,23 +4,30 @@
 
 namespace lathe::kernels {
 
-Tensor WeightStore::form(Form form, function_ref<Tensor()> make) {
-  Tensor &kept = forms[form];
+Tensor WeightStore::form(Form form, function_ref<Tensor()> make, int64_t variant) {
+  Tensor &kept = forms[{form, variant}];
   if (!kept)
     kept = make();
   return kept;
 }
 
-Tensor WeightStore::packed(Form wanted, function_ref<Tensor(const Original &)> pack) {
+Tensor WeightStore::packed(Form wanted, function_ref<Tensor(const Original &)> pack, int64_t variant) {
   return form(wanted, [&] {
     Tensor result;
     lend([&](const Original &original) {
-      result = quantization && wanted != Form::Compact
+      result = quantization && wanted != Form::Compact && wanted != Form::Bytes
                    ? pack({dequantize(original.weights, *quantization), original.bias})
                    : pack(original);
     });
     return result;
-  });
+  }, variant);
+}
+
+void Product::applyThen(float *out, int64_t rows, int64_t columns, int64_t stride) const {
+  if (then && columns == stride)
+    return then(out, out, rows * stride);
+  for (int64_t r = 0; then && r < rows; ++r)
+    then(out + r * stride, out + r * stride, columns);
 }
 
 std::vector<int64_t> leadingOffsets(const View &view, size_t dropped) {
@@ -31,25 +38,6 @@ std::vector<int64_t> leadingOffsets(const View &view, size_t dropped) {
       offsets.push_back(at[0] + i * walk.steps()[0]);
   });
   return offsets;
-}
-
-void widenPixels(const char *in, const vector::ByteCode &code, int64_t pixels, int64_t width,
-                 int64_t stride, float *out) {
-  auto *halves = reinterpret_cast<int16_t *>(out);
-  if (width == stride && width % 2 == 0)
-    return vector::widen(in, code, halves, pixels * width);
-  const int flip = code.isSigned ? 0x80 : 0;
-  const int zero = code.zero + flip;
-  for (; pixels > 0; --pixels, in += stride, halves += width + width % 2) {
-    if (width >= 16)
-      vector::widen(in, code, halves, width);
-    else
-#pragma clang loop unroll(disable) vectorize(disable)
-      for (int64_t i = 0; i < width; ++i)
-        halves[i] = static_cast<int16_t>((static_cast<uint8_t>(in[i]) ^ flip) - zero);
-    if (width % 2)
-      halves[width] = 0;
-  }
 }
 
 int64_t paddedSize(const WindowAxis &axis) {
@@ -66,13 +54,13 @@ bool padsTooMuch(const Window &window) {
   return padded > 64 * plain;
 }
 
-void padLine(const WindowAxis &axis, int64_t words, float *line,
-             function_ref<void(int64_t, float *)> convert) {
+void padLine(const WindowAxis &axis, int64_t bytes, char fill, char *line,
+             function_ref<void(int64_t, char *)> convert) {
   const int64_t size = paddedSize(axis);
   const int64_t count = std::min(axis.input, size - axis.padBefore);
-  std::fill_n(line, axis.padBefore * words, 0.0F);
-  convert(count, line + axis.padBefore * words);
-  std::fill(line + (axis.padBefore + count) * words, line + size * words, 0.0F);
+  std::fill_n(line, axis.padBefore * bytes, fill);
+  convert(count, line + axis.padBefore * bytes);
+  std::fill(line + (axis.padBefore + count) * bytes, line + size * bytes, fill);
 }
 
 } // namespace lathe::kernels

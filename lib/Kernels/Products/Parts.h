@@ -8,38 +8,34 @@ namespace lathe::kernels {
 /// The offset of each element of the leading axes of `view`, all but the last `dropped`.
 std::vector<int64_t> leadingOffsets(const View &view, size_t dropped);
 
-/// Writes `pixels` pixels of `width` bytes, `stride` apart, as centred int16 filled up to words.
-void widenPixels(const char *in, const vector::ByteCode &code, int64_t pixels, int64_t width,
-                 int64_t stride, float *out);
-
 /// How far a window reads along an axis, from the start of the padding.
 int64_t paddedSize(const WindowAxis &axis);
 /// Whether the padding would dwarf the input, as with a huge dilation.
 bool padsTooMuch(const Window &window);
-/// Writes one padded line of pixels of `words` each: `convert(count, to)` writes the first `count`
-/// of the input.
-void padLine(const WindowAxis &axis, int64_t words, float *line,
-             function_ref<void(int64_t count, float *to)> convert);
+/// Writes one line of pixels of `bytes` each, with bytes of `fill` around it: `convert(count, to)`
+/// writes the first `count` of the input.
+void padLine(const WindowAxis &axis, int64_t bytes, char fill, char *line,
+             function_ref<void(int64_t count, char *to)> convert);
 
-/// Several matrices of one shape within a product's weights, as right sides of a gemm.
-class RightSides {
-public:
-  /// A column is `taps` runs of `width` elements, all `depthStride` apart.
-  struct Layout {
-    int64_t columns, columnStride;
-    int64_t kernelSize, width, depthStride;
-  };
+/// Several matrices of one shape within a product's weights.
+struct Matrices {
   struct Part {
     int64_t offset;
     /// The channel of the result that its first column is.
     int64_t channel;
   };
 
-  RightSides(const Product &product, const Layout &layout, std::vector<Part> parts,
-             bool addsBias = true);
+  int64_t columns, columnStride;
+  int64_t depth, depthStride;
+  std::vector<Part> parts;
+  bool addsBias = true;
+};
 
-  /// The words of one run.
-  [[nodiscard]] int64_t words() const;
+/// Those as the right sides of a float gemm.
+class RightSides {
+public:
+  RightSides(const Product &product, Matrices matrices);
+
   /// Runs `gemm`, which has all but its right side.
   void multiply(vector::Gemm &gemm, size_t part, Addresses at) const;
   /// The same for a `gemm` that has only its left side. It is finished as the product says, into
@@ -50,15 +46,13 @@ public:
   const Product product;
 
 private:
-  void pack(const char *weights, const float *bias, const Part &part, int64_t column,
+  void pack(const char *weights, const float *bias, const Matrices::Part &part, int64_t column,
             int64_t columns, float *panels) const;
   Tensor compact(const WeightStore::Original &original, const Quantization &quantization) const;
   void expand(int64_t column, int64_t columns, float *panels) const;
   [[nodiscard]] int64_t compactPanelBytes() const;
 
-  Layout layout;
-  std::vector<Part> parts;
-  bool addsBias;
+  Matrices layout;
   int64_t panelSize;
   /// Absent if the weights are packed while they are used.
   Tensor packed;

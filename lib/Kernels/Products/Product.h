@@ -13,7 +13,7 @@ namespace lathe::kernels {
 /// Weights that never change, in each form that a kernel has wanted them in.
 class WeightStore {
 public:
-  enum class Form : uint8_t { Panels, Compact, Winograd2, Winograd4, Table };
+  enum class Form : uint8_t { Panels, Compact, Bytes, Winograd2, Winograd4, Table };
 
   struct Original {
     Tensor weights;
@@ -26,12 +26,12 @@ public:
   std::optional<Quantization> quantization;
 
   /// Calls `make` only the first time.
-  Tensor form(Form form, function_ref<Tensor()> make);
-  /// The same, from the original. Quantized weights are made floats, except for Form::Compact.
-  Tensor packed(Form form, function_ref<Tensor(const Original &)> pack);
+  Tensor form(Form form, function_ref<Tensor()> make, int64_t variant = 0);
+  /// The same, from the original. Quantized weights are made floats, except for Compact and Bytes.
+  Tensor packed(Form form, function_ref<Tensor(const Original &)> pack, int64_t variant = 0);
 
 private:
-  std::map<Form, Tensor> forms;
+  std::map<std::pair<Form, int64_t>, Tensor> forms;
 };
 
 /// A product of bytes: sum((input - zero) * (weights - zero)) + bias, rescaled.
@@ -42,6 +42,16 @@ struct IntegerScheme {
   vector::Rescale rescale;
 };
 
+/// A product of floats and int8 weights about zero, in integers. Each row of a matmul's input, or
+/// each image of a convolution's, is first rounded to 8 bits over its own range.
+struct HybridScheme {
+  bool asymmetric;
+  /// [channels, blocks along the depth]
+  Tensor scales;
+  /// If not 0, the weights fit in 4 bits. Otherwise there is one block.
+  int64_t blockDepth;
+};
+
 /// result = then(clamp(product + bias + addend)). No size is 0.
 struct Product {
   /// The order of a task's addresses. An absent bias or addend is null, and the weights are not
@@ -50,12 +60,17 @@ struct Product {
 
   View input;
   View weights;
-  /// Only for floats; `then` may be null.
+  /// Only for a float result; `then` may be null.
   Interval clamp;
   vector::UnaryRun then = nullptr;
   std::optional<IntegerScheme> integers;
   /// Used only while the task is made. With it, a convolution may take Winograd's way.
   WeightStore *store = nullptr;
+  /// Only matmulTask and convTask take it.
+  std::optional<HybridScheme> hybrid;
+
+  [[nodiscard]] bool multipliesBytes() const { return integers || hybrid; }
+  void applyThen(float *out, int64_t rows, int64_t columns, int64_t stride) const;
 };
 
 /// [..., rows, depth] by [..., depth, columns]. Both may have any strides; the batch axes
@@ -80,11 +95,11 @@ struct Attention {
   View keys;
   View values;
   float scale = 1;
-  /// Broadcast to [..., rows, length], with a last stride of 0 or 1.
+  /// A row for each of the scores, under any shape [..., length], with a last stride of 0 or 1.
   std::optional<View> mask;
 };
 
-/// The batch axes are equal. The mask's address is null if there is none.
+/// The end of a cache that the mask hides is not read. The batch axes are equal. The mask's address is null if there is none.
 Task attentionTask(const Attention &attention);
 
 } // namespace lathe::kernels

@@ -13,22 +13,21 @@ constexpr int64_t kManyRows = 264;
 constexpr size_t kMostPackedAtOnce = 24 << 20;
 
 /// The depth over which a scale holds, or 0 if the weights should not stay quantized.
-int64_t compactDepth(const Product &product, const RightSides::Layout &layout) {
+int64_t compactDepth(const Product &product, const Matrices &layout) {
   const std::optional<Quantization> &q = product.store->quantization;
   if (!q || q->storage != DType::I8 || product.weights.rank() != 2 ||
       product.weights.size() < kLeastCompact ||
       llvm::any_of(q->zeroPoints, [](int64_t zero) { return zero != 0; }))
     return 0;
   const int64_t blocks = q->grid.empty() ? 1 : q->grid[layout.depthStride == 1 ? 1 : 0];
-  return layout.width >= kLeastBlock * blocks ? layout.width / blocks : 0;
+  return layout.depth >= kLeastBlock * blocks ? layout.depth / blocks : 0;
 }
 
 } // namespace
 
-RightSides::RightSides(const Product &given, const Layout &layout, std::vector<Part> list,
-                       bool addsBias)
-    : product(given), layout(layout), parts(std::move(list)), addsBias(addsBias),
-      panelSize(vector::panelSize(layout.kernelSize * words())) {
+RightSides::RightSides(const Product &given, Matrices matrices)
+    : product(given), layout(std::move(matrices)), panelSize(vector::panelSize(layout.depth)) {
+  const std::vector<Matrices::Part> &parts = layout.parts;
   WeightStore *store = product.store;
   if (!store)
     return;
@@ -53,51 +52,22 @@ RightSides::RightSides(const Product &given, const Layout &layout, std::vector<P
   });
 }
 
-int64_t RightSides::words() const {
-  return product.integers ? (layout.width + 1) / 2 : layout.width;
-}
-
-void RightSides::pack(const char *weights, const float *bias, const Part &part, int64_t column,
+void RightSides::pack(const char *weights, const float *bias, const Matrices::Part &part, int64_t column,
                       int64_t columns, float *panels) const {
   const int64_t start = part.offset + column * layout.columnStride;
-  const int64_t depth = layout.kernelSize * words();
-  bias = bias && addsBias ? bias + part.channel + column : nullptr;
-  if (!product.integers)
-    return vector::packPanels({reinterpret_cast<const float *>(weights) + start, depth,
-                               layout.depthStride, columns, layout.columnStride},
-                              bias, panels);
-  const int64_t lanes = vector::lanes();
-  const int64_t length = layout.kernelSize * layout.width;
-  const Scratch wide(lanes * depth * sizeof(float));
-  const Scratch gathered(length);
-  for (int64_t first = 0; first < columns; first += lanes, panels += panelSize) {
-    const int64_t count = std::min(lanes, columns - first);
-    for (int64_t c = 0; c < count; ++c) {
-      const char *bytes = weights + start + (first + c) * layout.columnStride;
-      if (const int64_t step = layout.depthStride; step != 1) {
-        char *to = gathered.as<char>();
-        for (int64_t k = 0; k < length; ++k)
-          to[k] = bytes[k * step];
-        bytes = to;
-      }
-      widenPixels(bytes,
-                  {.isSigned = product.weights.dtype == DType::I8,
-                   .zero = product.integers->weightZeros[part.channel + column + first + c]},
-                  layout.kernelSize, layout.width, layout.width, wide.as<float>() + c * depth);
-    }
-    vector::packPanels({wide.as<float>(), depth, 1, count, depth}, bias ? bias + first : nullptr,
-                       panels);
-  }
+  vector::packPanels({reinterpret_cast<const float *>(weights) + start, layout.depth,
+                      layout.depthStride, columns, layout.columnStride},
+                     bias && layout.addsBias ? bias + part.channel + column : nullptr, panels);
 }
 
 int64_t RightSides::compactPanelBytes() const {
-  const int64_t floats = 1 + layout.width / blockDepth;
-  return vector::lanes() * (4 * floats + layout.width / (nibbles ? 2 : 1));
+  const int64_t floats = 1 + layout.depth / blockDepth;
+  return vector::lanes() * (4 * floats + layout.depth / (nibbles ? 2 : 1));
 }
 
 Tensor RightSides::compact(const WeightStore::Original &original, const Quantization &q) const {
   const int64_t lanes = vector::lanes();
-  const int64_t blocks = layout.width / blockDepth;
+  const int64_t blocks = layout.depth / blockDepth;
   const int64_t columnBlocks = static_cast<int64_t>(q.scales.size()) / blocks;
   const int64_t panelBytes = compactPanelBytes();
   const int64_t perByte = nibbles ? 2 : 1;
@@ -132,7 +102,7 @@ void RightSides::expand(int64_t column, int64_t columns, float *panels) const {
   };
   for (int64_t first = 0; first < columns; first += lanes) {
     panels = std::copy_n(takeFloats(), lanes, panels);
-    for (int64_t k = 0; k < layout.width; k += blockDepth, panels += blockDepth * lanes) {
+    for (int64_t k = 0; k < layout.depth; k += blockDepth, panels += blockDepth * lanes) {
       const float *scales = takeFloats();
       vector::expandWeights(from, nibbles, blockDepth, scales, panels);
       from += lanes * (nibbles ? blockDepth / 2 : blockDepth);
@@ -144,11 +114,10 @@ void RightSides::multiply(vector::Gemm &gemm, size_t part, Addresses at) const {
   const auto packNow = [&](int64_t column, int64_t columns, float *panels) {
     if (blockDepth)
       return expand(column, columns, panels);
-    pack(at.get(Product::Weights), at.get<float>(Product::Bias), parts[part], column, columns,
+    pack(at.get(Product::Weights), at.get<float>(Product::Bias), layout.parts[part], column, columns,
          panels);
   };
   gemm.columns = layout.columns;
-  gemm.integers = product.integers.has_value();
   gemm.pack = packNow;
   if (packed && !blockDepth)
     gemm.panels = packed.data<float>() + part * packed.shape()[1] * panelSize;
@@ -171,25 +140,15 @@ void RightSides::multiply(vector::Gemm &gemm, size_t part, Addresses at) const {
 void RightSides::multiplyInto(vector::Gemm &gemm, size_t part, Addresses at, int64_t offset,
                               int64_t stride) const {
   const auto finish = [&](vector::Block block) {
-    if (product.integers) {
-      char *out = at.get(Product::Result) + offset + block.row * stride + block.column;
-      block.column += parts[part].channel;
-      return vector::rescale(block, product.integers->rescale, out, stride);
-    }
-    if (block.columns == stride)
-      return product.then(block.words, block.words, block.rows * stride);
-    for (int64_t r = 0; r < block.rows; ++r)
-      product.then(block.words + r * stride, block.words + r * stride, block.columns);
+    product.applyThen(block.words, block.rows, block.columns, stride);
   };
-  if (product.integers || product.then)
+  if (product.then)
     gemm.finish = finish;
-  if (!product.integers) {
-    const float *addend = at.get<float>(Product::Addend);
-    gemm.addend = addend ? addend + offset : nullptr;
-    gemm.clamp = product.clamp;
-    gemm.result = at.get<float>(Product::Result) + offset;
-    gemm.resultStride = stride;
-  }
+  const float *addend = at.get<float>(Product::Addend);
+  gemm.addend = addend ? addend + offset : nullptr;
+  gemm.clamp = product.clamp;
+  gemm.result = at.get<float>(Product::Result) + offset;
+  gemm.resultStride = stride;
   multiply(gemm, part, at);
 }
 

@@ -1,3 +1,5 @@
+// Each result of a tile carries a rounding error of the size of the tile's largest pixel, even one
+// outside its window. So a result whose own pixels are far smaller is computed again without it.
 #include "Kernels/Products/Parts.h"
 #include "Support/Parallel.h"
 
@@ -71,20 +73,75 @@ private:
     return {tile / across / down, tile / across % down * size, tile % across * size};
   }
 
-  void read(const float *input, int64_t tile, float *factors, int64_t stride) const {
-    const auto [image, top, left] = cornerOf(tile);
-    std::array<const float *, 36> pixels;
+  /// A tile, with a bit for each of its results.
+  struct Job {
+    int64_t tile;
+    /// Those that this pass gives, and those that are left for later ones.
+    uint32_t now, later;
+  };
+  using Pixels = std::array<const float *, 36>;
+
+  static bool isNear(int32_t magnitude, int32_t largest) {
+    constexpr int32_t kFactorOf256 = 8 << 23;
+    return largest - magnitude <= kFactorOf256;
+  }
+
+  [[nodiscard]] Job jobFor(int64_t tile) const {
+    const auto [image, y, x] = cornerOf(tile);
+    Job job{tile, 0, 0};
+    for (int64_t i = 0; i < std::min<int64_t>(size, height.output - y); ++i)
+      job.later |= ((1U << std::min<int64_t>(size, width.output - x)) - 1) << (i * size);
+    return job;
+  }
+
+  /// Takes the results that are near the largest among those left, and hides all other pixels.
+  void narrow(Job &job, Pixels &pixels) const {
+    auto forWindows = [&](uint32_t results, auto visit) {
+      for (int i = 0; i < size * size; ++i)
+        for (int tap = 0; tap < 9 && (results >> i & 1); ++tap)
+          visit(i, (i / size + tap / 3) * (size + 2) + i % size + tap % 3);
+    };
+    std::array<int32_t, 36> magnitudes;
+    for (int64_t i = 0; i < places; ++i)
+      magnitudes[i] = vector::magnitude(pixels[i], inputs);
+    std::array<int32_t, 16> windows{};
+    forWindows(job.later, [&](int i, int pixel) { windows[i] = std::max(windows[i], magnitudes[pixel]); });
+    const int32_t largest = std::ranges::max(windows);
+    job.now = 0;
+    for (int i = 0; i < size * size; ++i)
+      job.now |= job.later & (uint32_t{isNear(windows[i], largest)} << i);
+    const Pixels all = pixels;
+    pixels.fill(zeros.data<float>());
+    forWindows(job.now, [&](int, int pixel) { pixels[pixel] = all[pixel]; });
+  }
+
+  void read(const float *input, Job &job, float *factors, int64_t stride) const {
+    const auto [image, top, left] = cornerOf(job.tile);
+    Pixels pixels;
     const float **next = pixels.data();
     for (int64_t y = top - height.padBefore, i = 0; i < size + 2; ++i, ++y)
       for (int64_t x = left - width.padBefore, j = 0; j < size + 2; ++j, ++x)
         *next++ = y >= 0 && y < height.input && x >= 0 && x < width.input
                       ? input + ((image * height.input + y) * width.input + x) * inputs
                       : zeros.data<float>();
-    vector::winogradInput(size, pixels.data(), inputs, factors, stride);
+    const int32_t largest = vector::winogradInput(size, pixels.data(), inputs, factors, stride);
+    // Each window holds one of these pixels, which are the middles of results.
+    const int64_t lastRow = std::min<int64_t>(size, height.output - top);
+    const int64_t lastColumn = std::min<int64_t>(size, width.output - left);
+    bool isEven = true;
+    for (const int64_t i : {int64_t{1}, lastRow})
+      for (const int64_t j : {int64_t{1}, lastColumn})
+        isEven = isEven && isNear(vector::magnitude(pixels[i * (size + 2) + j], inputs), largest);
+    job.now = job.later;
+    if (!isEven) {
+      narrow(job, pixels);
+      vector::winogradInput(size, pixels.data(), inputs, factors, stride);
+    }
+    job.later &= ~job.now;
   }
 
-  void write(Addresses at, int64_t tile, const float *products, int64_t stride) const {
-    const auto [image, y, x] = cornerOf(tile);
+  void write(Addresses at, const Job &job, const float *products, int64_t stride) const {
+    const auto [image, y, x] = cornerOf(job.tile);
     const int64_t start = ((image * height.output + y) * width.output + x) * outputs;
     const float *bias = at.get<float>(Product::Bias);
     const float *addend = at.get<float>(Product::Addend);
@@ -93,19 +150,27 @@ private:
                                       outputs,
                                       bias ? bias : zeros.data<float>(),
                                       product.clamp,
-                                      std::min<int64_t>(size, height.output - y),
-                                      std::min<int64_t>(size, width.output - x),
+                                      job.now,
                                       width.output * outputs,
                                       addend ? addend + start : nullptr,
                                       at.get<float>(Product::Result) + start};
     vector::winogradOutput(size, part);
-    for (int64_t i = 0; product.then && i < part.rows; ++i)
-      product.then(part.out + i * part.lineStride, part.out + i * part.lineStride,
-                   part.columns * outputs);
+    for (int i = 0; product.then && i < size * size; ++i)
+      if (job.now >> i & 1)
+        product.applyThen(part.out + i / size * part.lineStride + i % size * outputs, 1, outputs, 0);
+  }
+
+  void compute(Addresses at, int64_t first, int64_t count) const {
+    const Scratch list(count * sizeof(Job));
+    auto *const jobs = list.as<Job>();
+    for (int64_t i = 0; i < count; ++i)
+      jobs[i] = jobFor(first + i);
+    for (; count > 0; count = std::remove_if(jobs, jobs + count, [](const Job &job) { return !job.later; }) - jobs)
+      pass(at, jobs, count);
   }
 
   /// The loops here are parallel only if there is one chunk.
-  void compute(Addresses at, int64_t first, int64_t count) const {
+  void pass(Addresses at, Job *jobs, int64_t count) const {
     // An odd number of cache lines apart, so that a tile's places do not compete for one set.
     auto spaced = [](int64_t words) { return (divideCeilSigned(words, int64_t{16}) | 1) * 16; };
     const int64_t inStride = spaced(count * inputs);
@@ -115,7 +180,7 @@ private:
     float *const products = factors + places * inStride;
     parallelFor(count, grainFor(places * inputs), [&](int64_t i, int64_t last) {
       for (; i < last; ++i)
-        read(at.get<float>(Product::Input), first + i, factors + i * inputs, inStride);
+        read(at.get<float>(Product::Input), jobs[i], factors + i * inputs, inStride);
     });
     parallelFor(places, 2, [&](int64_t place, int64_t last) {
       const ThreadLimit alone(1);
@@ -131,7 +196,7 @@ private:
     });
     parallelFor(count, grainFor(places * outputs), [&](int64_t i, int64_t last) {
       for (; i < last; ++i)
-        write(at, first + i, products + i * outputs, outStride);
+        write(at, jobs[i], products + i * outputs, outStride);
     });
   }
 
@@ -150,7 +215,7 @@ Task winogradTask(const Product &product, const Window &window) {
   const bool fits = window.rank == 2 && llvm::all_of(window.realAxes(), [](const WindowAxis &a) {
                       return a.kernelSize == 3 && a.stride == 1 && a.dilation == 1;
                     });
-  if (!fits || !product.store || product.integers || inputs != product.weights.dim(-1) ||
+  if (!fits || !product.store || product.multipliesBytes() || inputs != product.weights.dim(-1) ||
       inputs % vector::lanes() != 0 || outputs % vector::lanes() != 0)
     return {};
   Winograd small(product, window, 2);

@@ -23,16 +23,24 @@ HWY_INLINE V load(const float *in) { return hn::LoadU(kTag, in); }
 HWY_INLINE void store(V v, float *out) { hn::StoreU(v, kTag, out); }
 
 HWY_INLINE V loadSome(const float *in, int64_t count, float rest = 0) {
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+  return V{_mm512_mask_loadu_ps(all(rest).raw, hn::FirstN(kTag, count).raw, in)};
+#else
   std::array<float, kLanes> buffer;
   buffer.fill(rest);
   std::copy_n(in, count, buffer.data());
   return load(buffer.data());
+#endif
 }
 
 HWY_INLINE void storeSome(V v, float *out, int64_t count) {
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+  hn::BlendedStore(v, hn::FirstN(kTag, count), kTag, out);
+#else
   std::array<float, kLanes> buffer;
   store(v, buffer.data());
   std::copy_n(buffer.data(), count, out);
+#endif
 }
 
 /// NaN passes through. Only on x86 do Min and Max say so: they give their second operand.

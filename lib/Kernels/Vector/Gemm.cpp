@@ -34,20 +34,7 @@ struct Tiles {
   int64_t aheadStep;
 };
 
-template <bool Integers>
-HWY_INLINE V multiplyAdd(V a, V b, V sum) {
-  if constexpr (Integers) {
-    const hn::Repartition<int16_t, Floats> pairs;
-    VI other = hn::Zero(kInts);
-    const VI some = hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(pairs, a),
-                                                  hn::BitCast(pairs, b), hn::Zero(kInts), other);
-    return hn::BitCast(kTag, hn::BitCast(kInts, sum) + hn::RearrangeToOddPlusEven(some, other));
-  } else {
-    return hn::MulAdd(a, b, sum);
-  }
-}
-
-template <bool Integers, int Rows, int Panels>
+template <int Rows, int Panels>
 HWY_INLINE void accumulate(std::array<V, Rows * Panels> &sums,
                            const std::array<const float *, Rows> &rows, int64_t k, const float *b,
                            int64_t panelSize) {
@@ -60,7 +47,7 @@ HWY_INLINE void accumulate(std::array<V, Rows * Panels> &sums,
     const V a = all(rows[r][k]);
 #pragma unroll
     for (int s = 0; s < Panels; ++s) {
-      V sum = multiplyAdd<Integers>(a, weights[s], sums[r * Panels + s]);
+      V sum = hn::MulAdd(a, weights[s], sums[r * Panels + s]);
 #if HWY_TARGET <= HWY_SSSE3 && HWY_ARCH_X86
       // Or the compiler reorders the steps of an unrolled loop, and runs out of registers.
       asm volatile("" : "+v"(sum.raw));
@@ -70,12 +57,12 @@ HWY_INLINE void accumulate(std::array<V, Rows * Panels> &sums,
   }
 }
 
-template <bool Integers, int Rows, int Panels>
+template <int Rows, int Panels>
 void multiplyTiles(Tiles &tiles, int64_t count) {
   const Gemm &p = tiles.problem;
   const int64_t panelSize = tiles.panelSize;
   const int64_t length = p.length;
-  const bool clamps = !Integers && p.clamp != Interval();
+  const bool clamps = p.clamp != Interval();
   const int64_t aheadStep = tiles.aheadStep;
   const char *ahead = tiles.ahead;
   for (; count > 0; --count, tiles.row += Rows) {
@@ -100,21 +87,21 @@ void multiplyTiles(Tiles &tiles, int64_t count) {
         }
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          accumulate<Integers, Rows, Panels>(sums, rows, k + i, b + i * kLanes, panelSize);
+          accumulate<Rows, Panels>(sums, rows, k + i, b + i * kLanes, panelSize);
       }
       if (length & 2) {
-        accumulate<Integers, Rows, Panels>(sums, rows, k, b, panelSize);
-        accumulate<Integers, Rows, Panels>(sums, rows, k + 1, b + kLanes, panelSize);
+        accumulate<Rows, Panels>(sums, rows, k, b, panelSize);
+        accumulate<Rows, Panels>(sums, rows, k + 1, b + kLanes, panelSize);
         b += 2 * kLanes;
       }
       if (length & 1) {
-        accumulate<Integers, Rows, Panels>(sums, rows, end - 1, b, panelSize);
+        accumulate<Rows, Panels>(sums, rows, end - 1, b, panelSize);
         b += kLanes;
       }
     }
 
     const int64_t stride = tiles.outStride;
-    if (!Integers && tiles.addend) {
+    if (tiles.addend) {
 #pragma unroll
       for (int i = 0; i < Rows * Panels; ++i)
         sums[i] += load(tiles.addend + i / Panels * stride + i % Panels * kLanes);
@@ -136,15 +123,14 @@ void multiplyTiles(Tiles &tiles, int64_t count) {
 using TileKernel = void (*)(Tiles &, int64_t);
 
 /// By panels and then rows, from 1.
-template <bool I>
 constexpr std::array<std::array<TileKernel, kTileRows>, 4> kKernels{{
-    {multiplyTiles<I, 1, 1>, multiplyTiles<I, 2, 1>, multiplyTiles<I, 3, 1>, multiplyTiles<I, 4, 1>,
-     multiplyTiles<I, 5, 1>, multiplyTiles<I, 6, 1>},
-    {multiplyTiles<I, 1, 2>, multiplyTiles<I, 2, 2>, multiplyTiles<I, 3, 2>, multiplyTiles<I, 4, 2>,
-     multiplyTiles<I, 5, 2>, multiplyTiles<I, 6, 2>},
-    {multiplyTiles<I, 1, 3>, multiplyTiles<I, 2, 3>, multiplyTiles<I, 3, 3>,
-     multiplyTiles<I, 4, 3>},
-    {multiplyTiles<I, 1, 4>, multiplyTiles<I, 2, 4>},
+    {multiplyTiles<1, 1>, multiplyTiles<2, 1>, multiplyTiles<3, 1>, multiplyTiles<4, 1>,
+     multiplyTiles<5, 1>, multiplyTiles<6, 1>},
+    {multiplyTiles<1, 2>, multiplyTiles<2, 2>, multiplyTiles<3, 2>, multiplyTiles<4, 2>,
+     multiplyTiles<5, 2>, multiplyTiles<6, 2>},
+    {multiplyTiles<1, 3>, multiplyTiles<2, 3>, multiplyTiles<3, 3>,
+     multiplyTiles<4, 3>},
+    {multiplyTiles<1, 4>, multiplyTiles<2, 4>},
 }};
 
 /// Rows in tiles of nearly equal heights, since a low tile is slow.
@@ -155,7 +141,7 @@ struct RowSplit {
 };
 
 void multiplyPanels(Tiles tiles, const RowSplit &split, int64_t panels) {
-  const auto &kernels = (tiles.problem.integers ? kKernels<true> : kKernels<false>)[panels - 1];
+  const auto &kernels = kKernels[panels - 1];
   if (split.taller > 0)
     kernels[split.height](tiles, split.taller);
   kernels[split.height - 1](tiles, split.tiles - split.taller);
@@ -209,7 +195,7 @@ void multiplyBlock(const Gemm &p, const float *panels, int64_t panelSize, const 
         block.stride,
         reinterpret_cast<const char *>(panels + (aheadStep ? s + width : s) * panelSize),
         aheadStep};
-    if (p.result && column + width * kLanes > block.columns)
+    if (column + width * kLanes > block.columns)
       multiplyThroughBuffer(tiles, split, block.rows, width, block.columns - column);
     else
       multiplyPanels(tiles, split, width);
@@ -230,8 +216,7 @@ void multiplyPart(const Gemm &p, int64_t row, int64_t rows, int64_t first, int64
   const int64_t packedWords = rows <= 2 ? 1 << 16 : 1 << 18;
   const int64_t group = p.panels ? 32 : std::clamp<int64_t>(packedWords / panelSize / 4, 1, 4) * 4;
   const int64_t most = std::min(group + 1, last - first);
-  const int64_t forPanels = p.panels ? 0 : most * panelSize;
-  const Scratch scratch((forPanels + (p.result ? 0 : rows * most * kLanes)) * sizeof(float));
+  const Scratch scratch(p.panels ? 0 : most * panelSize * sizeof(float));
   for (int64_t s = first, count = 0; s < last; s += count) {
     count = last - s <= most ? last - s : group;
     const int64_t column = s * kLanes;
@@ -241,8 +226,7 @@ void multiplyPart(const Gemm &p, int64_t row, int64_t rows, int64_t first, int64
     multiplyBlock(
         p, p.panels ? p.panels + s * panelSize : scratch.as<float>(), panelSize,
         {row, rows, column, columns,
-         p.result ? p.result + row * p.resultStride + column : scratch.as<float>() + forPanels,
-         p.result ? p.resultStride : count * kLanes});
+         p.result + row * p.resultStride + column, p.resultStride});
   }
 }
 

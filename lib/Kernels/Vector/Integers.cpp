@@ -11,32 +11,11 @@
 
 #include "Kernels/Vector/Common-inl.h"
 
+#include "Kernels/Vector/Bytes-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace lathe::kernels::vector::HWY_NAMESPACE {
 namespace {
-
-constexpr hn::Rebind<uint32_t, Floats> kUnsigned;
-constexpr hn::Rebind<uint8_t, Floats> kBytes;
-
-HWY_INLINE VI ints(int32_t value) { return hn::Set(kInts, value); }
-
-/// Stores the low bytes of the first `count` lanes, or of all.
-HWY_INLINE void storeBytes(VI v, char *out, int64_t count) {
-  const auto bytes = hn::TruncateTo(kBytes, hn::BitCast(kUnsigned, v));
-  if (count >= kLanes)
-    return hn::StoreU(bytes, kBytes, reinterpret_cast<uint8_t *>(out));
-  std::array<uint8_t, kLanes> buffer;
-  hn::StoreU(bytes, kBytes, buffer.data());
-  for (int64_t i = 0; i < count; ++i)
-    *static_cast<volatile char *>(out + i) = static_cast<char>(buffer[i]);
-}
-
-/// Adds just under a half, away from zero: truncating this rounds as std::round does.
-template <typename D>
-HWY_INLINE hn::Vec<D> nudged(D tag, hn::Vec<D> x) {
-  using T = hn::TFromD<D>;
-  return x + hn::CopySignToAbs(hn::Set(tag, T{0.5} - std::numeric_limits<T>::epsilon() / 4), x);
-}
 
 template <typename Byte, typename Out, typename Convert>
 HWY_INLINE void mapBytes(const char *in, Out *__restrict out, int64_t count, Convert convert) {
@@ -66,91 +45,107 @@ void quantize(const float *in, const ByteCode &given, char *out, int64_t count) 
   }
 }
 
-/// (x * fraction + 2^30) >> 31
-HWY_INLINE VI highHalf(VI x, VI fraction, VI oddFraction) {
-  const hn::Repartition<int64_t, Floats> wide;
-  const hn::Repartition<uint64_t, Floats> bits;
-  const auto half = hn::Set(wide, 1 << 30);
-  const VI odd = hn::BitCast(kInts, hn::ShiftRight<32>(hn::BitCast(bits, x)));
-  const auto evens = hn::ShiftRight<31>(hn::BitCast(bits, hn::MulEven(x, fraction) + half));
-  const auto odds = hn::MulEven(odd, oddFraction) + half;
-  return hn::OddEven(hn::BitCast(kInts, odds + odds), hn::BitCast(kInts, evens));
-}
-
-void rescaleInFixedPoint(const Block &block, const Rescale &by, char *out, int64_t outStride) {
-  const VI zero = ints(by.code.zero);
-  const VI low = ints(by.code.low) - zero;
-  const VI high = ints(by.code.high) - zero;
-  for (int64_t c = 0; c < block.columns; c += kLanes) {
-    const int64_t column = block.column + c;
-    const VI left = hn::LoadU(kInts, &by.leftShifts[column]);
-    const VI fraction = hn::LoadU(kInts, &by.fractions[column]);
-    const VI oddFraction = hn::LoadU(kInts, &by.fractions[column + 1]);
-    const auto right = hn::BitCast(kUnsigned, hn::LoadU(kInts, &by.rightShifts[column]));
-    const auto half = hn::ShiftRight<1>(hn::Set(kUnsigned, 1) << right);
-    const float *in = block.words + c;
-    const int64_t stride = block.stride;
-    const int64_t count = block.columns - c;
-    char *to = out + c;
-    for (int64_t r = block.rows; r > 0; --r, in += stride, to += outStride) {
-      const VI x = highHalf(hn::BitCast(kInts, load(in)) << left, fraction, oddFraction);
-      const VI size = hn::BitCast(kInts, (hn::BitCast(kUnsigned, hn::Abs(x)) + half) >> right);
-      const VI rounded = hn::IfThenElse(x < ints(0), hn::Neg(size), size);
-      storeBytes(hn::Min(hn::Max(rounded, low), high) + zero, to, count);
+void lookUp(const uint8_t *table, const uint8_t *in, uint8_t *out, int64_t count) {
+  const hn::Repartition<uint8_t, Floats> tag;
+  constexpr int64_t kBytes = 4 * kLanes;
+  int64_t i = 0;
+  // Sixteen shuffles of sixteen entries, and a tree that chooses among them, pay on long vectors.
+  for (; kBytes >= 32 && i + kBytes <= count; i += kBytes) {
+    const auto x = hn::LoadU(tag, in + i);
+    std::array<hn::Vec<decltype(tag)>, 16> found;
+#pragma unroll
+    for (int64_t j = 0; j < 16; ++j)
+      found[j] = hn::TableLookupBytes(hn::LoadDup128(tag, table + 16 * j), x & hn::Set(tag, 15));
+#pragma unroll
+    for (int64_t step = 1; step < 16; step *= 2) {
+      const auto isUpper = hn::TestBit(x, hn::Set(tag, 16 * step));
+#pragma unroll
+      for (int64_t j = 0; j < 16; j += 2 * step)
+        found[j] = hn::IfThenElse(isUpper, found[j + step], found[j]);
     }
+    hn::StoreU(found[0], tag, out + i);
+  }
+#pragma clang loop unroll_count(4) vectorize(disable)
+  for (; i < count; ++i)
+    out[i] = table[in[i]];
+}
+
+template <typename Byte>
+HWY_INLINE int64_t addWholeVectors(const ByteSum &given, const char *a, const char *b, char *out,
+                                   int64_t count) {
+  const ByteSum sum = given;
+  const ByteStore bytes(sum.code);
+  const VI fraction = ints((1 << sum.shift) - 1);
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    std::array<VI, 4> results;
+    VI nearest = fraction;
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      const VI total = loadBytes<Byte>(a + i + j * kLanes) * ints(sum.a) +
+                       loadBytes<Byte>(b + i + j * kLanes) * ints(sum.b) + ints(sum.offset + sum.margin);
+      nearest = hn::Min(nearest, total & fraction);
+      results[j] = total >> ints(sum.shift);
+    }
+    if (!hn::AllFalse(kInts, nearest < ints(2 * sum.margin)))
+      break;
+    bytes.four(results[0], results[1], results[2], results[3], out + i, kLanes, kLanes);
+  }
+  return i;
+}
+
+void addBytes(const ByteSum &sum, const char *a, const char *b, char *out, int64_t count) {
+  for (int64_t i = 0; i < count;) {
+    i += sum.code.isSigned ? addWholeVectors<int8_t>(sum, a + i, b + i, out + i, count - i)
+                           : addWholeVectors<uint8_t>(sum, a + i, b + i, out + i, count - i);
+#pragma clang loop vectorize(disable)
+    for (const int64_t end = std::min(count, i + 4 * kLanes); i < end; ++i)
+      out[i] = sum.table[static_cast<uint8_t>(b[i]) * 256 + static_cast<uint8_t>(a[i])];
   }
 }
 
-void rescaleInDoubles(const Block &block, const Rescale &by, char *out, int64_t outStride) {
-  const hn::Half<Ints> some;
-  const hn::Rebind<double, decltype(some)> doubles;
-  const auto low = hn::Set(doubles, by.code.low - by.code.zero);
-  const auto high = hn::Set(doubles, by.code.high - by.code.zero);
-  const VI zero = ints(by.code.zero);
-  const double *factors = &by.factors[block.column];
-  const int64_t columns = block.columns;
-  for (int64_t r = 0; r < block.rows; ++r, out += outStride) {
-    const auto *in = reinterpret_cast<const int32_t *>(block.words + r * block.stride);
-    auto scaled = [&](int64_t c) HWY_ATTR {
-      const auto x =
-          hn::PromoteTo(doubles, hn::LoadU(some, in + c)) * hn::LoadU(doubles, factors + c);
-      return hn::DemoteTo(some, nudged(doubles, hn::Min(hn::Max(x, low), high)));
-    };
-    for (int64_t c = 0; c < columns; c += kLanes)
-      storeBytes(hn::Combine(kInts, scaled(c + kLanes / 2), scaled(c)) + zero, out + c,
-                 columns - c);
-  }
+void multiplyBytes(const char *a, const ByteCode &ofA, const char *b, const ByteCode &ofB,
+                   int32_t *__restrict out, int64_t count) {
+  const uint8_t flipA = ofA.isSigned ? 0x80 : 0, flipB = ofB.isSigned ? 0x80 : 0;
+  const int32_t zeroA = ofA.zero + flipA, zeroB = ofB.zero + flipB;
+  for (int64_t i = 0; i < count; ++i)
+    out[i] = (static_cast<uint8_t>(a[i] ^ flipA) - zeroA) * (static_cast<uint8_t>(b[i] ^ flipB) - zeroB);
 }
 
-void rescale(const Block &block, const Rescale &by, char *out, int64_t outStride) {
-  (by.factors.empty() ? rescaleInFixedPoint : rescaleInDoubles)(block, by, out, outStride);
-}
-
-void roundToInt8(const float *in, float *out, int64_t count, bool asymmetric) {
-  // LiteRT rounds the product before it adds the zero point.
-#pragma clang fp contract(off)
-  auto read = [&](int64_t i) HWY_ATTR {
-    return i + kLanes <= count ? load(in + i) : loadSome(in + i, count - i);
+/// Copies at least `Size` bytes in pieces of that size, of which the last may overlap.
+template <int Size>
+HWY_INLINE void copyFlipped(const char *from, char *to, int64_t length, uint8_t flip) {
+  using Piece [[gnu::vector_size(Size)]] = uint8_t;
+  auto copy = [&](int64_t at) HWY_ATTR {
+    Piece piece;
+    std::memcpy(&piece, from + at, Size);
+    piece ^= flip;
+    std::memcpy(to + at, &piece, Size);
   };
-  V lowest = all(0);
-  V highest = all(0);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const V x = read(i);
-    lowest = hn::IfThenElse(x < lowest, x, lowest);
-    highest = hn::IfThenElse(x > highest, x, highest);
+#pragma nounroll
+  for (int64_t at = 0; at < length - Size; at += Size)
+    copy(at);
+  copy(length - Size);
+}
+
+template <int Size>
+void gatherInPieces(const ByteRows &given, int64_t first, int64_t count, uint8_t flip, char *out,
+                    int64_t stride) {
+  const ByteRows rows = given;
+  if constexpr (Size > 1)
+    if (rows.length < Size)
+      return gatherInPieces<Size / 2>(given, first, count, flip, out, stride);
+  for (int64_t r = first; r < first + count; ++r, out += stride) {
+    const char *row = rows.first + (rows.offsets ? rows.offsets[r] : r * rows.stride);
+    char *to = out;
+    for (const int64_t segment : rows.segments)
+      copyFlipped<Size>(row + segment, std::exchange(to, to + rows.length), rows.length, flip);
   }
-  const float low = hn::GetLane(hn::MinOfLanes(kTag, lowest));
-  const float high = hn::GetLane(hn::MaxOfLanes(kTag, highest));
-  const float range = asymmetric ? high - low : std::max(-low, high);
-  const float levels = asymmetric ? 255 : 127;
-  const float scale = range > 0 ? range / levels : 1;
-  const V inverse = all(asymmetric || range == 0 ? 1 / scale : levels / range);
-  const V zero = all(asymmetric ? std::round(-128 - low / scale) : 0);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const V stored = hn::Trunc(nudged(kTag, clampTo(zero + read(i) * inverse, -128, 127)));
-    const V real = (stored - zero) * all(scale);
-    i + kLanes <= count ? store(real, out + i) : storeSome(real, out + i, count - i);
-  }
+}
+
+void gatherRows(const ByteRows &rows, int64_t first, int64_t count, uint8_t flip, char *out,
+                int64_t stride) {
+  gatherInPieces<4 * kLanes>(rows, first, count, flip, out, stride);
 }
 
 void expandWeights(const int8_t *in, bool nibbles, int64_t depth, const float *scales, float *out) {
@@ -166,6 +161,7 @@ void expandWeights(const int8_t *in, bool nibbles, int64_t depth, const float *s
   }
 }
 
+
 } // namespace
 } // namespace lathe::kernels::vector::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -176,33 +172,27 @@ namespace lathe::kernels::vector {
 HWY_EXPORT(widen);
 HWY_EXPORT(dequantize);
 HWY_EXPORT(quantize);
-HWY_EXPORT(rescale);
-HWY_EXPORT(roundToInt8);
+HWY_EXPORT(lookUp);
+HWY_EXPORT(addBytes);
+HWY_EXPORT(multiplyBytes);
+HWY_EXPORT(gatherRows);
 HWY_EXPORT(expandWeights);
 
-void widen(const char *in, const ByteCode &code, int16_t *out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(widen)(in, code, out, count);
-}
+void widen(const char *in, const ByteCode &code, int16_t *out, int64_t count) { HWY_DYNAMIC_DISPATCH(widen)(in, code, out, count); }
 
-void dequantize(const char *in, const ByteCode &code, float *out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(dequantize)(in, code, out, count);
-}
+void dequantize(const char *in, const ByteCode &code, float *out, int64_t count) { HWY_DYNAMIC_DISPATCH(dequantize)(in, code, out, count); }
 
-void quantize(const float *in, const ByteCode &code, char *out, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(quantize)(in, code, out, count);
-}
+void quantize(const float *in, const ByteCode &code, char *out, int64_t count) { HWY_DYNAMIC_DISPATCH(quantize)(in, code, out, count); }
 
-void rescale(const Block &sums, const Rescale &by, char *out, int64_t outStride) {
-  HWY_DYNAMIC_DISPATCH(rescale)(sums, by, out, outStride);
-}
+void lookUp(const uint8_t *table, const uint8_t *in, uint8_t *out, int64_t count) { HWY_DYNAMIC_DISPATCH(lookUp)(table, in, out, count); }
 
-void roundToInt8(const float *in, float *out, int64_t count, bool asymmetric) {
-  HWY_DYNAMIC_DISPATCH(roundToInt8)(in, out, count, asymmetric);
-}
+void addBytes(const ByteSum &sum, const char *a, const char *b, char *out, int64_t count) { HWY_DYNAMIC_DISPATCH(addBytes)(sum, a, b, out, count); }
 
-void expandWeights(const int8_t *in, bool nibbles, int64_t depth, const float *scales, float *out) {
-  HWY_DYNAMIC_DISPATCH(expandWeights)(in, nibbles, depth, scales, out);
-}
+void multiplyBytes(const char *a, const ByteCode &ofA, const char *b, const ByteCode &ofB, int32_t *out, int64_t count) { HWY_DYNAMIC_DISPATCH(multiplyBytes)(a, ofA, b, ofB, out, count); }
+
+void gatherRows(const ByteRows &rows, int64_t first, int64_t count, uint8_t flip, char *out, int64_t stride) { HWY_DYNAMIC_DISPATCH(gatherRows)(rows, first, count, flip, out, stride); }
+
+void expandWeights(const int8_t *in, bool nibbles, int64_t depth, const float *scales, float *out) { HWY_DYNAMIC_DISPATCH(expandWeights)(in, nibbles, depth, scales, out); }
 
 } // namespace lathe::kernels::vector
 #endif

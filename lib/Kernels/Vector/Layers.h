@@ -1,5 +1,4 @@
-// The inner loops of products and convolutions. They work on words: a word is a float, or for
-// integers two int16 factors or one int32 sum.
+// The inner loops of float products and of convolutions. A word is a float, or an int32 sum.
 #pragma once
 
 #include "Kernels/Vector/Vector.h"
@@ -30,7 +29,6 @@ struct Block {
 /// result = clamp(A B + bias + addend)
 struct Gemm {
   int64_t rows, columns;
-  bool integers = false;
   /// Row r of A starts at rowOffsets[r], or without those at r * aStride. It is made of runs of
   /// `length` words, which start at each of `segments` from there.
   const float *a;
@@ -41,10 +39,9 @@ struct Gemm {
   /// All of B, or null if `pack` is to make the panels of some columns when they are needed.
   const float *panels = nullptr;
   function_ref<void(int64_t column, int64_t columns, float *panels)> pack;
-  /// Null, or laid out as the result. Integers have no addend and no clamp.
+  /// Null, or laid out as the result.
   const float *addend = nullptr;
   Interval clamp;
-  /// If it is null, only `finish` sees the blocks, whose rows are then whole vectors.
   float *result = nullptr;
   int64_t resultStride = 0;
   function_ref<void(const Block &)> finish;
@@ -83,15 +80,18 @@ void depthwise(const DepthwiseLine &line);
 /// which lie `stride` words apart. `size` is 2 or 4, and pixels are whole vectors.
 void winogradWeights(int size, const float *panel, int64_t channels, float *factors,
                      int64_t stride);
-void winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
+/// Gives the magnitude() of all the pixels.
+int32_t winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
                    int64_t stride);
+/// The bits of the largest absolute value, in whose order NaN comes last. `count` is whole vectors.
+int32_t magnitude(const float *in, int64_t count);
 struct WinogradOutput {
   const float *products;
   int64_t stride, channels;
   const float *bias;
   Interval clamp;
-  /// The part of the tile that lies inside the image.
-  int64_t rows, columns;
+  /// A bit for each pixel of the tile that is to be written, row by row.
+  uint32_t wanted;
   int64_t lineStride;
   /// Null, or laid out as `out`.
   const float *addend;

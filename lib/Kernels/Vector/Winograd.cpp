@@ -107,12 +107,27 @@ void transformWeights(const float *panel, int64_t channels, float *factors, int6
             HWY_ATTR { store(v, factors + (i * (Size + 2) + j) * stride + c * kLanes); });
 }
 
+HWY_INLINE VI largerOf(VI most, V x) { return hn::Max(most, hn::BitCast(kInts, hn::Abs(x))); }
+
+int32_t magnitude(const float *in, int64_t count) {
+  VI most = hn::Zero(kInts);
+  for (int64_t c = 0; c < count; c += kLanes)
+    most = largerOf(most, load(in + c));
+  return hn::GetLane(hn::MaxOfLanes(kInts, most));
+}
+
 template <int Size>
-void transformInput(const float *const *pixels, int64_t channels, float *factors, int64_t stride) {
+int32_t transformInput(const float *const *pixels, int64_t channels, float *factors, int64_t stride) {
+  VI most = hn::Zero(kInts);
   for (int64_t c = 0; c < channels; c += kLanes)
     bothWays<Size + 2, Size + 2, ofInput<Size>>(
-        [=](int pixel) HWY_ATTR { return load(pixels[pixel] + c); },
+        [&](int pixel) HWY_ATTR {
+          const V x = load(pixels[pixel] + c);
+          most = largerOf(most, x);
+          return x;
+        },
         [=](int i, int j, V v) HWY_ATTR { store(v, factors + (i * (Size + 2) + j) * stride + c); });
+  return hn::GetLane(hn::MaxOfLanes(kInts, most));
 }
 
 template <int Size>
@@ -122,7 +137,7 @@ void transformOutput(const WinogradOutput t) {
     bothWays<Size + 2, Size, ofProducts<Size>>(
         [&](int place) HWY_ATTR { return load(t.products + place * t.stride + c); },
         [&](int i, int j, V v) HWY_ATTR {
-          if (i >= t.rows || j >= t.columns)
+          if (!(t.wanted >> (i * Size + j) & 1))
             return;
           const int64_t at = i * t.lineStride + j * t.channels + c;
           v += t.addend ? bias + load(t.addend + at) : bias;
@@ -136,9 +151,9 @@ void winogradWeights(int size, const float *panel, int64_t channels, float *fact
   (size == 2 ? transformWeights<2> : transformWeights<4>)(panel, channels, factors, stride);
 }
 
-void winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
+int32_t winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
                    int64_t stride) {
-  (size == 2 ? transformInput<2> : transformInput<4>)(pixels, channels, factors, stride);
+  return (size == 2 ? transformInput<2> : transformInput<4>)(pixels, channels, factors, stride);
 }
 
 void winogradOutput(int size, const WinogradOutput &tile) {
@@ -155,15 +170,18 @@ namespace lathe::kernels::vector {
 HWY_EXPORT(winogradWeights);
 HWY_EXPORT(winogradInput);
 HWY_EXPORT(winogradOutput);
+HWY_EXPORT(magnitude);
+
+int32_t magnitude(const float *in, int64_t count) { return HWY_DYNAMIC_DISPATCH(magnitude)(in, count); }
 
 void winogradWeights(int size, const float *panel, int64_t channels, float *factors,
                      int64_t stride) {
   HWY_DYNAMIC_DISPATCH(winogradWeights)(size, panel, channels, factors, stride);
 }
 
-void winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
+int32_t winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
                    int64_t stride) {
-  HWY_DYNAMIC_DISPATCH(winogradInput)(size, pixels, channels, factors, stride);
+  return HWY_DYNAMIC_DISPATCH(winogradInput)(size, pixels, channels, factors, stride);
 }
 
 void winogradOutput(int size, const WinogradOutput &tile) {

@@ -63,19 +63,23 @@ StringRef blobBytes(mlir::DenseResourceElementsAttr attribute) {
 
 } // namespace
 
-SmallVector<Operation *> expressionOf(Value constant) {
+static SmallVector<Operation *> expressionOf(Value constant, function_ref<bool(Value)> isKnown) {
   llvm::SmallSetVector<Operation *, 8> ordered;
   SmallVector<Operation *> stack{constant.getDefiningOp()};
   while (!stack.empty()) {
     const size_t depth = stack.size();
     Operation *op = stack.back();
     for (const Value operand : op->getOperands())
-      if (!ordered.contains(operand.getDefiningOp()))
+      if (!ordered.contains(operand.getDefiningOp()) && !isKnown(operand))
         stack.push_back(operand.getDefiningOp());
     if (stack.size() == depth)
       ordered.insert(stack.pop_back_val());
   }
   return {ordered.begin(), ordered.end()};
+}
+
+SmallVector<Operation *> expressionOf(Value constant) {
+  return expressionOf(constant, [](Value) { return false; });
 }
 
 Identity identityOf(Value constant) {
@@ -110,9 +114,13 @@ bool isConstant(Operation *op) { return op && (isa<ConstantOp>(op) || isPending(
 bool isConstant(Value value) { return value && isConstant(value.getDefiningOp()); }
 
 Tensor constantValue(Value value) {
+  return evaluateExpression(value, [](Value) { return Tensor(); });
+}
+
+Tensor evaluateExpression(Value value, function_ref<Tensor(Value)> known) {
   if (auto constant = value.getDefiningOp<ConstantOp>())
     return fromAttribute(constant.getValue());
-  const SmallVector<Operation *> expression = expressionOf(value);
+  const SmallVector<Operation *> expression = expressionOf(value, [&](Value operand) { return bool(known(operand)); });
   llvm::SmallDenseMap<Value, std::pair<Tensor, int>, 8> results;
   for (Operation *op : expression)
     for (const Value operand : op->getOperands())
@@ -121,6 +129,7 @@ Tensor constantValue(Value value) {
     Tensors operands;
     for (const Value operand : op->getOperands()) {
       auto &[tensor, usesLeft] = results[operand];
+      tensor = tensor ? tensor : known(operand);
       operands.push_back(--usesLeft > 0 ? tensor : std::move(tensor));
     }
     const Tensors made =

@@ -11,4 +11,7 @@ SmallVector<Operation *> expressionOf(Value constant);
 using Identity = std::vector<const void *>;
 Identity identityOf(Value constant);
 
+/// A value that depends on constants alone. Each op runs once, and none whose result `known` gives.
+Tensor evaluateExpression(Value value, function_ref<Tensor(Value)> known);
+
 } // namespace lathe::nn

@@ -87,7 +87,7 @@ Tensors QuantizedKernel::run(Inputs in, ArrayRef<Spec> out) const {
   case Way::Moves:
     return move(in);
   case Way::Hybrid:
-    return inFloat(hybridOperands(in));
+    return hybrid(in, out[0]);
   case Way::Product:
     return {product(in, out[0])};
   case Way::Arithmetic:
@@ -182,7 +182,19 @@ int64_t QuantizedKernel::roundedRun() const {
   return matmul ? views[0].dim(-1) : views[0].size() / views[0].dim(0);
 }
 
-Tensors QuantizedKernel::hybridOperands(Inputs in) const {
+std::optional<kernels::HybridScheme> QuantizedKernel::hybridScheme() const {
+  const std::optional<unsigned> bias = biasOperandOf(op);
+  if (!isa<MatmulOp, ConvOp>(op) || views[0].dtype != DType::F32 || views[1].dtype != DType::I8 ||
+      (bias && views[*bias].dtype != DType::F32) || isQuantized(source->getResult(0)) || !roundedRun())
+    return std::nullopt;
+  return kernels::hybridScheme(from(1), views[1].shape, channelAxisOf(op, views[1].rank()),
+                               cast<QuantizedOp>(source).getAsymmetricInput());
+}
+
+Tensors QuantizedKernel::hybrid(Inputs in, const Spec &out) const {
+  if (std::optional<kernels::HybridScheme> scheme = hybridScheme())
+    if (const Task task = productTask(op, {.input = in[0], .weights = in[1], .clamp = range, .hybrid = std::move(scheme)}, out.dims()))
+      return {kernels::runOnce(task, {in[0], in[1], biasOperandOf(op) ? in.back() : Tensor(), {}}, out.dtype, out.dims())};
   Tensors operands = reals(in);
   // Old files call their signed weights uint8.
   if (in[1].dtype() == DType::U8) {
@@ -194,7 +206,7 @@ Tensors QuantizedKernel::hybridOperands(Inputs in) const {
   if (const int64_t length = roundedRun())
     operands[0] =
         kernels::roundRunsToInt8(in[0], length, cast<QuantizedOp>(source).getAsymmetricInput());
-  return operands;
+  return inFloat(operands);
 }
 
 bool QuantizedKernel::isDense() const {
@@ -259,7 +271,7 @@ Tensor QuantizedKernel::arithmetic(Inputs in) const {
     return prelu(in);
   if (kind == Binary::Mul)
     return rescale(evaluate(op, {centred(in, 0), centred(in, 1)})[0],
-                   Multiplier(double{from(0).scale()} * from(1).scale() / to().scale()));
+                   productMultiplier());
   // Both operands go to one scale, with bits to spare below it.
   const bool squares = kind == Binary::SquaredDifference;
   const bool isWide = in[0].dtype() == DType::I16;
@@ -271,6 +283,19 @@ Tensor QuantizedKernel::arithmetic(Inputs in) const {
   const double unit = std::ldexp(common, -shift);
   return rescale(evaluate(op, {aligned(0), aligned(1)})[0],
                  Multiplier((squares ? unit * unit : unit) / to().scale()));
+}
+
+Multiplier QuantizedKernel::productMultiplier() const {
+  return Multiplier(double{from(0).scale()} * from(1).scale() / to().scale());
+}
+
+Task QuantizedKernel::pairsTask(const Tensor &table) const {
+  const Binary kind = cast<BinaryOp>(op).getKind();
+  if (way == Way::Arithmetic && kind == Binary::Mul)
+    return kernels::multiplyBytesTask(table, views[0], views[1], {from(0), from(1), to()}, productMultiplier());
+  if (way == Way::Arithmetic && (kind == Binary::Add || kind == Binary::Sub))
+    return kernels::addBytesTask(table, views[0], views[1], {from(0), from(1), to()}, kind == Binary::Add ? 1 : -1);
+  return kernels::lookUpTask(table, views[0], views[1]);
 }
 
 Tensor QuantizedKernel::prelu(Inputs in) const {
@@ -339,9 +364,9 @@ std::optional<ResultTable> ResultTable::of(Operation *op, Inputs scalars) {
 
 Tensor ResultTable::compute() const { return evaluate(op, arguments)[0]; }
 
-Task ResultTable::task(const Tensor &table, ArrayRef<View> operands) {
+Task ResultTable::task(const Tensor &table, ArrayRef<View> operands) const {
   return operands.size() == 1 ? kernels::lookUpTask(table, operands[0].size())
-                              : kernels::lookUpTask(table, operands[0], operands[1]);
+                              : QuantizedKernel(op, operands).pairsTask(table);
 }
 
 Tensors computeQuantized(Operation *quantized, Inputs in, ArrayRef<Spec> out) {
@@ -354,7 +379,7 @@ Tensors computeQuantized(Operation *quantized, Inputs in, ArrayRef<Spec> out) {
   const auto operands = llvm::map_to_vector(table->indices, [&](unsigned i) { return in[i]; });
   const auto views = llvm::map_to_vector(
       operands, [&](const Tensor &x) { return View(x).broadcastTo(out[0].dims()); });
-  return {kernels::runOnce(ResultTable::task(table->compute(), views), operands, out[0].dtype,
+  return {kernels::runOnce(table->task(table->compute(), views), operands, out[0].dtype,
                            out[0].dims())};
 }
 

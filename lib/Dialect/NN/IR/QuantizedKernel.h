@@ -12,7 +12,7 @@ public:
   enum class Way : uint8_t {
     /// The float op, on the stored numbers.
     Moves,
-    /// A float product whose input is first rounded to 8 bits.
+    /// A product whose float input is first rounded to 8 bits.
     Hybrid,
     Product,
     /// An elementwise op, in integers.
@@ -36,6 +36,10 @@ public:
 
   /// For Way::Product; nothing unless all but the bias are bytes.
   [[nodiscard]] std::optional<kernels::IntegerScheme> scheme() const;
+  /// For Way::Hybrid; nothing if it must be multiplied in floats.
+  [[nodiscard]] std::optional<kernels::HybridScheme> hybridScheme() const;
+  /// For a binary op on bytes of one shape, of which `table` holds all results.
+  [[nodiscard]] kernels::Task pairsTask(const Tensor &table) const;
   /// For Way::Sum, on a dense operand.
   [[nodiscard]] kernels::Task sumTask(Dims axes) const;
   /// For Way::Hybrid: how many neighbours of the input share a range; 0 if it is not rounded.
@@ -61,13 +65,14 @@ private:
   [[nodiscard]] bool rescalesParts() const;
   [[nodiscard]] bool isDense() const;
   [[nodiscard]] SmallVector<double> productFactors() const;
+  [[nodiscard]] kernels::Multiplier productMultiplier() const;
   [[nodiscard]] kernels::Multiplier sumMultiplier(int64_t count) const;
   [[nodiscard]] Tensor centred(Inputs in, size_t i, int shift = 0) const;
   [[nodiscard]] Tensor rescale(const Tensor &x, ArrayRef<kernels::Multiplier> by) const;
   [[nodiscard]] Tensors reals(Inputs in) const;
   [[nodiscard]] Tensors inFloat(Inputs operands) const;
   [[nodiscard]] Tensors move(Inputs in) const;
-  [[nodiscard]] Tensors hybridOperands(Inputs in) const;
+  [[nodiscard]] Tensors hybrid(Inputs in, const Spec &out) const;
   [[nodiscard]] Tensor product(Inputs in, const Spec &out) const;
   [[nodiscard]] Tensor arithmetic(Inputs in) const;
   [[nodiscard]] Tensor prelu(Inputs in) const;
@@ -84,7 +89,7 @@ struct ResultTable {
 
   [[nodiscard]] Tensor compute() const;
   /// `operands` are the one or two of `indices`, with the result's shape; a lone one is dense.
-  [[nodiscard]] static kernels::Task task(const Tensor &table, ArrayRef<kernels::View> operands);
+  [[nodiscard]] kernels::Task task(const Tensor &table, ArrayRef<kernels::View> operands) const;
 
   Operation *op;
   Tensors arguments;
