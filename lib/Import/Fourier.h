@@ -9,6 +9,9 @@ namespace lathe::nn {
 Value realFourier(Builder &b, Value x, Dims lengths);
 /// Its inverse, which gives real numbers of those lengths.
 Value inverseRealFourier(Builder &b, Value spectrum, Dims lengths);
+/// The same two for an int32 vector of lengths, which need not be constant.
+Value realFourier(Builder &b, Value x, Value lengths);
+Value inverseRealFourier(Builder &b, Value spectrum, Value lengths);
 /// The transform of complex `x` over its last `rank` axes.
 Value complexFourier(Builder &b, Value x, int64_t rank, bool inverse);
 

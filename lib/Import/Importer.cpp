@@ -4,6 +4,7 @@
 #include "Dialect/NN/IR/CoreOps.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Import/Inlining.h"
+#include "Import/Squeezes.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -174,7 +175,7 @@ Values Importer::lower(Builder &b, Operation *op) {
         definitions && !native ? definitions->expand(b, node) : std::nullopt;
     if (!defined && !native && !lowering)
       return makeOpaque(b, node, "this op is not supported", op->getAttrDictionary());
-    Values results = defined ? *defined : lowering ? lowering(b, node) : takeOver(b, node);
+    Values results = defined ? *defined : lowering ? lowerForEachRank(b, node, lowering) : takeOver(b, node);
     LATHE_REQUIRE(results.size() >= op->getNumResults(), "it has ",
                   counted(op->getNumResults(), "result"), " where ", results.size(),
                   " are expected");
@@ -185,7 +186,7 @@ Values Importer::lower(Builder &b, Operation *op) {
     // What fails for want of an operand is not a second problem.
     if (llvm::any_of(node.operands, isUntyped))
       return makeOpaque(b, node, std::nullopt);
-    return makeOpaque(b, node, error.what());
+    return makeOpaque(b, node, error.what(), op->hasAttr(kSourceBytes) ? op->getAttrDictionary() : nullptr);
   }
 }
 

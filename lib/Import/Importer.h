@@ -8,7 +8,8 @@ namespace lathe::nn {
 
 /// An opaque op that has no lowering keeps the attributes of its source op under this name.
 constexpr llvm::StringLiteral kSourceSettings = "settings";
-/// Among them may be the whole op, as its format stores it.
+/// Among them may be the whole op, as its format stores it. One that has this keeps them also where
+/// its lowering fails.
 constexpr llvm::StringLiteral kSourceBytes = "_bytes";
 
 /// Null for an op that has no lowering.

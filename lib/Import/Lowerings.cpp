@@ -1,7 +1,9 @@
 #include "Import/Lowerings.h"
 
 #include "Dialect/NN/Build/Idioms.h"
+#include "Import/Sampling.h"
 #include "Import/Slicing.h"
+#include "Import/Squeezes.h"
 
 namespace lathe::nn {
 
@@ -50,13 +52,8 @@ Values lowerSplitBySizes(Builder &b, Node &n) {
 }
 
 Values lowerSqueeze(Builder &b, Node &n) {
-  Shape axes = n.ints("squeeze_dims", Shape());
-  if (!axes.empty())
-    return b.squeeze(n[0], axes);
-  const Shape shape = shapeOf(n[0]);
-  LATHE_REQUIRE(isStatic(shape), "without axes, the rank of its result depends on the sizes ",
-                show(shape), "; name the axes, or fix the sizes with --input-shape");
-  return b.reshape(n[0], llvm::filter_to_vector(shape, [](int64_t size) { return size != 1; }));
+  const Shape axes = n.ints("squeeze_dims", Shape());
+  return axes.empty() ? squeezeAll(b, n[0]) : b.squeeze(n[0], axes);
 }
 
 Values lowerStridedSlice(Builder &b, Node &n) {
@@ -86,15 +83,9 @@ Value draw(Builder &b, const Node &n, Value shape, Distribution kind, DType dtyp
                           n.integer("seed", 0), n.integer("seed2", 0));
 }
 
-/// Each sample is the class at which the running total passes a uniform number.
 Value lowerMultinomial(Builder &b, Node &n, DType dtype) {
-  const Value totals = b.make<CumulativeSumOp>(b.make<SoftmaxOp>(b.cast(n[0], DType::F32), false),
-                                               b.index(1), false, false);
-  const Value rows = b.expandDims(totals, 1);
-  const Value marks =
-      b.mul(draw(b, n, sizes(b, {b.dim(totals, 0), n[1], 1}), Distribution::Uniform),
-            b.reduce(Reduction::Max, rows, 2, true));
-  return b.make<ArgReduceOp>(b.less(marks, rows), b.index(2), Reduction::Max, dtype);
+  return sampleClasses(
+      b, n[0], draw(b, n, sizes(b, {b.dim(n[0], 0), n[1], 1}), Distribution::Uniform), dtype);
 }
 
 Value asCondition(Builder &b, Value condition) {

@@ -5,7 +5,23 @@
 
 namespace lathe::nn {
 
-Value makeTableHandle(Builder &b, StringRef name, DType keys);
+/// What the names of the two variables add to the table's.
+constexpr llvm::StringLiteral kKeysSuffix = "/keys";
+constexpr llvm::StringLiteral kValuesSuffix = "/values";
+
+/// A vector of keys, and a row of values for each.
+struct Columns {
+  Value keys, values;
+};
+
+/// `value` describes what one key stands for. The handle's further attributes go to its reads.
+Value makeTableHandle(Builder &b, StringRef name, DType keys,
+                      const std::optional<Spec> &value = {});
+/// Throws if the handle does not say.
+Spec tableValueOf(Value handle);
+Columns readTable(Builder &b, Value handle);
+/// Keys of any shape, and their values, as the table would hold them.
+Columns columnsOf(Builder &b, Value handle, Value keys, Value values);
 void fillTable(Builder &b, Value handle, Value keys, Value values);
 
 /// (table, keys, values)

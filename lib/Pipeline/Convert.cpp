@@ -5,6 +5,7 @@
 #include "Pipeline/Locate.h"
 #include "Pipeline/Overwrite.h"
 #include "Pipeline/Pipeline.h"
+#include "Pipeline/Signatures.h"
 #include "Pipeline/Texts.h"
 #include "Report/Report.h"
 #include "Support/Memory.h"
@@ -151,7 +152,7 @@ public:
     std::optional<AtomicFile> recipeFile;
     if (!recipePathOf(options).empty())
       recipeFile.emplace(recipePathOf(options));
-    const Target::Written made = within(nameOf(options.model), [&] { return write(file); });
+    const Target::Written made = within(nameOf(options.model), [&] { return writeOrAdvise(file); });
     if (!source.uncheckedLayers.empty())
       workspace.warnings.push_back(cat("the file cannot raise errors, so it also takes the inputs "
                                        "that these assertions refuse: ",
@@ -235,6 +236,17 @@ private:
                   }});
     notify(options.hooks.afterWrite, file);
     return made;
+  }
+
+  Target::Written writeOrAdvise(const AtomicFile &file) {
+    try {
+      return write(file);
+    } catch (const Error &error) {
+      if (error.kind != Error::Kind::Input || source.chat)
+        throw;
+      fail(error.what(), adviceOnSignatures(options.model, options.selection,
+                                            nn::signatureKeysOf(*source.module), target));
+    }
   }
 
   /// A lossy file is held to the quantized graph, which has been measured against the source.

@@ -1,5 +1,6 @@
 #include "Pipeline/EmbeddedStableHlo.h"
 
+#include "Pipeline/XlaOps.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/StableHLO/StableHLO.h"
 
@@ -14,7 +15,7 @@ std::optional<nn::Values> EmbeddedStableHlo::expand(nn::Builder &b, nn::Node &no
   if (name == "tf.XlaSharding")
     return node[0];
   if (name != "tf.XlaCallModule")
-    return std::nullopt;
+    return lowerXlaOp(b, node);
   std::vector<std::string> platforms;
   if (auto listed = node.op->getAttrOfType<mlir::ArrayAttr>("platforms"))
     for (const Attribute platform : listed)

@@ -60,3 +60,18 @@ def test_fused_batch_norm(training):
 )
 def test_einsum(equation, shapes):
     check(lambda *xs: tf.einsum(equation, *xs), *(normal(*shape) for shape in shapes))
+
+
+def test_squeeze_without_axes_follows_the_sizes():
+    def pitch(x):
+        shares = tf.nn.softmax(tf.squeeze(x))
+        return tf.reduce_sum(shares * [1.0, 2.0, 4.0], -1), tf.stack([tf.concat([shares] * 2, -1)], -2)
+
+    check(pitch, normal(4, 1, 1, 3), also=[normal(1, 1, 1, 3)])
+
+
+def test_a_layer_after_squeeze_without_axes():
+    def head(x):
+        return tf.nn.bias_add(tf.nn.relu(tf.squeeze(x)) @ normal(3, 2), normal(2))
+
+    check(head, normal(4, 1, 1, 3), also=[normal(2, 1, 1, 3)])

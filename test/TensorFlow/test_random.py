@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, convert, run_lathe, run_litert
-from tf_harness import check, freeze
+from harness import as_runs, convert, normal, run_lathe, run_litert
+from tf_harness import check, check_saved_model, freeze, save
 
 COUNT = 20_000
 
@@ -81,3 +81,36 @@ def test_the_counter_carries():
         return tf.raw_ops.StatelessRandomUniformV2(shape=[16], key=key, counter=counter, alg=1)
 
     check(draw, np.int64([-2, 3]))
+
+
+def test_samplers_give_tensorflows_numbers():
+    def draw(seed, logits):
+        return (
+            tf.random.stateless_categorical(logits, 3, seed),
+            tf.random.stateless_truncated_normal([7, 43], seed),
+            tf.random.experimental.stateless_shuffle(tf.transpose(logits), seed),
+            tf.random.split(seed, 3),
+            tf.cast(tf.random.stateless_uniform([5], seed, None, None, tf.uint32), tf.int64),
+        )
+
+    logits = normal(3, 9)
+    logits[:, 2] = -np.inf
+    check(draw, np.int64([1, 2]), logits, also=[np.int64([-9, 5]), normal(2, 4)])
+
+
+def test_a_generator_advances_from_its_saved_state():
+    generator = tf.random.Generator.from_state([-700, 3, 11], "philox")
+    state = generator.state
+
+    def draw(x):
+        older = tf.raw_ops.StatefulUniform(resource=state.handle, algorithm=1, shape=[3])
+        return (
+            x + generator.normal(tf.shape(x)),
+            generator.uniform([4], 0, 9, tf.int32),
+            generator.truncated_normal([5]),
+            generator.make_seeds(2),
+            older,
+        )
+
+    runs = as_runs([normal(2)], [normal(5)], [normal(2)])
+    check_saved_model(save(draw, runs, [generator]), runs)

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from harness import normal
-from tf_harness import check
+from tf_harness import check, check_runs
 
 
 def spectrum(*shape):
@@ -52,3 +52,21 @@ def test_mfcc(settings):
         return [tf.raw_ops.Mfcc(spectrogram=x, sample_rate=r, **settings) for r in (rate, 16000)]
 
     check(mfcc, normal(2, 3, 257) ** 2, np.int32(22050))
+
+
+def test_transforms_of_any_length():
+    def transforms(x):
+        spectrum = tf.signal.rfft(x)
+        return (
+            tf.signal.irfft(spectrum * tf.math.conj(spectrum), tf.shape(x)[-1:]) / 100,
+            tf.signal.rfft(x, 2 * tf.shape(x)[-1:] - 1),
+            tf.signal.ifft2d(tf.complex(x, x * x)),
+            tf.signal.rfft2d(x),
+        )
+
+    check_runs(transforms, [normal(2, 37)], [normal(3, 64)], [normal(1, 2)], [normal(1, 5003)])
+
+
+@pytest.mark.parametrize("shape", [[1, 16000], [3, 4100]])
+def test_long_transforms_of_a_fixed_length(shape):
+    check(tf.signal.rfft2d, normal(*shape))

@@ -57,3 +57,15 @@ def test_an_op_of_unrecorded_types_is_not_guessed():
 @pytest.mark.parametrize("flag", ["--allow-flex", "--allow-custom-ops"])
 def test_builtins_are_still_preferred(flag):
     assert convert(save(lambda x: tf.roll(x, 1, 0), as_runs([normal(4)])), flag)["verified"]
+
+
+def test_a_refusal_names_the_signatures_that_convert():
+    text, number = tf.TensorSpec([2], tf.string, "x"), tf.TensorSpec([2], name="x")
+    signatures = {
+        "words": tf.function(hash_words).get_concrete_function(text),
+        "numbers": tf.function(tf.sin).get_concrete_function(number),
+    }
+    tf.saved_model.save(tf.Module(), "saved_model", signatures)
+    error = lathe("convert", "saved_model", "-o", "model.tflite", status=1).stderr
+    assert "--signature among those that convert: 'numbers'." in error
+    assert convert("saved_model", "--signature", "numbers")["verified"]

@@ -50,7 +50,7 @@ mlir::OwningOpRef<ModuleOp> importGraphDef(MLIRContext *context, const Bytes &fi
   if (constexpr const char *kFillsTables = "init_all_tables"; graph.nodes.find(kFillsTables))
     nn::markInitializer(reader.addEntryPoint({.key = "__initialize", .targets = {kFillsTables}}));
   mlir::OwningOpRef<ModuleOp> module = nn::importModule(*reader.finish(), findLowering, selection);
-  trackInitialization(*module);
+  finishImport(*module);
   return module;
 }
 

@@ -220,7 +220,8 @@ private:
     if (reader.graph.hasFunction(node.op))
       return outputsFromDefinition(node, reader.graph.function(node.op).signature,
                                    ops.getContext());
-    if (const Operator *row = operators().find(node.op))
+    if (const Operator *row = operators().find(node.op);
+        row && !(row->isPartial && reader.graph.opDef(node.op)))
       return outputsFromRow(node, row->outputs, ops.getNoneType());
     if (const std::optional<wire::OpDef> definition = reader.graph.opDef(node.op))
       return outputsFromDefinition(node, *definition, ops.getContext());
@@ -300,7 +301,7 @@ private:
       if (const Attribute attribute = within(node.name, [&] { return convert(bytes); }))
         op.attributes.set(name, attribute);
     }
-    if (!isCall && !operators().find(node.op))
+    if (const Operator *row = operators().find(node.op); !isCall && (!row || row->isPartial))
       op.attributes.set(nn::kSourceBytes,
                         ops.getStringAttr(standaloneNodeDef(node, operands.size())));
     if (isCall)

@@ -2,6 +2,7 @@
 
 #include "Import/Formulas/Formula.h"
 #include "Import/TensorFlow/Lowering/Families.h"
+#include "Import/TensorFlow/Lowering/Records.h"
 #include "Import/TensorFlow/Lowering/Uniform.h"
 #include "Import/TensorFlow/Tagged.h"
 #include "llvm/ADT/StringExtras.h"
@@ -18,6 +19,12 @@ TFDialect::TFDialect(MLIRContext *context)
 void Operators::add(StringRef names, nn::Lowering lower, StringRef outputs) {
   for (const StringRef name : llvm::split(names, ' '))
     LATHE_CHECK(rows.try_emplace(name, Operator{lower, outputs}).second, "two rows for ", name);
+}
+
+void Operators::addPartial(StringRef names, nn::Lowering lower, StringRef outputs) {
+  add(names, lower, outputs);
+  for (const StringRef name : llvm::split(names, ' '))
+    rows[name].isPartial = true;
 }
 
 const Operator *Operators::find(StringRef name) const {
@@ -38,7 +45,16 @@ const Operators &operators() {
       rows.add(name, formula.lower, formula.outputs);
     addAudioOps(rows);
     addCellOps(rows);
-    addPhiloxOps(rows);
+    addCrossingOps(rows);
+    addCtcOps(rows);
+    addHashingOps(rows);
+    addMutableTableOps(rows);
+    addOptionalOps(rows);
+    addQuantizedOps(rows);
+    addRaggedVariantOps(rows);
+    addSetOps(rows);
+    addSparseArithmeticOps(rows);
+    addStatelessOps(rows);
     addColourOps(rows);
     addPatchOps(rows);
     addResamplingOps(rows);
@@ -68,6 +84,12 @@ const Operators &operators() {
     return rows;
   }();
   return table;
+}
+
+void finishImport(ModuleOp module) {
+  refuseRecordOutputs(module);
+  startMutableTables(module);
+  trackInitialization(module);
 }
 
 nn::Lowering findLowering(Operation *op) {

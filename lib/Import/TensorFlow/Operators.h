@@ -18,12 +18,15 @@ struct Operator {
   /// The outputs' names, with spaces between. "output*N" is a list, as long as the attribute N
   /// says or is. The name of an only output does not matter.
   StringRef outputs;
+  /// Whether builtins cover only some of its uses. The others are kept like an op without a row.
+  bool isPartial = false;
 };
 
 class Operators {
 public:
   /// `names` are ops, with spaces between, that mean the same.
   void add(StringRef names, nn::Lowering lower, StringRef outputs = "output");
+  void addPartial(StringRef names, nn::Lowering lower, StringRef outputs = "output");
   /// Null for an op that has no row.
   [[nodiscard]] const Operator *find(StringRef name) const;
   [[nodiscard]] std::vector<std::string> names() const;

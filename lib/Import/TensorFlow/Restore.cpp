@@ -2,6 +2,7 @@
 
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Ops.h"
+#include "Import/Tables.h"
 #include "Import/TensorFlow/Files/Attributes.h"
 #include "Import/TensorFlow/Files/Bundle.h"
 #include "Import/TensorFlow/Lowering/Families.h"
@@ -83,15 +84,21 @@ private:
     return std::string(strings.data<std::string_view>()[index]);
   }
 
+  void noteRestored(const Scope &scope, StringRef variable, const Edge &assigned) {
+    const Edge value = throughIdentities(scope, assigned);
+    const GraphNode *restore = scope.nodes.find(value.node);
+    if (restore && restore->op == "RestoreV2" && restore->inputs.size() >= 3)
+      sources[variable] = {stringAt(scope, restore->inputs[1], value.index.value_or(0)),
+                           stringAt(scope, restore->inputs[2], value.index.value_or(0))};
+  }
+
   void visit(const Scope &scope, const GraphNode &node, int depth) {
     constexpr int kMaxCallDepth = 8;
     if ((node.op == "AssignVariableOp" || node.op == "Assign") && node.inputs.size() >= 2) {
-      const Edge value = throughIdentities(scope, node.inputs[1]);
-      const GraphNode *restore = scope.nodes.find(value.node);
-      if (restore && restore->op == "RestoreV2" && restore->inputs.size() >= 3)
-        sources[variableAt(scope, node.inputs[0])] = {
-            stringAt(scope, restore->inputs[1], value.index.value_or(0)),
-            stringAt(scope, restore->inputs[2], value.index.value_or(0))};
+      noteRestored(scope, variableAt(scope, node.inputs[0]), node.inputs[1]);
+    } else if (node.op.starts_with("LookupTableImport") && node.inputs.size() >= 3) {
+      noteRestored(scope, cat(variableAt(scope, node.inputs[0]), nn::kKeysSuffix), node.inputs[1]);
+      noteRestored(scope, cat(variableAt(scope, node.inputs[0]), nn::kValuesSuffix), node.inputs[2]);
     } else if (node.op.ends_with("PartitionedCall") && depth < kMaxCallDepth) {
       GraphFunction &callee =
           graph.function(parse<wire::AttrValue>(node.attribute("f")).func().name());
@@ -128,7 +135,10 @@ Value takeSlice(nn::Builder &b, Value whole, StringRef slice) {
 void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp, StringRef objects,
                       const std::string &prefix) {
   llvm::MapVector<StringRef, Type> variables;
+  llvm::DenseSet<StringRef> columns;
   module.walk([&](nn::ReadVariableOp read) {
+    if (read->hasAttr(kIsMutable))
+      columns.insert(read.getVariable());
     if (const std::optional<StringRef> flagged = variableOfFlag(read.getVariable()))
       variables.insert({*flagged, Type()});
     else
@@ -145,6 +155,7 @@ void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp, String
     for (const auto &[handle, key] :
          checkpointKeysByObject(graph, objects, checkpoint.emplace(prefix)))
       tracer.addSource(*handle, key);
+  // A table that is missing from the checkpoint starts empty, as it does in TensorFlow.
   variables.remove_if(lacksSource);
   if (variables.empty())
     return;
@@ -163,10 +174,13 @@ void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp, String
                                   b.constant(entry.decoded ? nn::toAttribute(type, entry.decoded)
                                                            : nn::toAttribute(type, entry.bytes)),
                                   tracer.sources[name].slice);
-    LATHE_REQUIRE(!declared || nn::specOf(value).compatible(nn::specOf(declared)), "the variable ",
+    const bool isColumn = columns.contains(name);
+    LATHE_REQUIRE(!declared || isColumn || nn::specOf(value).compatible(nn::specOf(declared)), "the variable ",
                   quote(name), " is ", nn::specOf(declared), ", but the checkpoint holds ",
                   nn::specOf(value));
-    nn::AssignVariableOp::create(ops, b.location, value, name);
+    auto write = nn::AssignVariableOp::create(ops, b.location, value, name);
+    if (isColumn)
+      write->setAttr(kIsMutable, ops.getUnitAttr());
   }
 }
 

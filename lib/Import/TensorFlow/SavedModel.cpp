@@ -45,7 +45,7 @@ std::vector<EntryPoint::Tensor> sortedTensors(const Entries &entries) {
     const wire::TensorInfo &info = entry.value();
     LATHE_REQUIRE(!info.name().empty(), quote(entry.key()),
                   " is a sparse or ragged tensor; export a ",
-                  "signature that takes and returns its dense parts");
+                  "signature that takes and returns its dense parts, or choose another with --signature");
     tensors.push_back(
         {entry.key(), info.name(), {dtypeOf(info.dtype()), shapeOf(info.tensor_shape())}});
   }
@@ -130,7 +130,7 @@ mlir::OwningOpRef<ModuleOp> importSavedModel(MLIRContext *context, const ModelFi
   restoreVariables(*module, graph, fieldOf(saver, wire::SaverDef::kRestoreOpNameFieldNumber),
                    fieldOf(metaGraph, MetaGraph::kObjectGraphDefFieldNumber),
                    std::filesystem::path(path).replace_filename("variables") / "variables");
-  trackInitialization(*module);
+  finishImport(*module);
   return module;
 }
 

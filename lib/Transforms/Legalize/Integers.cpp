@@ -79,7 +79,23 @@ Value powerOfTwo(Builder &b, Value like, Value exponent) {
   return b.gather(b.constant(Tensor::ofInts(dtypeOf(like), bitsOf(like), powers)), exponent);
 }
 
+/// A known shift of 64 bits, from shifts of the two halves.
+Value shiftHalves(Builder &b, Value x, double count) {
+  const Value halves = bitcast(b, x, DType::I32);
+  auto shifted = [&](int64_t half, DType dtype, double bits) {
+    const Value word = bitcast(b, b.squeeze(b.slice(halves, -1, half, 1), -1), dtype);
+    return b.cast(bits > 0 ? b.binary(Binary::ShiftRight, word, bits) : word, DType::I64);
+  };
+  Value result = shifted(1, isUnsigned(dtypeOf(x)) ? DType::U32 : DType::I32, count - 32);
+  if (count < 32)
+    result = b.add(b.mul(result, std::exp2(32 - count)), shifted(0, DType::U32, count));
+  return bitcast(b, result, dtypeOf(x));
+}
+
 Value shiftRight(Builder &b, Value x, Value count) {
+  if (const std::optional<double> known = scalarValue(count);
+      known && bitsOf(x) == 64 && hasRank(x) && broadcastsInto(count, x))
+    return shiftHalves(b, x, std::clamp(*known, 0.0, 63.0));
   if (dtypeOf(x) == DType::U64) {
     // An arithmetic shift, less the copies of the sign.
     const Value bits = bitcast(b, x, DType::I64);

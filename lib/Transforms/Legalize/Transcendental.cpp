@@ -2,6 +2,7 @@
 // the whole range.
 #include "Dialect/NN/Build/Arithmetic.h"
 #include "Dialect/NN/IR/SignalOps.h"
+#include "Import/Chirp.h"
 #include "Kernels/ErfcFit.h"
 #include "Transforms/Legalize/Strategies.h"
 
@@ -66,13 +67,16 @@ std::pair<Value, Value> fourierMatrices(Builder &b, DType dtype, int64_t length,
           b.constant(Tensor::ofDoubles(dtype, {length, count}, sines))};
 }
 
-/// A transform of any length as matrix products, while the matrices are of a bearable size.
+/// A transform of any length as one matrix product for each axis, while the matrices are small.
 Values decomposeFourier(Builder &b, Rfft2dOp op) {
   constexpr int64_t kLongest = 4096;
   const Value x = op.getInput();
   const int64_t height = dimOf(x, -2);
-  if (std::max(height, dimOf(x, -1)) > kLongest)
-    return decline("its matrices would be too large");
+  if (!isStatic({height, dimOf(x, -1)}) || std::max(height, dimOf(x, -1)) > kLongest) {
+    auto swapped = [&](const Parts &p) { return p.map([&](Value y) { return b.moveAxis(y, -1, -2); }); };
+    const Parts rows = realChirpTransform(b, x);
+    return (height == 1 ? rows : swapped(chirpTransform(swapped(rows)))).joined();
+  }
   const auto [cosines, sines] = fourierMatrices(b, dtypeOf(x), dimOf(x, -1), dimOf(op, -1));
   const Value real = b.matmul(x, cosines);
   const Value imaginary = b.matmul(x, sines);

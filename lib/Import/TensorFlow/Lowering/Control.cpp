@@ -1,6 +1,7 @@
 // Calls, branches, loops, and ops that only pass values on.
 #include "Import/Importer.h"
 #include "Import/TensorFlow/Lowering/Families.h"
+#include "Import/TensorFlow/Lowering/Variants.h"
 
 namespace lathe::tf {
 namespace {
@@ -43,8 +44,8 @@ Values run(Builder &b, Node &n, StringRef name, unsigned region, ValueRange argu
 }
 
 Values lowerIf(Builder &b, Node &n) {
-  return n.importer.branch(
-      b, truthOf(b, n[0]), [&] { return run(b, n, "then_branch", 0, n.range(1)); },
+  return branchWithRecords(
+      b, n, truthOf(b, n[0]), [&] { return run(b, n, "then_branch", 0, n.range(1)); },
       [&] { return run(b, n, "else_branch", 1, n.range(1)); });
 }
 
@@ -59,7 +60,7 @@ Values lowerCases(Builder &b, Node &n, size_t first) {
   };
   if (first + 1 == branches.size())
     return take();
-  return n.importer.branch(b, asCondition(b, b.equal(n[0], static_cast<double>(first))), take,
+  return branchWithRecords(b, n, asCondition(b, b.equal(n[0], static_cast<double>(first))), take,
                            [&] { return lowerCases(b, n, first + 1); });
 }
 
@@ -69,8 +70,9 @@ Values lowerWhile(Builder &b, Node &n) {
     LATHE_REQUIRE(results.size() == 1, "its condition gives ", results.size(), " values");
     return findDType(results[0].getType()) ? truthOf(b, results[0]) : results[0];
   };
-  return n.importer.loop(b, n.operands, condition,
-                         [&](ValueRange values) { return run(b, n, "body", 1, values); });
+  auto body = [&](ValueRange values) { return run(b, n, "body", 1, values); };
+  return loopWithRecords(b, n, condition,
+                         [&](ValueRange values) { return iterateOverRows(b, n, values, body); });
 }
 
 /// (condition, what to print...)
@@ -88,6 +90,8 @@ Values lowerAssert(Builder &b, Node &n) {
 Values refuseStray(Builder &, Node &) { fail("it is not part of a whole branch or loop"); }
 
 Values lowerEnsureShape(Builder &b, Node &n) {
+  if (isRecord(n[0]))
+    return n[0];
   const Spec promised{dtypeOf(n[0]), shapeAttribute(n, "shape")};
   LATHE_REQUIRE(promised.compatible(specOf(n[0])), "its input is ", specOf(n[0]), ", not ",
                 promised);
@@ -100,7 +104,11 @@ Values lowerEnsureShape(Builder &b, Node &n) {
 } // namespace
 
 std::optional<Shape> shapeAttribute(const Node &node, StringRef name) {
-  auto sizes = node.op->getAttrOfType<mlir::DenseI64ArrayAttr>(name);
+  return shapeIn(node.op->getAttr(name));
+}
+
+std::optional<Shape> shapeIn(Attribute attribute) {
+  auto sizes = dyn_cast_or_null<mlir::DenseI64ArrayAttr>(attribute);
   if (!sizes)
     return std::nullopt;
   return llvm::map_to_vector<6>(sizes.asArrayRef(),
@@ -111,6 +119,7 @@ void addControlOps(Operators &rows) {
   rows.add("Identity PreventGradient Snapshot CheckNumerics CheckNumericsV2 "
            "GuaranteeConst PlaceholderWithDefault DebugIdentity DeepCopy Print RefIdentity",
            passOn);
+  rows.add("XlaOptimizationBarrier", passOn, "output*T");
   rows.add("StopGradient", lowerStopGradient);
   rows.add("IdentityN", lowerIdentities, "output*T");
   rows.add("EnsureShape", lowerEnsureShape);
@@ -124,11 +133,11 @@ void addControlOps(Operators &rows) {
   rows.add(
       "BatchFunction", [](Builder &b, Node &n) { return call(b, n, "f", n.operands); },
       "out_tensors*Tout");
-  rows.add("If StatelessIf IfRegion", lowerIf, "output*Tout");
+  rows.add("If StatelessIf IfRegion XlaIf", lowerIf, "output*Tout");
   rows.add(
       "Case StatelessCase", [](Builder &b, Node &n) { return lowerCases(b, n, 0); }, "output*Tout");
   rows.add("ToBool", [](Builder &b, Node &n) -> Values { return truthOf(b, n[0]); });
-  rows.add("While StatelessWhile WhileRegion", lowerWhile, "output*T");
+  rows.add("While StatelessWhile WhileRegion XlaWhile", lowerWhile, "output*T");
 
   // These become regions before import.
   rows.add("Switch RefSwitch", refuseStray, "output_false output_true");

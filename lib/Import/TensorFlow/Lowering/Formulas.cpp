@@ -116,31 +116,6 @@ Values lowerQuantizeAndDequantize(Builder &b, Node &n) {
   });
 }
 
-/// (integers, lowest, highest), as TensorFlow 1's tools stored weights.
-Values lowerDequantize(Builder &b, Node &n) {
-  const int64_t axis = n.integer("axis", -1);
-  auto bound = [&](Value x) {
-    return Expr(b, axis < 0 ? b.reshape(x, Dims()) : withTrailingAxes(b, x, rankOf(n[0]) - axis));
-  };
-  const Expr low = bound(n[1]);
-  const Expr high = bound(n[2]);
-  const Expr x = Expr(b, n[0]).as(DType::F32);
-  const double count = std::ldexp(1, 8 * static_cast<int>(sizeOf(dtypeOf(n[0]))));
-  const double least = isUnsigned(dtypeOf(n[0])) ? 0 : -count / 2;
-  const StringRef mode = n.text("mode", "MIN_COMBINED");
-  const DType dtype = n.dtype("dtype", DType::F32);
-  if (mode == "SCALED") {
-    const Expr step = high / (least + count - 1);
-    return (x * (least == 0 ? step : max(step, low / (least + n.flag("narrow_range"))))).as(dtype);
-  }
-  const Expr step = (high - low) / (count - 1);
-  const Expr first =
-      mode == "MIN_FIRST"
-          ? equal(step, 0.0).choose(low, sign(low) * floor(abs(low / step) + 0.5) * step)
-          : low;
-  return ((x - least) * step + first).as(dtype);
-}
-
 } // namespace
 
 void addFormulaOps(Operators &rows) {
@@ -180,7 +155,6 @@ void addFormulaOps(Operators &rows) {
                     n.flag("transpose_b"));
   });
 
-  rows.add("Dequantize", lowerDequantize);
   rows.add("FakeQuantWithMinMaxArgs", [](Builder &b, Node &n) -> Values {
     return roundToGrid(b, n, b.scalar(DType::F32, n.real("min", -6)),
                        b.scalar(DType::F32, n.real("max", 6)));

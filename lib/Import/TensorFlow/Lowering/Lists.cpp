@@ -3,6 +3,7 @@
 
 #include "Dialect/NN/Analysis/Sizes.h"
 #include "Import/TensorFlow/Lowering/Families.h"
+#include "Import/TensorFlow/Lowering/Variants.h"
 
 namespace lathe::tf {
 
@@ -11,6 +12,18 @@ using namespace nn;
 namespace {
 
 DType elementDType(const Node &n) { return n.dtype("element_dtype"); }
+
+bool holdsVariants(const Node &n) { return elementDType(n) == DType::Variant; }
+
+/// The first operand. One that came out of an optional may be any of the lists of its branches.
+Value plainList(const Node &n) {
+  const Value chosen = isRecord(n[0]) ? recordOf(n[0])[listField(elementDType(n))] : Value();
+  return chosen ? chosen : n[0];
+}
+
+Value newList(Builder &b, const Node &n, Value length) {
+  return holdsVariants(n) ? makeVariantList(b, length) : makeList(b, elementDType(n), length, n[0]);
+}
 
 Value blankLike(Builder &b, Value list) {
   const Spec declared = ListSpec::of(list).declared;
@@ -31,6 +44,8 @@ Value mapItems(Builder &b, ValueRange lists, function_ref<Value(ValueRange)> fun
 }
 
 Values lowerSum(Builder &b, Node &n) {
+  if (isRecord(n[0]))
+    return sumOfRaggedRows(b, n.operands);
   if (!isList(n[0]))
     return nn::lowerAddN(b, n);
   const auto written = llvm::filter_to_vector(
@@ -43,12 +58,46 @@ Values lowerSum(Builder &b, Node &n) {
   });
 }
 
-Values lowerZerosLike(Builder &b, Node &n) {
-  if (!isList(n[0]))
-    return b.fillLike(n[0], 0);
-  if (!ListSpec::of(n[0]).written)
-    return n[0];
-  return mapItems(b, n[0], [&](ValueRange items) { return b.fillLike(items[0], 0); });
+Value zerosLike(Builder &b, Value x) {
+  if (isRecord(x)) {
+    // Only floats have gradients. The other fields hold its structure.
+    Record record = recordOf(x);
+    for (Value &field : llvm::make_second_range(record))
+      if (isFloat(realOf(isList(field) ? ListSpec::of(field).declared.dtype : dtypeOf(field))))
+        field = zerosLike(b, field);
+    return pack(b, record);
+  }
+  if (!isList(x))
+    return b.fillLike(x, 0);
+  if (!ListSpec::of(x).written)
+    return x;
+  return mapItems(b, x, [&](ValueRange items) { return b.fillLike(items[0], 0); });
+}
+
+Values lowerGetItem(Builder &b, Node &n) {
+  return holdsVariants(n) ? readVariant(b, n[0], n[1]) : readList(b, plainList(n), n[1], n[2]);
+}
+
+Values lowerSetItem(Builder &b, Node &n) {
+  const bool grows = n.flag("resize_if_index_out_of_bounds");
+  if (!holdsVariants(n))
+    return writeItem(b, plainList(n), n[1], n[2], {.grows = grows});
+  const Value length = variantListLength(n[0]);
+  return writeVariant(b, n[0], grows ? b.max(length, b.add(n[1], 1)) : length, n[1], n[2]);
+}
+
+Values lowerPush(Builder &b, Node &n) {
+  if (!holdsVariants(n))
+    return appendToList(b, plainList(n), n[1]);
+  const Value length = variantListLength(n[0]);
+  return writeVariant(b, n[0], b.add(length, 1), length, n[1]);
+}
+
+Values lowerPop(Builder &b, Node &n) {
+  if (!holdsVariants(n))
+    return popItem(b, plainList(n), n[1]);
+  const Value last = b.sub(variantListLength(n[0]), 1);
+  return {withLength(b, n[0], last), readVariant(b, n[0], last)};
 }
 
 Values lowerScatter(Builder &b, Node &n) {
@@ -61,7 +110,9 @@ Values lowerSplit(Builder &b, Node &n) {
 }
 
 Values lowerStack(Builder &b, Node &n) {
-  const Value stacked = readList(b, n[0], {}, n[1]);
+  if (isRecord(n[0]) && holdsVariants(n))
+    return n[0];
+  const Value stacked = readList(b, plainList(n), {}, n[1]);
   const int64_t promised = n.integer("num_elements", -1);
   if (promised < 0 || !hasRank(stacked) || dimOf(stacked, 0) != kDynamic)
     return stacked;
@@ -71,6 +122,8 @@ Values lowerStack(Builder &b, Node &n) {
 }
 
 Values lowerElementShape(Builder &b, Node &n) {
+  if (isRecord(n[0]))
+    return b.cast(b.ints({}), n.dtype("shape_type"));
   const ListSpec spec = ListSpec::of(n[0]);
   return b.cast(elementShape(b, (spec.declared.shape ? spec.declared : spec.item()).shape),
                 n.dtype("shape_type"));
@@ -144,17 +197,18 @@ Values popItem(Builder &b, Value list, Value elementShape) {
 
 void addListOps(Operators &rows) {
   rows.add("EmptyTensorList", [](Builder &b, Node &n) -> Values {
-    return makeList(b, elementDType(n), b.index(0), n[0]);
+    return newList(b, n, b.index(0));
   });
   rows.add("TensorListReserve",
-           [](Builder &b, Node &n) -> Values { return makeList(b, elementDType(n), n[1], n[0]); });
-  rows.add("TensorListFromTensor", [](Builder &b, Node &n) -> Values { return listFrom(b, n[0]); });
+           [](Builder &b, Node &n) -> Values { return newList(b, n, n[1]); });
+  rows.add("TensorListFromTensor", [](Builder &b, Node &n) -> Values { return isRecord(n[0]) ? n[0] : listFrom(b, n[0]); });
   rows.add("TensorListScatter TensorListScatterV2", lowerScatter);
   rows.add("TensorListSplit", lowerSplit);
 
-  rows.add("TensorListLength", [](Builder &b, Node &n) -> Values { return listLength(b, n[0]); });
+  rows.add("TensorListLength", [](Builder &b, Node &n) -> Values { return isRecord(n[0]) ? variantListLength(n[0]) : listLength(b, n[0]); });
   rows.add("TensorListElementShape", lowerElementShape);
-  rows.add("TensorListGetItem TensorListGather",
+  rows.add("TensorListGetItem", lowerGetItem);
+  rows.add("TensorListGather",
            [](Builder &b, Node &n) -> Values { return readList(b, n[0], n[1], n[2]); });
   rows.add("TensorListStack", lowerStack);
   rows.add(
@@ -166,23 +220,18 @@ void addListOps(Operators &rows) {
       [](Builder &b, Node &n) { return concatItems(b, n[0], elementShapeOf(n[1])); },
       "tensor lengths");
 
-  rows.add("TensorListSetItem", [](Builder &b, Node &n) -> Values {
-    return writeItem(b, n[0], n[1], n[2], {.grows = n.flag("resize_if_index_out_of_bounds")});
-  });
+  rows.add("TensorListSetItem", lowerSetItem);
   rows.add("TensorListScatterIntoExistingList", [](Builder &b, Node &n) -> Values {
     return scatterItems(b, n[0], n[2], n[1], {.grows = true});
   });
   rows.add("TensorListResize",
            [](Builder &b, Node &n) -> Values { return resizeList(b, n[0], n[1]); });
-  rows.add("TensorListPushBack",
-           [](Builder &b, Node &n) -> Values { return appendToList(b, n[0], n[1]); });
-  rows.add(
-      "TensorListPopBack", [](Builder &b, Node &n) { return popItem(b, n[0], n[1]); },
-      "output_handle tensor");
+  rows.add("TensorListPushBack", lowerPush);
+  rows.add("TensorListPopBack", lowerPop, "output_handle tensor");
 
   // These two take tensors as well.
   rows.add("AddN", lowerSum);
-  rows.add("ZerosLike", lowerZerosLike);
+  rows.add("ZerosLike", [](Builder &b, Node &n) -> Values { return zerosLike(b, n[0]); });
 }
 
 } // namespace lathe::tf

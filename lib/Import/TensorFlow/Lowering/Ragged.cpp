@@ -1,10 +1,11 @@
 // Ops on ragged tensors, which are values and, for each ragged axis, where its rows start.
+#include "Import/TensorFlow/Lowering/Ragged.h"
+
 #include "Dialect/NN/Build/Idioms.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 #include "Kernels/UnaryKind.h"
 
 namespace lathe::tf {
-namespace {
 
 using namespace nn;
 
@@ -23,16 +24,13 @@ Value longestOf(Builder &b, Value lengths) {
   return b.reduce(Reduction::Max, b.pad(lengths, {1, 0}), 0);
 }
 
-/// For each value in rows of the given lengths, its row and its place in that row.
-struct Layout {
-  Layout(Builder &b, Value lengths) : splits(splitsOf(b, lengths)) {
-    const Value total = b.reduce(Reduction::Sum, lengths, 0);
-    rows = rowIdsOf(b, splits, total);
-    places = b.sub(countTo(b, total), b.gather(splits, rows));
-  }
+RowLayout::RowLayout(Builder &b, Value lengths) : splits(splitsOf(b, lengths)) {
+  const Value total = b.reduce(Reduction::Sum, lengths, 0);
+  rows = rowIdsOf(b, splits, total);
+  places = b.sub(countTo(b, total), b.gather(splits, rows));
+}
 
-  Value splits, rows, places;
-};
+namespace {
 
 /// (starts, limits, steps), each a scalar or a vector.
 Values lowerRaggedRange(Builder &b, Node &n) {
@@ -40,7 +38,7 @@ Values lowerRaggedRange(Builder &b, Node &n) {
   const Value steps = isFloat(dtypeOf(span))
                           ? b.unary(Unary::Ceil, b.div(span, n[2]))
                           : negate(b, b.binary(Binary::FloorDiv, negate(b, span), n[2]));
-  const Layout layout(b, flatten(b, b.max(b.cast(steps, DType::I32), 0.0)));
+  const RowLayout layout(b, flatten(b, b.max(b.cast(steps, DType::I32), 0.0)));
   auto perValue = [&](Value x) {
     return rankOf(x) == 0 ? x : b.make<GatherOp>(x, layout.rows, 0, 0, OutOfRange::Error);
   };
@@ -120,7 +118,7 @@ Values lowerRaggedGather(Builder &b, Node &n) {
   Value rows = flatten(b, indices);
   for (const Value wide : n.range(0, depth)) {
     const Value splits = b.asInts(wide);
-    const Layout layout(b, b.gather(lengthsOf(b, splits), rows));
+    const RowLayout layout(b, b.gather(lengthsOf(b, splits), rows));
     results.push_back(layout.splits);
     rows = b.add(b.gather(b.gather(splits, rows), layout.rows), layout.places);
   }
@@ -140,7 +138,7 @@ Values lowerToSparse(Builder &b, Node &n) {
   SmallVector<Size> shape{b.dim(lengths[0], 0)};
   Value indices = b.expandDims(countTo(b, b.dim(lengths[0], 0)), 1);
   auto descend = [&](Value rowLengths, Value size) {
-    const Layout layout(b, rowLengths);
+    const RowLayout layout(b, rowLengths);
     indices = b.concat({b.gather(indices, layout.rows), b.expandDims(layout.places, 1)}, 1);
     shape.push_back(size);
   };

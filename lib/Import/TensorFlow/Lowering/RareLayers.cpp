@@ -1,8 +1,7 @@
-// The rarer layers, losses and decoders.
+// The rarer layers and losses.
 #include "Dialect/NN/Build/Idioms.h"
 #include "Dialect/NN/Build/Windows.h"
 #include "Dialect/NN/IR/ChannelOps.h"
-#include "Dialect/NN/IR/SearchOps.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 #include "Import/TensorFlow/Lowering/Images.h"
 #include "Kernels/Reduce.h"
@@ -88,32 +87,6 @@ Values lowerSparseCrossEntropy(Builder &b, Node &n) {
           b.sub(b.make<SoftmaxOp>(n[0], false), b.cast(isLabel, dtypeOf(n[0])))};
 }
 
-/// (logits [time, batch, classes], lengths) to a sparse tensor of classes, and the paths' costs.
-Values lowerGreedyDecoder(Builder &b, Node &n) {
-  const Value logits = b.transpose(n[0], {1, 0, 2});
-  const Value best = b.make<ArgReduceOp>(logits, b.index(2), Reduction::Max, DType::I32);
-  const Value isLive = b.less(positionsAlong(b, best, 1), b.expandDims(n[1], 1));
-  const Value blank =
-      b.binary(Binary::FloorMod, b.index(n.integer("blank_index", -1)), b.dim(logits, 2));
-  Value emits = both(b, isLive, b.binary(Binary::NotEqual, best, blank));
-  if (n.flag("merge_repeated")) {
-    const Value previous =
-        sliceAlong(b, b.pad(best, {0, 0, 1, 0}, -1), 1, int64_t{0}, b.dim(best, 1));
-    emits = both(b, emits, b.binary(Binary::NotEqual, best, previous));
-  }
-  const Value emitted = b.make<NonzeroOp>(emits);
-  auto atEmitted = [&](Value x) {
-    return b.cast(b.make<GatherNdOp>(x, emitted, OutOfRange::Error), DType::I64);
-  };
-  const Value counts = b.cast(emits, DType::I32);
-  const Value places = b.make<CumulativeSumOp>(counts, b.index(1), true, false);
-  const Value longest = b.reduce(Reduction::Max, b.reduce(Reduction::Sum, counts, 1), 0);
-  const Value scores = b.select(isLive, b.reduce(Reduction::Max, logits, 2), 0.0);
-  return {b.stack({b.gather(emitted, b.index(0), 1), atEmitted(places)}, 1), atEmitted(best),
-          b.cast(sizes(b, {b.dim(best, 0), longest}), DType::I64),
-          negate(b, b.reduce(Reduction::Sum, scores, 1, true))};
-}
-
 } // namespace
 
 void addRareLayerOps(Operators &rows) {
@@ -134,8 +107,6 @@ void addRareLayerOps(Operators &rows) {
   });
   rows.add("SoftmaxCrossEntropyWithLogits", lowerCrossEntropy, "loss backprop");
   rows.add("SparseSoftmaxCrossEntropyWithLogits", lowerSparseCrossEntropy, "loss backprop");
-  rows.add("CTCGreedyDecoder", lowerGreedyDecoder,
-           "decoded_indices decoded_values decoded_shape log_probability");
 }
 
 } // namespace lathe::tf

@@ -7,10 +7,8 @@ namespace {
 
 using namespace nn;
 
-Shape lengthsOf(const Node &n, size_t rank) {
-  Shape lengths = n.constantInts(1, "fft_length");
-  LATHE_REQUIRE(lengths.size() == rank, "fft_length must have ", counted(rank, "value"));
-  return lengths;
+Value lengthsOf(Builder &b, const Node &n, int64_t rank) {
+  return b.reshape(b.asInts(n[1]), Dims(rank));
 }
 
 template <int Rank>
@@ -20,9 +18,9 @@ void addTransforms(Operators &rows, StringRef suffix) {
   rows.add(cat("IFFT", suffix),
            [](Builder &b, Node &n) -> Values { return complexFourier(b, n[0], Rank, true); });
   rows.add(cat("RFFT", suffix),
-           [](Builder &b, Node &n) -> Values { return realFourier(b, n[0], lengthsOf(n, Rank)); });
+           [](Builder &b, Node &n) -> Values { return realFourier(b, n[0], lengthsOf(b, n, Rank)); });
   rows.add(cat("IRFFT", suffix), [](Builder &b, Node &n) -> Values {
-    return inverseRealFourier(b, n[0], lengthsOf(n, Rank));
+    return inverseRealFourier(b, n[0], lengthsOf(b, n, Rank));
   });
 }
 

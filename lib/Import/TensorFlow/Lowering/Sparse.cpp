@@ -1,11 +1,12 @@
 // Ops on sparse tensors, each of which is three operands: indices, values and a shape.
+#include "Import/TensorFlow/Lowering/Sparse.h"
+
 #include "Dialect/NN/Build/Idioms.h"
 #include "Dialect/NN/IR/SearchOps.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 #include "Kernels/UnaryKind.h"
 
 namespace lathe::tf {
-namespace {
 
 using namespace nn;
 
@@ -13,23 +14,25 @@ Value columnOf(Builder &b, Value indices, int64_t column) {
   return b.gather(indices, b.index(column), 1);
 }
 
+Value placesOf(Builder &b, Value mask) { return b.squeeze(b.make<NonzeroOp>(mask), 1); }
+
 int64_t sparseRank(Value shape) {
   LATHE_REQUIRE(dimOf(shape, 0) != kDynamic, "the rank of a sparse tensor must be known");
   return dimOf(shape, 0);
 }
 
-/// The positions that sort integers, with equal ones kept in order.
 Value sortingOrder(Builder &b, Value keys) {
   return b.makeSeveral<TopKOp>(2, negate(b, keys), b.dim(keys, 0))[1];
 }
 
-/// The row-major position of each entry. A sparse tensor's size may be far beyond int32.
 Value widePositions(Builder &b, Value indices, Value shape) {
   Value position = columnOf(b, indices, 0);
   for (int64_t axis = 1; axis < sparseRank(shape); ++axis)
     position = b.add(b.mul(position, elementOf(b, shape, axis)), columnOf(b, indices, axis));
   return position;
 }
+
+namespace {
 
 Values reorder(Builder &b, Value indices, Value values, Value shape) {
   const Value order = sortingOrder(b, widePositions(b, indices, shape));
@@ -118,12 +121,34 @@ Values lowerConcat(Builder &b, Node &n) {
   return reorder(b, b.concat(indices, 0), b.concat(n.range(count, count), 0), shape);
 }
 
-/// (indices, values, shape, start, size)
-Values lowerSlice(Builder &b, Node &n) {
-  const Value moved = b.sub(n[0], n[3]);
-  const Value kept =
-      flatten(b, b.make<NonzeroOp>(b.reduce(Reduction::All, isWithin(b, moved, n[4]), 1)));
-  return {b.gather(moved, kept), b.gather(n[1], kept), clamp(b, b.sub(n[2], n[3]), 0.0, n[4])};
+/// The first three of `sparse` are its indices, values and shape.
+Values sliceOf(Builder &b, const Values &sparse, Value start, Value size) {
+  const Value moved = b.sub(sparse[0], start);
+  const Value kept = placesOf(b, b.reduce(Reduction::All, isWithin(b, moved, size), 1));
+  return {b.gather(moved, kept), b.gather(sparse[1], kept),
+          clamp(b, b.sub(sparse[2], start), 0.0, size)};
+}
+
+/// (axis, indices, values, shape). The first parts are one longer, if the axis does not divide.
+Values lowerSparseSplit(Builder &b, Node &n) {
+  const auto count = static_cast<int64_t>(n.op->getNumResults() / 3);
+  LATHE_REQUIRE(count > 0, "it has no parts");
+  const int64_t rank = sparseRank(n[3]);
+  const int64_t axis = resolveAxis(n.constantInt(0, "the axis"), rank);
+  const Value isAxis = b.equal(countTo(b, b.index(rank)), b.index(axis));
+  auto startOf = [&](int64_t part) {
+    const auto parts = static_cast<double>(count);
+    return b.add(b.mul(b.binary(Binary::FloorDiv, n[3], parts), static_cast<double>(part)),
+                 b.min(b.binary(Binary::FloorMod, n[3], parts), static_cast<double>(part)));
+  };
+  Values results(3 * count, Value());
+  for (int64_t i = 0; i < count; ++i) {
+    const Values part = sliceOf(b, n.range(1, 3), b.select(isAxis, startOf(i), 0.0),
+                                b.select(isAxis, b.sub(startOf(i + 1), startOf(i)), n[3]));
+    for (auto [kind, value] : llvm::enumerate(part))
+      results[kind * count + i] = value;
+  }
+  return results;
 }
 
 Values lowerSoftmax(Builder &b, Node &n) {
@@ -158,7 +183,9 @@ void addSparseOps(Operators &rows) {
   rows.add("SparseReduceSum", lowerReduce<Reduction::Sum>);
   rows.add("SparseReduceMax", lowerReduce<Reduction::Max>);
   rows.add("SparseConcat", lowerConcat, kSparse);
-  rows.add("SparseSlice", lowerSlice, kSparse);
+  rows.add("SparseSlice", [](Builder &b, Node &n) { return sliceOf(b, n.range(0, 3), n[3], n[4]); }, kSparse);
+  rows.add("SparseSplit", lowerSparseSplit,
+           "output_indices*num_split output_values*num_split output_shape*num_split");
   rows.add("SparseSoftmax", lowerSoftmax);
 }
 

@@ -10,17 +10,13 @@ using namespace nn;
 
 /// On a constant: the path that it holds is one of the model's own assets.
 constexpr llvm::StringLiteral kIsAsset = "tf.is_asset";
-/// On a table's handle.
-constexpr llvm::StringLiteral kValueDType = "tf.value_dtype";
 constexpr int64_t kWholeLine = -2;
 constexpr int64_t kLineNumber = -1;
 
 Values lowerTable(Builder &b, Node &n) {
-  const Value handle = makeTableHandle(
+  return makeTableHandle(
       b, variableName(n.text("container", ""), n.text("shared_name", ""), layerOf(n.op)),
-      n.dtype("key_dtype"));
-  handle.getDefiningOp()->setAttr(kValueDType, n.attribute<mlir::TypeAttr>("value_dtype"));
-  return handle;
+      n.dtype("key_dtype"), Spec{n.dtype("value_dtype"), Shape()});
 }
 
 Values lowerAsset(Builder &b, Node &n) {
@@ -92,11 +88,9 @@ Values lowerTextFile(Builder &b, Node &n) {
   LATHE_REQUIRE(promised < 0 || std::ssize(lines) == promised, "its vocabulary has ",
                 counted(lines.size(), "line"), ", not ", promised);
   HandleOp table = variableOf(n[0]);
-  auto values = table->getAttrOfType<mlir::TypeAttr>(kValueDType);
-  LATHE_REQUIRE(values, "its input is no table");
   fillTable(b, n[0],
             b.constant(columnOf(lines, n.integer("key_index"), n, dtypeOf(table.getContent()))),
-            b.constant(columnOf(lines, n.integer("value_index"), n, dtypeOf(values.getValue()))));
+            b.constant(columnOf(lines, n.integer("value_index"), n, tableValueOf(n[0]).dtype)));
   return {};
 }
 

@@ -356,7 +356,7 @@ mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, const nn::Selection &sel
   Interface(module).run();
   module->setDiscardableAttrs(ArrayRef<mlir::NamedAttribute>());
   mlir::OwningOpRef<ModuleOp> imported = nn::importModule(module, findLowering, selection);
-  trackInitialization(*imported);
+  finishImport(*imported);
   return imported;
 }
 

@@ -117,14 +117,17 @@ Builtin exportOp(StridedSliceOp op) {
       .with("end_mask", openEnds);
 }
 
+/// These kernels also count a negative axis from the end, for a rank that is not known.
+int64_t axisOf(Value x, int64_t axis) { return hasRank(x) ? resolveAxis(axis, rankOf(x)) : axis; }
+
 Builtin exportOp(ConcatOp op) {
-  return plain("concatenation", op).with("axis", resolveAxis(op.getAxis(), rankOf(op)));
+  return plain("concatenation", op).with("axis", axisOf(op, op.getAxis()));
 }
 
 Builtin exportOp(StackOp op) {
   return plain("pack", op)
       .with("values_count", op->getNumOperands())
-      .with("axis", resolveAxis(op.getAxis(), rankOf(op)));
+      .with("axis", axisOf(op, op.getAxis()));
 }
 
 Builtin exportOp(SplitOp op) {
@@ -155,7 +158,7 @@ Builtin exportOp(GatherOp op) {
   if (!hasPlainIndices(op) || (dtypeOf(op) == DType::String && rankOf(op.getInput()) != 1))
     return {};
   return plain("gather", op)
-      .with("axis", resolveAxis(op.getAxis(), rankOf(op.getInput())))
+      .with("axis", axisOf(op.getInput(), op.getAxis()))
       .with("batch_dims", op.getBatchRank());
 }
 
