@@ -6,6 +6,7 @@
 #include "Pipeline/LibraryFile.h"
 #include "Target/LiteRT/Export/Custom.h"
 #include "Target/LiteRT/LiteRT.h"
+#include "Target/StableHLO/StableHLO.h"
 #include "Target/LiteRT/Operators.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -98,8 +99,6 @@ Values keepWhole(Builder &b, StringRef name, ValueRange operands, mlir::Dictiona
 
 OpLibraries::OpLibraries(MLIRContext *context, const Selection &selection)
     : keepsComposites(selection.keepsComposites) {
-  if (keepsComposites && selection.opLibraries.empty())
-    throw Error("--keep-composite needs --op-library", Error::Kind::Usage);
   for (const std::string &path : selection.opLibraries) {
     const Bytes file = mapFile(path);
     within(quote(path), [&] {
@@ -111,6 +110,12 @@ OpLibraries::OpLibraries(MLIRContext *context, const Selection &selection)
 }
 
 std::optional<Values> OpLibraries::expand(Builder &b, Node &node) {
+  if (const auto composite = keepsComposites ? hlo::asComposite(node) : std::nullopt)
+    return keepWhole(b, composite->name, node.range(0), composite->attributes,
+                     [&](Builder &at, ValueRange operands) {
+                       Node inner(node.op, operands, node.importer);
+                       return composite->lower(at, inner);
+                     });
   FuncOp definition = byName.lookup(definableName(node.op));
   if (!definition || llvm::is_contained(open, definition))
     return std::nullopt;

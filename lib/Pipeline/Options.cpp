@@ -56,7 +56,7 @@ Flags flagsOf(nn::Selection &selection) {
        .repeats = true},
       listFlag("--op-library", "FILE", "An .mlir file that defines ops; may repeat",
                selection.opLibraries),
-      switchFlag("--keep-composite", "Keep each op of a library whole, as a named composite",
+      switchFlag("--keep-composite", "Keep a model's composites whole, and a library's ops",
                  [&selection] { selection.keepsComposites = true; }),
       switchFlag(
           "--pipeline-embeddings",

@@ -6,6 +6,7 @@
 #include "Import/TensorFlow/Operators.h"
 #include "Import/TensorFlow/TensorFlow.h"
 #include "Import/Torch/Torch.h"
+#include "Pipeline/MixedText.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Operators.h"
 #include "Target/NNText/NNText.h"
@@ -26,7 +27,7 @@ void importInPlace(ModuleOp module) {
 ArrayRef<Reader> readers() {
   static const std::array all{lm::reader(),        tfl::bundleReader(), tfl::reader(),
                               onnx::reader(),      torch::reader(),     nnTextReader(),
-                              hlo::reader(),       tf::textReader(),    tf::savedModelReader(),
+                              mixedTextReader(),   hlo::reader(),       tf::savedModelReader(),
                               tf::graphDefReader()};
   return all;
 }

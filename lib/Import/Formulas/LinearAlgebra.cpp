@@ -1,8 +1,11 @@
-// Solves and factorizations of real matrices [..., rows, columns], a column at a time.
+// Solves and eliminations of real matrices [..., rows, columns], a column at a time.
 #include "Import/Formulas/Formula.h"
-#include "Kernels/UnaryKind.h"
+#include "Import/Formulas/Matrices.h"
 
 namespace lathe::nn {
+
+using namespace matrix;
+
 namespace {
 
 Expr matrices(Builder &b, const Node &n, size_t index = 0) {
@@ -11,35 +14,9 @@ Expr matrices(Builder &b, const Node &n, size_t index = 0) {
   return {b, n[index]};
 }
 
-/// The positions along the rows, as [rows, 1], and along the columns, as [columns].
-Expr rowNumbers(Expr a) { return upTo(*a.b, a.b->dim(a, -2)).expand(-1); }
-Expr columnNumbers(Expr a) { return upTo(*a.b, a.b->dim(a, -1)); }
-Expr rowOf(Expr a, Expr k) { return a.with(a.b->gather(a, k.expand(0), -2)); }
-Expr columnOf(Expr a, Expr k) { return a.with(a.b->gather(a, k.expand(0), -1)); }
-Expr transposed(Expr a) { return a.with(a.b->moveAxis(a, -1, -2)); }
-Expr product(Expr a, Expr c, bool flipsA = false, bool flipsC = false) {
-  return a.with(a.b->matmul(a, c, flipsA, flipsC));
-}
-Expr diagonalOf(Expr a) { return equal(rowNumbers(a), columnNumbers(a)).choose(a, 0.0).sum(-2); }
-
-/// An identity with as many rows as `a` has, for each of its matrices.
-Expr identityFor(Expr a) {
-  Builder &b = *a.b;
-  const Expr ones = equal(rowNumbers(a), upTo(b, b.dim(a, -2))).as(dtypeOf(a.value));
-  return a.with(b.broadcastTo(ones, b.dims(a, concatDims({iota(0, rankOf(a) - 1), -2}))));
-}
-
 /// Where the largest element of column k is, from row k on, as [..., 1, 1].
 Expr pivotRow(Expr a, Expr k) {
-  const Value sizes = (rowNumbers(a) >= k).choose(abs(columnOf(a, k)), -1.0);
-  return a.with(a.b->make<ArgReduceOp>(sizes, a.b->index(-2), Reduction::Max, DType::I32))
-      .expand(-1);
-}
-
-Expr swapRows(Expr a, Expr k, Expr other) {
-  const Expr isOther = equal(rowNumbers(a), other);
-  return equal(rowNumbers(a), k)
-      .choose(isOther.choose(a, 0.0).sum(-2, true), isOther.choose(rowOf(a, k), a));
+  return rowOfLargest((rowNumbers(a) >= k).choose(abs(columnOf(a, k)), -1.0));
 }
 
 /// x with a x = rhs, by Gauss-Jordan elimination.
@@ -69,95 +46,20 @@ Values lowerCholesky(Builder &b, Node &n) {
   return (rowNumbers(a) >= columnNumbers(a)).choose(factored, 0.0);
 }
 
-/// Householder reflections with LAPACK's choice of signs, which TensorFlow shares.
-std::pair<Expr, Expr> factorQr(Expr a, bool full) {
-  Builder &b = *a.b;
-  const Value count = b.min(b.dim(a, -2), b.dim(a, -1));
-  const Values result =
-      repeat(b, count, Values{identityFor(a), a}, [&](Expr k, ValueRange now) -> Values {
-        const Expr q(b, now[0]);
-        const Expr r(b, now[1]);
-        const Expr head = rowOf(columnOf(r, k), k);
-        const Expr tail = (rowNumbers(a) > k).choose(columnOf(r, k), 0.0);
-        const Expr tailSquared = (tail * tail).sum(-2, true);
-        const Expr norm = sqrt(head * head + tailSquared);
-        const Expr target = (head >= 0).choose(-norm, norm);
-        const Expr reflects = tailSquared > 0;
-        const Expr v =
-            equal(rowNumbers(a), k).choose(1.0, reflects.choose(tail / (head - target), 0.0));
-        const Expr scaled = v * reflects.choose((target - head) / target, 0.0);
-        return {q - product(q, v) * transposed(scaled), r - scaled * product(v, r, true)};
-      });
-  const Expr q(b, result[0]);
-  const Expr r = (rowNumbers(a) <= columnNumbers(a)).choose(result[1], 0.0);
-  if (full)
-    return {q, r};
-  return {q.with(b.gather(q, upTo(b, count), -1)), q.with(b.gather(r, upTo(b, count), -2))};
-}
+/// What TensorFlow gives for a result that was not asked for.
+Value nothingLike(Expr a) { return a.b->fill(a.b->ints(0), dtypeOf(a.value), 0); }
 
-/// One round of Jacobi's method on symmetric `m`: the rotation that zeroes the couplings of
-/// disjoint pairs, all at once. In round r, index i is paired with r - i.
-Expr jacobiRotation(Expr m, Expr round) {
-  Builder &b = *m.b;
-  const Expr own = columnNumbers(m);
-  const Expr partner = (round - own).apply(Binary::FloorMod, b.dim(m, -1));
-  const Expr paired = equal(rowNumbers(m), partner);
-  const Expr coupling = paired.choose(m + transposed(m), 0.0).sum(-2);
-  const Expr gap = diagonalOf(m) - m.with(b.gather(diagonalOf(m), partner, -1));
-  const Expr side = equal(gap, 0.0).choose(sign(own - partner).as(dtypeOf(m.value)), sign(gap));
-  const Expr denominator = abs(gap) + sqrt(gap * gap + coupling * coupling);
-  const Expr tangent = (denominator > 0).choose(side * coupling / denominator, 0.0).expand(-2);
-  const Expr cosine = (tangent * tangent + 1).apply(Unary::Rsqrt);
-  return equal(rowNumbers(m), own).choose(cosine, paired.choose(tangent * cosine, 0.0));
-}
-
-/// Rotates `a` until it is diagonal, or if one-sided until its columns are orthogonal. Returns it
-/// and the product of the rotations.
-std::pair<Expr, Expr> rotateToRest(Expr a, bool oneSided) {
-  constexpr int kSweeps = 12;
-  Builder &b = *a.b;
-  const Values result =
-      repeat(b, b.mul(b.dim(a, -1), kSweeps), Values{a, identityFor(transposed(a))},
-             [&](Expr round, ValueRange now) -> Values {
-               const Expr m(b, now[0]);
-               const Expr rotation = jacobiRotation(oneSided ? product(m, m, true) : m, round);
-               const Expr turned = product(m, rotation);
-               return {oneSided ? turned : product(rotation, turned, true),
-                       product({b, now[1]}, rotation)};
-             });
-  return {{b, result[0]}, {b, result[1]}};
-}
-
-Expr reorderColumns(Expr a, Value order) {
-  return transposed(a.with(a.b->gather(transposed(a), order, -2, rankOf(a) - 2)));
-}
-
-/// The eigenvalues of symmetric matrices, rising, and their vectors.
 Values lowerEigh(Builder &b, Node &n) {
-  const Expr a = matrices(b, n);
-  const auto [diagonal, vectors] =
-      rotateToRest((rowNumbers(a) >= columnNumbers(a)).choose(a, transposed(a)), false);
-  const Values sorted = b.makeSeveral<TopKOp>(2, (-diagonalOf(diagonal)).value, b.dim(a, -1));
-  return {-Expr(b, sorted[0]), n.flag("compute_v", true) ? reorderColumns(vectors, sorted[1])
-                                                         : b.fill(b.ints(0), dtypeOf(a.value), 0)};
+  const auto [values, vectors] = symmetricEigenpairs(matrices(b, n));
+  return {values, n.flag("compute_v", true) ? vectors.value : nothingLike(values)};
 }
 
 Values lowerSvd(Builder &b, Node &n) {
   const Expr a = matrices(b, n);
-  LATHE_REQUIRE(isStatic({dimOf(a, -2), dimOf(a, -1)}), "the matrix's sizes must be known");
-  const bool wide = dimOf(a, -2) < dimOf(a, -1);
-  const auto [columns, rotations] = rotateToRest(wide ? transposed(a) : a, true);
-  const Values sorted =
-      b.makeSeveral<TopKOp>(2, sqrt((columns * columns).sum(-2)).value, b.dim(columns, -1));
   if (!n.flag("compute_uv", true))
-    return {sorted[0], b.fill(b.ints(0), dtypeOf(a.value), 0),
-            b.fill(b.ints(0), dtypeOf(a.value), 0)};
-  // QR normalizes the columns, and finds orthogonal ones where the rank falls short.
-  const auto [q, r] = factorQr(reorderColumns(columns, sorted[1]), n.flag("full_matrices"));
-  const Value lengths = padAlong(b, diagonalOf(r), -1, int64_t{0}, dimOf(q, -1) - dimOf(r, -1));
-  const Value u = (Expr(b, lengths).expand(-2) < 0).choose(-q, q);
-  const Value v = reorderColumns(rotations, sorted[1]);
-  return {sorted[0], wide ? v : u, wide ? u : v};
+    return {factorSvd(a, SvdVectors::None).values, nothingLike(a), nothingLike(a)};
+  const Svd svd = factorSvd(a, n.flag("full_matrices") ? SvdVectors::Full : SvdVectors::Thin);
+  return {svd.values, svd.u, svd.v};
 }
 
 Values lowerTriangularSolve(Builder &b, Node &n) {
@@ -215,7 +117,7 @@ Lu factorLu(Expr a) {
   Builder &b = *a.b;
   const Expr order(b, b.broadcastTo(rowNumbers(a), b.shape(a.at(0))));
   const Values result = repeat(
-      b, b.dim(a, -1), Values{a, order, b.fillLike(a.at(0).at(0, -2), 1), order},
+      b, shortSideOf(a), Values{a, order, b.fillLike(a.at(0).at(0, -2), 1), order},
       [&](Expr k, ValueRange now) -> Values {
         const Expr pivot = pivotRow({b, now[0]}, k);
         const Expr swapped = swapRows({b, now[0]}, k, pivot);

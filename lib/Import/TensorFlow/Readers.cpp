@@ -1,7 +1,4 @@
-#include "Import/MlirText.h"
 #include "Import/TensorFlow/TensorFlow.h"
-#include "Import/TensorFlow/Text/Adopt.h"
-#include "Import/TensorFlow/Text/Syntax.h"
 
 namespace lathe::tf {
 namespace {
@@ -36,16 +33,6 @@ Reader graphDefReader() {
              LoadedModel &model) {
             model.module = importGraphDef(context, file.content, selection);
             adviseOnUnknownOps(*model.module);
-          }};
-}
-
-Reader textReader() {
-  return {"MLIR",
-          [](const ModelFile &file) { return !file.isInFolder && isMlirText(file.content.view); },
-          [](MLIRContext *context, const ModelFile &file, const nn::Selection &selection,
-             LoadedModel &model) {
-            loadTextDialects(context);
-            model.module = importText(*parseMlirText(context, file.content.view), selection);
           }};
 }
 

@@ -8,8 +8,6 @@ namespace lathe::tf {
 
 Reader savedModelReader();
 Reader graphDefReader();
-/// For what TensorFlow prints as MLIR.
-Reader textReader();
 
 /// Whether `file` starts like the graph file of a SavedModel, or like a GraphDef.
 bool isSavedModelFile(StringRef file);

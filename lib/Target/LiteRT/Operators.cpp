@@ -276,6 +276,7 @@ const Operator *findOperatorIf(Predicate predicate) {
 TFLDialect::TFLDialect(MLIRContext *context)
     : Dialect(getDialectNamespace(), context, mlir::TypeID::get<TFLDialect>()) {
   allowUnknownOperations();
+  allowUnknownTypes();
 }
 
 ArrayRef<Operator> operators() {

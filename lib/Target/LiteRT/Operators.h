@@ -10,6 +10,9 @@ class TFLDialect : public mlir::Dialect {
 public:
   explicit TFLDialect(MLIRContext *context);
   static constexpr llvm::StringLiteral getDialectNamespace() { return "tfl"; }
+  // The syntax of TensorFlow's converter, in Text/Syntax.cpp.
+  [[nodiscard]] std::optional<ParseOpHook> getParseOperationHook(StringRef name) const override;
+  Attribute parseAttribute(mlir::DialectAsmParser &parser, Type) const override;
 };
 
 /// Stands for an optional operand that is left out.

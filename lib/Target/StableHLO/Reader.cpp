@@ -3,10 +3,12 @@
 #include "Import/Importer.h"
 #include "Support/Nesting.h"
 #include "Target/StableHLO/Artifact/Artifact.h"
+#include "Target/StableHLO/JaxNames.h"
 #include "Target/StableHLO/Lowering/Families.h"
 #include "Target/StableHLO/Lowering/Raising.h"
 #include "Target/StableHLO/StableHLO.h"
 #include "Target/StableHLO/State.h"
+#include "Target/StableHLO/Tuples.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -32,6 +34,8 @@ StringRef shortName(StringRef name) {
       .Case("edge_padding_low", "low")
       .Case("edge_padding_high", "high")
       .Case("interior_padding", "interior")
+      .Case("rng_algorithm", "algorithm")
+      .Case("rng_distribution", "distribution")
       .Case("fft_type", "type")
       .Case("fft_length", "length")
       .Case("window_strides", "stride")
@@ -52,7 +56,7 @@ void flatten(mlir::DictionaryAttr attributes, mlir::NamedAttrList &flat) {
     Attribute value = attribute.getValue();
     if (auto nested = dyn_cast<mlir::DictionaryAttr>(value);
         nested && (name.ends_with("dimension_numbers") || name.ends_with("backend_config") ||
-                   name == "composite_attributes"))
+                   name == "composite_attributes" || name == "mhlo.attributes"))
       flatten(nested, flat);
     if (auto dense = dyn_cast<mlir::DenseIntElementsAttr>(value);
         dense && name != "value" && nn::findDType(dense.getType()) && dense.size() <= 2 * kMaxRank)
@@ -102,13 +106,15 @@ void normalize(Operation *op) {
 
 nn::Lowering plainLowering(Operation *op) {
   const StringRef name = op->getName().stripDialect();
+  if (auto call = dyn_cast<mlir::func::CallOp>(op))
+    return findJaxFunction(call);
   if (op->getName().getDialectNamespace() == "sdy" && name == "sharding_constraint")
     return rowFor("optimization_barrier");
   const nn::Lowering row = isHlo(op) ? rowFor(name) : nullptr;
   auto isQuantized = [](Type type) { return nn::isQuantized(type); };
   if (row && llvm::none_of(op->getOperandTypes(), isQuantized) &&
       llvm::is_contained({"add", "subtract", "multiply", "divide", "maximum", "minimum", "compare",
-                          "negate", "sqrt", "rsqrt"},
+                          "negate", "sqrt", "rsqrt", "fma"},
                          name))
     return [](nn::Builder &b, nn::Node &n) {
       return lowerBeforeBroadcasts(b, n, rowFor(n.op->getName().stripDialect()));
@@ -130,13 +136,23 @@ nn::Lowering plainLowering(Operation *op) {
 nn::Values lowerChecked(nn::Builder &b, nn::Node &n) {
   nn::Values results = plainLowering(n.op)(b, n);
   for (auto [source, result] : llvm::zip(n.op->getResults(), results))
-    if (nn::findDType(source.getType()) && nn::findDType(result.getType()) && keepsItsShape(source))
+    if (nn::findDType(source.getType()) && nn::findDType(result.getType()) &&
+        keepsItsShape(source) && (!source.use_empty() || n.op->use_empty()))
       LATHE_REQUIRE(nn::specOf(result).compatible({nn::dtypeOf(result), nn::shapeOf(source)}),
                     "it gives ", nn::specOf(result), ", but its type says ", nn::specOf(source));
   return results;
 }
 
-nn::Lowering findLowering(Operation *op) { return plainLowering(op) ? lowerChecked : nullptr; }
+/// JAX leaves the comparators and reducers of custom calls public, though they are no signatures.
+void hideCalledComputations(ModuleOp edge) {
+  const mlir::SymbolTable symbols(edge);
+  edge.walk([&](Operation *op) {
+    if (auto called = op->getAttrOfType<mlir::ArrayAttr>("called_computations"))
+      for (auto symbol : llvm::map_range(called, llvm::DynCastTo<mlir::FlatSymbolRefAttr>))
+        if (auto function = symbol ? symbols.lookup<FuncOp>(symbol.getAttr()) : nullptr)
+          function.setPrivate();
+  });
+}
 
 /// Any form of StableHLO, as ops whose attributes have one spelling.
 mlir::OwningOpRef<ModuleOp> parse(MLIRContext *context, const Bytes &file) {
@@ -161,13 +177,7 @@ mlir::OwningOpRef<ModuleOp> parse(MLIRContext *context, const Bytes &file) {
     edge = mlir::parseSourceString<ModuleOp>(text.str(), context);
     LATHE_REQUIRE(edge, "it is not valid StableHLO: ", problem);
   }
-  edge.get().walk([&](mlir::Block *block) {
-    LATHE_REQUIRE(isa<ModuleOp>(block->getParentOp()) ||
-                      (!block->empty() && block->back().getName().stripDialect() == "return"),
-                  "it is not valid StableHLO: a region of ", block->getParentOp()->getName(),
-                  " does not end in a return");
-  });
-  edge.get().walk(normalize);
+  adoptOps(*edge);
   edge.get()->setDiscardableAttrs(mlir::DictionaryAttr::get(context));
   return edge;
 }
@@ -192,13 +202,29 @@ void choosePlatform(FuncOp main, ArrayRef<std::string> platforms) {
 
 } // namespace
 
+nn::Lowering findLowering(Operation *op) { return plainLowering(op) ? lowerChecked : nullptr; }
+
+void adoptOps(ModuleOp edge) {
+  edge.walk([&](mlir::Block *block) {
+    Operation *owner = block->getParentOp();
+    LATHE_REQUIRE(!(isHlo(owner) || isa<FuncOp>(owner)) ||
+                      (!block->empty() && block->back().getName().stripDialect() == "return"),
+                  "a region of ", owner->getName(), " does not end in a return");
+  });
+  edge.walk(normalize);
+  flattenTuples(edge);
+  hideCalledComputations(edge);
+}
+
 nn::Lowering rowFor(StringRef name) {
   static const Lowerings rows = [] {
     Lowerings all;
     addCustomCalls(all);
+    addComposites(all);
     addElementwiseOps(all);
     addIndexingOps(all);
     addProductOps(all);
+    addRandomOps(all);
     addReducingOps(all);
     addStructureOps(all);
     return all;
@@ -252,9 +278,7 @@ mlir::OwningOpRef<ModuleOp> importFile(MLIRContext *context, const Bytes &file,
   const mlir::OwningOpRef<ModuleOp> edge = parse(context, file.share(exported.artifact));
   if (auto main = edge.get().lookupSymbol<FuncOp>("main")) {
     choosePlatform(main, exported.platforms);
-    for (auto [i, kept] : llvm::enumerate(exported.keptArguments))
-      if (i < main.getNumArguments() && !main.getArgAttr(i, "nn.name"))
-        main.setArgAttr(i, "nn.name", mlir::StringAttr::get(context, cat("arg", kept)));
+    adoptJaxNames(main, exported.keptArguments);
     if (!edge.get().lookupSymbol(nn::kDefaultSignature))
       main.setName(nn::kDefaultSignature);
   }

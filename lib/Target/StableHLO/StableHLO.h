@@ -20,6 +20,10 @@ bool isStableHloBinary(StringRef file);
 /// Reads any of them into nn. A function @main becomes the default signature.
 mlir::OwningOpRef<ModuleOp> importFile(MLIRContext *context, const Bytes &file,
                                        const nn::Selection &selection);
+/// Gives the attributes of parsed ops one spelling, and takes tuples apart.
+void adoptOps(ModuleOp edge);
+/// For an adopted op. Null if it has no lowering.
+nn::Lowering findLowering(Operation *op);
 /// Inlines @main of a module that another format embeds. `platforms` are those that it was made
 /// for.
 nn::Values inlineModule(nn::Builder &b, const Bytes &file, ArrayRef<std::string> platforms,
@@ -28,6 +32,14 @@ nn::Values inlineModule(nn::Builder &b, const Bytes &file, ArrayRef<std::string>
 /// if it needs one, applies the op `combiner` to two scalars, or gives the second if that is empty.
 /// A scatter's window that does not fit is clipped.
 nn::Values lowerForeign(nn::Builder &b, const nn::Node &node, StringRef name, StringRef combiner);
+
+/// A composite that a model's author made.
+struct Composite {
+  StringRef name;
+  mlir::DictionaryAttr attributes;
+  nn::Lowering lower;
+};
+std::optional<Composite> asComposite(const nn::Node &node);
 
 enum class FileForm : uint8_t { Text, Artifact, Exported };
 enum class QuantizedTypes : uint8_t { Keep, Integer };

@@ -143,6 +143,8 @@ ParseResult parseTypes(OpAsmParser &parser, const Operands &operands, OperationS
     op.addTypes(types);
   } else if (name != "return") {
     op.addTypes(types.back());
+    if (auto tuple = dyn_cast<mlir::TupleType>(types[0]); tuple && name == "tuple")
+      return parser.resolveOperands(operands, tuple.getTypes(), parser.getNameLoc(), op.operands);
     if (name == "complex" && nn::findDType(types[0]))
       types[0] = nn::typeOf(parser.getContext(),
                             {realOf(nn::dtypeOf(types[0])), nn::specOf(types[0]).shape});

@@ -196,7 +196,9 @@ Tensors TileOp::compute(Inputs in, ArrayRef<Spec>) {
 Specs ReverseOp::infer(Facts in) { return {in[0]}; }
 
 Tensors ReverseOp::compute(Inputs in, ArrayRef<Spec>) {
-  return {kernels::reverse(in[0], resolveAxes(in[1].toInts(), in[0].rank()))};
+  const Shape axes = resolveAxes(in[1].toInts(), in[0].rank());
+  LATHE_REQUIRE(std::ssize(axes) == in[1].size(), "it names an axis twice");
+  return {kernels::reverse(in[0], axes)};
 }
 
 Specs ConcatOp::infer(Facts in) { return {{commonDType(in), sharedShape(in, getAxis())}}; }

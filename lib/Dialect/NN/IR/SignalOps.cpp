@@ -40,6 +40,7 @@ Specs NonMaxSuppressionOp::infer(Facts in) {
 }
 
 Tensors NonMaxSuppressionOp::compute(Inputs in, ArrayRef<Spec> out) {
+  LATHE_REQUIRE(!(*in[5].data<float>() < 0), "its sigma must not be negative");
   return kernels::nonMaxSuppression(in[0], in[1],
                                     {out[0].dim(0), *in[3].data<float>(), *in[4].data<float>(),
                                      *in[5].data<float>(), getRepeatsEmpty()});

@@ -57,7 +57,7 @@ struct Draw {
     const Expr count(b, b.reduce(Reduction::Prod, shape, 0));
     if (hasGenerator)
       return {advanceGenerator(b, n, count), shape, count};
-    return {name.ends_with("V2") ? keyedStream(b, n) : Stream::ofSeed(b, n[1]), shape, count};
+    return {name.ends_with("V2") ? keyedStream(b, n) : streamOfSeed(b, n[1]), shape, count};
   }
 
   /// How many blocks hold `each` words for every number.
@@ -147,7 +147,7 @@ Values lowerUniformInt(Builder &b, Node &n) {
 /// (logits, count, seed). Two words make a float64, of which the leading bits are enough.
 Values lowerCategorical(Builder &b, Node &n) {
   const Value shape = sizes(b, {b.dim(n[0], 0), n[1]});
-  const Draw draw{Stream::ofSeed(b, n[2]), shape, {b, b.reduce(Reduction::Prod, shape, 0)}};
+  const Draw draw{streamOfSeed(b, n[2]), shape, {b, b.reduce(Reduction::Prod, shape, 0)}};
   const Expr words = draw.words(2, 2).as(DType::I64);
   const Expr uniform =
       fractionOf(words.at(0), 20) + words.at(1).apply(Binary::FloorDiv, 0x1p29).as(DType::F32) * 0x1p-23;
@@ -176,7 +176,7 @@ Values lowerShuffle(Builder &b, Node &n) {
 }
 
 Values lowerKeyAndCounter(Builder &b, Node &n) {
-  const Stream stream = Stream::ofSeed(b, n[0]);
+  const Stream stream = streamOfSeed(b, n[0]);
   return {bitcast(b, stream.key.expand(0), DType::U64),
           bitcast(b, b.stack({stream.low, stream.high}, 0), DType::U64), b.index(1)};
 }

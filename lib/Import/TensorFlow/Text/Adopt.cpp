@@ -2,7 +2,6 @@
 #include "Import/TensorFlow/Text/Adopt.h"
 
 #include "Dialect/NN/IR/Module.h"
-#include "Import/Importer.h"
 #include "Import/TensorFlow/Dataflow.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 #include "Import/TensorFlow/Text/Syntax.h"
@@ -39,7 +38,7 @@ void setSpec(Operation *op, Type type) {
     return;
   mlir::Builder make(op->getContext());
   const auto dtype = mlir::TypeAttr::get(nn::typeOf(op->getContext(), nn::dtypeOf(type)));
-  for (const char *name : {"dtype", "DstT", "out_type", "output_type", "element_dtype", "Tout"})
+  for (const char *name : {"dtype", "DstT", "out_type", "output_type", "output_dtype", "element_dtype", "Tout", "type"})
     if (!op->hasAttr(name))
       op->setAttr(name, dtype);
   if (const auto shape = nn::specOf(type).shape; shape && is(op, "tf.VarHandleOp"))
@@ -54,9 +53,14 @@ void restoreAttributes(Operation *op) {
   if (op->getNumResults() == 0 || op->getName().getDialectNamespace() != "tf")
     return;
   const Type first = op->getResult(0).getType();
+  // Older text spells them out, as strings.
+  for (const mlir::NamedAttribute attribute : op->getDiscardableAttrDictionary())
+    if (auto text = dyn_cast<mlir::StringAttr>(attribute.getValue());
+        text && text.strref().starts_with("tfdtype$"))
+      op->removeAttr(attribute.getName());
   setSpec(op, nn::findDType(first) ? first : subtypeOf(first));
   if (op->getNumResults() > 1 && nn::findDType(op->getResult(1).getType()))
-    for (const char *name : {"out_idx", "index_type"})
+    for (const char *name : {"out_idx", "index_type", "output_idx_type", "Targmax"})
       op->setAttr(name, mlir::TypeAttr::get(mlir::getElementTypeOrSelf(op->getResult(1))));
   // A cast of a handle only changes what its type says.
   if (is(op, "tf.Cast") && op->getNumOperands() == 1 && isa<mlir::TensorType>(first) &&
@@ -244,6 +248,9 @@ public:
   explicit Interface(ModuleOp module) : module(module), symbols(module) {}
 
   void run() {
+    // The converter dumps each function alone around a pass that works on functions.
+    if (auto functions = module.getOps<FuncOp>(); llvm::hasSingleElement(functions) && !(*functions.begin()).isExternal())
+      (*functions.begin()).setPublic();
     const SmallVector<FuncOp> exported = nn::signaturesOf(module);
     for (auto [i, function] : llvm::enumerate(exported)) {
       FuncOp body = function;
@@ -289,9 +296,12 @@ private:
     const std::vector<nn::Port> inputs = nn::inputsOf(body);
     const ValueRange results = callWith(ops, body, [&](unsigned i) {
       const std::string name = portName(body, body.getArgAttrDict(i), "inputs", i, inputs[i].name);
-      LATHE_REQUIRE(nn::findDType(inputs[i].type), "the input ", quote(name),
-                    " is no tensor; if it is a variable, the text does not hold its value");
-      return nn::addInput(function, {name, inputs[i].type});
+      LATHE_REQUIRE(nn::findDType(inputs[i].type),
+                    "the input ", quote(name), " has the type ", inputs[i].type,
+                    ", which is not supported",
+                    subtypeOf(inputs[i].type) ? "; the text does not hold a variable's value" : "");
+      const bool isScalar = !isa<mlir::TensorType>(inputs[i].type);
+      return nn::addInput(function, {name, isScalar ? nn::withShape(inputs[i].type, Shape()) : inputs[i].type});
     });
     std::vector<std::string> names = nn::namesOf(nn::outputsOf(body));
     for (auto [i, name] : llvm::enumerate(names))
@@ -348,14 +358,13 @@ void adoptOps(ModuleOp module) {
   });
 }
 
-mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, const nn::Selection &selection) {
-  adoptOps(module);
+mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, nn::FindLowering find, const nn::Selection &selection) {
   for (FuncOp function : module.getOps<FuncOp>())
     if (function.getBody().hasOneBlock())
       adoptBody(function);
   Interface(module).run();
   module->setDiscardableAttrs(ArrayRef<mlir::NamedAttribute>());
-  mlir::OwningOpRef<ModuleOp> imported = nn::importModule(module, findLowering, selection);
+  mlir::OwningOpRef<ModuleOp> imported = nn::importModule(module, find, selection);
   finishImport(*imported);
   return imported;
 }

@@ -196,6 +196,12 @@ Values lowerWithSizes(Builder &b, Node &n) {
 
 } // namespace
 
+Lowering findOpenLowering(Operation *op) {
+  if (findFusedMeaning(op))
+    return nullptr;
+  return findCompoundMeaning(op) ? findCompoundMeaning(op) : findPlainLowering(op);
+}
+
 Lowering findWholeLowering(Operation *op) {
   if (findFusedMeaning(op) || findCompoundMeaning(op))
     return lowerWhole;

@@ -20,6 +20,8 @@ Kind choice(const nn::Node &n, StringRef name) {
   return static_cast<Kind>(number);
 }
 
+/// What an op means on plain numbers, without a composite. Null for one that always has one.
+nn::Lowering findOpenLowering(Operation *op);
 /// Null for an op that need not stay whole.
 nn::Lowering findWholeLowering(Operation *op);
 /// The lowering of an op that is taken apart, for operands that are not quantized.

@@ -15,12 +15,15 @@ constexpr flatbuffers::voffset_t field(int number) { return 4 + 2 * number; }
 
 // clang-format off
 enum ExportedField : flatbuffers::voffset_t {
-  kVersion = field(0), kName = field(1), kInputTree = field(2), kInputs = field(3),
-  kOutputTree = field(4), kOutputs = field(5), kDevices = field(6), kInputShardings = field(7),
-  kOutputShardings = field(8), kPlatforms = field(9), kDisabledChecks = field(12),
+  kVersion = field(0), kName = field(1), kInputTree = field(2),
+  kOutputTree = field(4), kPlatforms = field(9), kDisabledChecks = field(12),
   kModule = field(13), kConvention = field(14), kKeptArguments = field(15),
-  kIsPolymorphic = field(16),
+  kIsPolymorphic = field(16), kDevices = field(18), kArrays = field(19), kInputs = field(22),
+  kOutputs = field(23), kInputShardings = field(24), kOutputShardings = field(25),
 };
+/// JAX refuses what is more than six months behind its own.
+constexpr uint16_t kFormatVersion = 13;
+constexpr uint16_t kCallingConvention = 10;
 enum class Node : int8_t { Leaf = 0, Tuple = 2, Dict = 4 };
 constexpr auto kDTypes = std::to_array({
     DType::Bool, DType::I8, DType::I16, DType::I32, DType::I64, DType::U8, DType::U16, DType::U32,
@@ -44,6 +47,11 @@ public:
   /// Tables in which every field has its default.
   Tables blanks(size_t count) {
     return CreateVector(std::vector<Offset<void>>(count, EndTable(StartTable())));
+  }
+
+  template <typename T>
+  Offset<Vector<T>> numbers(Dims all) {
+    return CreateVector(std::vector<T>(all.begin(), all.end()));
   }
 
   Tables arrays(ArrayRef<HloValue> names, ArrayRef<std::vector<std::string>> shapes) {
@@ -99,30 +107,33 @@ void writeExported(const Program &program, const AtomicFile &file) {
   const auto name = b.CreateString(main.name);
   const auto inputTree = b.node(Node::Tuple, {b.tupleOf(inputs.size()), b.node(Node::Dict)});
   const auto outputTree = outputs.size() == 1 ? b.node(Node::Leaf) : b.tupleOf(outputs.size());
-  const Tables inputArrays = b.arrays(inputs, ArrayRef(main.formulas).take_front(inputs.size()));
-  const Tables outputArrays = b.arrays(outputs, ArrayRef(main.formulas).drop_front(inputs.size()));
-  const Tables inputShardings = b.blanks(inputs.size());
-  const Tables outputShardings = b.blanks(outputs.size());
+  const Tables arrays =
+      b.arrays(llvm::to_vector(llvm::concat<const HloValue>(inputs, outputs)), main.formulas);
+  const int64_t inputCount = std::ssize(inputs);
+  const auto inputArrays = b.numbers<uint32_t>(iota(0, inputCount));
+  const auto outputArrays = b.numbers<uint32_t>(iota(inputCount, inputCount + std::ssize(outputs)));
+  const auto inputShardings = b.numbers<uint32_t>(Shape(inputs.size(), 0));
+  const auto outputShardings = b.numbers<uint32_t>(Shape(outputs.size(), 0));
   // The module suits any platform, so the check of it, whose kind is 0, is turned off.
   const auto platforms = b.CreateVectorOfStrings({"cpu"});
   const Tables checks = b.blanks(1);
-  const Shape all = iota(0, std::ssize(inputs));
-  const auto kept = b.CreateVector(std::vector<uint16_t>(all.begin(), all.end()));
+  const auto kept = b.numbers<uint16_t>(iota(0, inputCount));
 
   const auto start = b.StartTable();
-  b.AddElement<uint16_t>(kVersion, 3, 0);
+  b.AddElement<uint16_t>(kVersion, kFormatVersion, 0);
   b.AddOffset(kName, name);
   b.AddOffset(kInputTree, inputTree);
   b.AddOffset(kInputs, inputArrays);
   b.AddOffset(kOutputTree, outputTree);
   b.AddOffset(kOutputs, outputArrays);
-  b.AddElement<int16_t>(kDevices, 1, 0);
+  b.AddElement<uint32_t>(kDevices, 1, 0);
+  b.AddOffset(kArrays, arrays);
   b.AddOffset(kInputShardings, inputShardings);
   b.AddOffset(kOutputShardings, outputShardings);
   b.AddOffset(kPlatforms, platforms);
   b.AddOffset(kDisabledChecks, checks);
   b.AddOffset(kModule, module);
-  b.AddElement<uint16_t>(kConvention, 9, 0);
+  b.AddElement<uint16_t>(kConvention, kCallingConvention, 0);
   b.AddOffset(kKeptArguments, kept);
   b.AddElement<uint8_t>(kIsPolymorphic, program.isPolymorphic, 0);
   b.Finish(Offset<void>(b.EndTable(start)));

@@ -2,6 +2,7 @@
 // it.
 #include "Target/StableHLO/Artifact/Artifact.h"
 #include "Target/StableHLO/Artifact/Tables.h"
+#include "Target/StableHLO/Lowering/Families.h"
 #include "mlir/Bytecode/Encoding.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -20,6 +21,17 @@ bool passesThrough(const Tables::OpName &op) {
          (op.dialect == "sdy" && llvm::is_contained({"sharding_constraint", "reshard", "mesh",
                                                      "sharding_group", "propagation_barrier"},
                                                     op.name));
+}
+
+/// VHLO names a function by a string.
+Attribute asSymbol(Attribute name) {
+  auto text = dyn_cast<mlir::StringAttr>(name);
+  return text ? mlir::FlatSymbolRefAttr::get(text) : name;
+}
+
+bool isRead(Operation *op) {
+  const StringRef name = op->getName().stripDialect();
+  return name == "return" || name == "tuple" || rowFor(name);
 }
 
 /// Of an argument's or a result's attributes, the strings are all that matters.
@@ -73,9 +85,8 @@ private:
       const auto [type, hasLocation] = tables.version >= bytecode::kElideUnknownBlockArgLocation
                                            ? in.flagged()
                                            : std::pair(in.number(), true);
-      if (hasLocation)
-        in.number();
-      define(block.addArgument(tables.type(type), ops.getUnknownLoc()));
+      const Location location = hasLocation ? tables.location(in.number()) : ops.getUnknownLoc();
+      define(block.addArgument(tables.type(type), location));
     }
     if (tables.version >= bytecode::kUseListOrdering && in.byte())
       skipUseOrders(in, block.getNumArguments());
@@ -137,8 +148,10 @@ private:
   Operation *makeOp(const Tables::OpName &op, bool isKnown, mlir::OperationState &state) {
     const StringRef name = isKnown ? op.name.rsplit("_v").first : op.name;
     for (const StringRef key : {"callee", "decomposition"})
-      if (auto symbol = dyn_cast_or_null<mlir::StringAttr>(state.attributes.get(key)))
-        state.attributes.set(key, mlir::FlatSymbolRefAttr::get(symbol));
+      if (const Attribute function = state.attributes.get(key))
+        state.attributes.set(key, asSymbol(function));
+    if (auto called = dyn_cast_or_null<mlir::ArrayAttr>(state.attributes.get("called_computations")))
+      state.attributes.set("called_computations", ops.getArrayAttr(llvm::map_to_vector(called, asSymbol)));
     if (isKnown && name == "func")
       return makeFunction(state);
     const bool isPlain = isKnown && state.regions.empty();
@@ -152,6 +165,11 @@ private:
         cat("stablehlo.", op.dialect == "vhlo" ? "" : cat(op.dialect, "."), name),
         ops.getContext());
     return ops.create(state);
+  }
+
+  [[nodiscard]] bool isFromLaterRelease() const {
+    return llvm::VersionTuple(tables.release.getMajor(), tables.release.getMinor().value_or(0)) >
+           kNewestRelease;
   }
 
   void readOp(Cursor &in, mlir::Block &block) {
@@ -192,8 +210,10 @@ private:
     for (size_t left = in.bounded(regions); left > 0; --left)
       state.addRegion();
     ops.setInsertionPointToEnd(&block);
-    Operation *made =
-        makeOp(op, names || (op.dialect == "vhlo" && op.name.ends_with("_v1")), state);
+    const bool isKnown = names || (op.dialect == "vhlo" && op.name.ends_with("_v1"));
+    Operation *made = makeOp(op, isKnown, state);
+    if (op.dialect == "vhlo" && !names && isFromLaterRelease() && !isRead(made))
+      refuseAsTooNew(cat("the op ", quote(op.name)), tables.release);
     if (regions > 0)
       readRegions(in, isIsolated, llvm::map_to_vector(made->getRegions(), [](mlir::Region &region) {
                     return &region.emplaceBlock();

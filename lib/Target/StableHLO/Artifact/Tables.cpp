@@ -1,6 +1,7 @@
 #include "Target/StableHLO/Artifact/Tables.h"
 
 #include "Dialect/NN/IR/Constants.h"
+#include "Target/StableHLO/Tuples.h"
 #include "mlir/Bytecode/Encoding.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -33,6 +34,14 @@ Tensor unpackBools(StringRef data, mlir::RankedTensorType type) {
 
 } // namespace
 
+void refuseAsTooNew(StringRef what, llvm::VersionTuple release) {
+  const std::string newest = kNewestRelease.getAsString();
+  fail(what, " is not known here: the file is for StableHLO ", release.getAsString(),
+       ", and lathe reads up to ", newest, ". Save it for that release, in JAX with ",
+       "jaxlib.mlir.dialects.stablehlo.serialize_portable_artifact_str(exported.mlir_module(), \"",
+       newest, ".0\")");
+}
+
 Tables::Tables(MLIRContext *context, const Bytes &artifact) : make(context), file(artifact) {
   Cursor in(file.view);
   LATHE_REQUIRE(in.take(kMagic.size()) == kMagic, kDamaged);
@@ -42,8 +51,9 @@ Tables::Tables(MLIRContext *context, const Bytes &artifact) : make(context), fil
   LATHE_REQUIRE(producer.starts_with(kProducer),
                 "it is MLIR bytecode, but not a portable StableHLO artifact; save it as one, or as "
                 "text");
-  LATHE_REQUIRE(version <= bytecode::kVersion, quote(producer),
-                " is too new; serialize the module for an older version of StableHLO");
+  LATHE_REQUIRE(!release.tryParse(producer.drop_front(kProducer.size())), kDamaged);
+  if (version > bytecode::kVersion)
+    refuseAsTooNew("its bytecode", release);
   std::array<StringRef, bytecode::Section::kNumSections> sections;
   while (!in.atEnd()) {
     const auto [id, content] = in.section();
@@ -253,7 +263,7 @@ Type Tables::decodeQuantized(Cursor &in, bool isPerAxis) {
 
 Type Tables::decodeElement(Cursor &in) {
   const Type element = type(in.number());
-  LATHE_REQUIRE(!(isa<mlir::TensorType, mlir::FunctionType>(element)), kDamaged);
+  LATHE_REQUIRE(!(isa<mlir::TensorType, mlir::FunctionType, mlir::TupleType>(element)), kDamaged);
   return isa<mlir::NoneType>(element)
              ? mlir::OpaqueType::get(make.getStringAttr("vhlo"), "narrow_number")
              : element;
@@ -290,6 +300,14 @@ Type Tables::decodeType(Cursor in) {
       for (size_t left = in.count(); left > 0; --left)
         LATHE_REQUIRE(!isa<mlir::FunctionType>(side.emplace_back(type(in.number()))), kDamaged);
     return make.getFunctionType(sides[0], sides[1]);
+  }
+  case TypeCode::Tuple: {
+    SmallVector<Type> elements(in.count());
+    for (Type &element : elements)
+      LATHE_REQUIRE(!isa<mlir::FunctionType>(element = type(in.number())), kDamaged);
+    const Type tuple = make.getTupleType(elements);
+    leavesOf(tuple);
+    return tuple;
   }
   case TypeCode::BoundedTensor:
     in.number();

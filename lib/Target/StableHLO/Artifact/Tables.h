@@ -5,6 +5,9 @@
 
 namespace lathe::hlo {
 
+/// Throws, and says how to write an artifact for a release that is known.
+[[noreturn]] void refuseAsTooNew(StringRef what, llvm::VersionTuple release);
+
 /// What an artifact's ops refer to by number. Attributes and types are decoded on first use, into
 /// the builtin ones that the text's parser gives; one that nothing needs becomes `unit` or `none`.
 class Tables {
@@ -20,7 +23,9 @@ public:
   /// Keeps only the first name in it.
   Location location(uint64_t index);
 
+  /// Of the bytecode, and of StableHLO.
   uint64_t version = 0;
+  llvm::VersionTuple release;
   StringRef ops;
   std::vector<OpName> opNames;
   std::vector<StringRef> properties;

@@ -3,9 +3,12 @@
 #include "Dialect/NN/Build/StoredNumbers.h"
 #include "Import/Formulas/Formula.h"
 #include "Import/Lowerings.h"
+#include "Import/OperatorTable.h"
 #include "Kernels/UnaryKind.h"
 #include "Target/StableHLO/Lowering/Families.h"
 #include "Target/StableHLO/Lowering/Raising.h"
+
+#include <numbers>
 
 namespace lathe::hlo {
 namespace {
@@ -140,6 +143,19 @@ Values lowerReducePrecision(Builder &b, Node &n) {
       .choose(x * kInfinity, (abs(x) < std::ldexp(1, 1 - bias)).choose(x * 0, x));
 }
 
+/// The product is rounded before the sum, unless float32 holds it exactly.
+Values lowerFma(Builder &b, Node &n) {
+  return b.cast(b.add(b.mul(widened(b, n[0]), widened(b, n[1])), widened(b, n[2])), dtypeOf(n[0]));
+}
+
+/// The upper half of each product.
+Values lowerMulhi(Builder &b, Node &n) {
+  LATHE_REQUIRE(isInteger(dtypeOf(n[0])) && bitsOf(n[0]) < 64, "it is not supported for ",
+                dtypeOf(n[0]));
+  const Expr whole = operand(b, n).as(DType::I64) * operand(b, n, 1).as(DType::I64);
+  return whole.apply(Binary::ShiftRight, bitsOf(n[0])).as(dtypeOf(n[0]));
+}
+
 Expr complexAsinh(Expr z) {
   const Expr side = (realPart(z) < 0).choose(-1.0, z.with(1.0));
   const Expr w = z * side;
@@ -177,6 +193,14 @@ void addFunctions(Lowerings &rows) {
   rows["log_plus_one"] = [](Builder &b, Node &n) -> Values {
     return isComplexValue(n[0]) ? log(operand(b, n) + 1) : operand(b, n).apply(Unary::Log1p);
   };
+  rows["exp2"] = [](Builder &b, Node &n) -> Values { return b.binary(Binary::Pow, 2.0, n[0]); };
+  rows["log2"] = [](Builder &b, Node &n) -> Values {
+    return (log(Expr(b, widened(b, n[0]))) / std::numbers::ln2).as(dtypeOf(n[0]));
+  };
+  rows["conj"] = [](Builder &b, Node &n) -> Values { return conjugate(b, n[0]); };
+  rows["is_inf"] = [](Builder &b, Node &n) -> Values { return equal(abs(operand(b, n)), kInfinity); };
+  rows["is_pos_inf"] = [](Builder &b, Node &n) -> Values { return b.equal(n[0], kInfinity); };
+  rows["is_neg_inf"] = [](Builder &b, Node &n) -> Values { return b.equal(n[0], -kInfinity); };
   rows["sign"] = [](Builder &b, Node &n) -> Values {
     const Expr x = operand(b, n);
     return isComplexValue(x) ? equal(x, 0.0).choose(x, x / abs(x).as(dtypeOf(n[0]))) : sign(x);
@@ -250,6 +274,8 @@ void addElementwiseOps(Lowerings &rows) {
   rows["multiply"] = [](Builder &b, Node &n) -> Values {
     return n[0] == n[1] && isRealFloat(n[0]) ? b.unary(Unary::Square, n[0]) : b.mul(n[0], n[1]);
   };
+  rows["fma"] = lowerFma;
+  rows["mulhi"] = lowerMulhi;
   rows["atan2"] = lowerBinary<Binary::Atan2>;
   rows["and"] = lowerBinary<Binary::And>;
   rows["or"] = lowerBinary<Binary::Or>;

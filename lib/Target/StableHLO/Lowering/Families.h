@@ -11,10 +11,12 @@ using Lowerings = llvm::StringMap<nn::Lowering>;
 /// A scatter with this flag skips only the elements of a window that do not fit, as LiteRT does.
 constexpr llvm::StringLiteral kClipsWindows = "nn.clips_windows";
 
+void addComposites(Lowerings &rows);
 void addCustomCalls(Lowerings &rows);
 void addElementwiseOps(Lowerings &rows);
 void addIndexingOps(Lowerings &rows);
 void addProductOps(Lowerings &rows);
+void addRandomOps(Lowerings &rows);
 void addReducingOps(Lowerings &rows);
 void addStructureOps(Lowerings &rows);
 
@@ -26,6 +28,10 @@ Value asDeclared(nn::Builder &b, const nn::Node &n, Value x, unsigned result = 0
 Value storedConstant(nn::Builder &b, mlir::ElementsAttr value);
 /// Null for an op that has no row.
 nn::Lowering rowFor(StringRef name);
+/// Null unless it calls JAX's own spelling of a function that nn has a formula for.
+nn::Lowering findJaxFunction(mlir::func::CallOp call);
+/// Null unless the custom call `target` is one of LAPACK's that has a lowering.
+nn::Lowering findLapackRoutine(StringRef target);
 
 /// The type that the text gives a result; float32 for a quantized one.
 Spec declared(const nn::Node &n, unsigned result = 0);
@@ -34,6 +40,8 @@ Shape staticShapeOf(Value x);
 /// A list with `width` entries for each of `rank` axes, which are all `fallback` if it is missing.
 Shape perAxis(const nn::Node &n, StringRef name, int64_t rank, int64_t fallback, int64_t width = 1);
 
+/// One of the op's regions. Those of a custom call are the functions that it names.
+mlir::Region &regionOf(const nn::Node &n, unsigned region);
 /// Inlines one of the op's regions. One over scalars works on whole tensors too, as nn broadcasts.
 nn::Values apply(nn::Builder &b, const nn::Node &n, unsigned region, ValueRange arguments);
 /// The op, if all that a region does is to apply a commutative one to its two arguments.

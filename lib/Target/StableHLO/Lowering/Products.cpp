@@ -89,7 +89,17 @@ Value transposedIf(Builder &b, bool condition, Value x) {
   return condition ? b.moveAxis(x, -1, -2) : x;
 }
 
-/// Solves a x = rhs, or x a = rhs, with one triangle of a.
+/// (x, scale, offset): the normalized x, and the mean and the variance of each feature.
+Values lowerBatchNormTraining(Builder &b, Node &n) {
+  const int64_t features = resolveAxis(n.integer("feature_index"), rankOf(n[0]));
+  const Shape others = concatDims({iota(0, features), iota(features + 1, rankOf(n[0]))});
+  const Value mean = b.reduce(Reduction::Mean, n[0], others);
+  const Value centred = b.sub(n[0], withTrailingAxes(b, mean, rankOf(n[0]) - features));
+  const Value variance = b.reduce(Reduction::Mean, b.unary(Unary::Square, centred), others);
+  Node inference(n.op, {n[0], n[1], n[2], mean, variance}, n.importer);
+  return {rowFor("batch_norm_inference")(b, inference)[0], mean, variance};
+}
+
 } // namespace
 
 Value solveSystem(Builder &b, const Node &n, const TriangularSystem &system) {
@@ -114,6 +124,7 @@ Value choleskyOf(Builder &b, const Node &n, bool upper) {
 void addProductOps(Lowerings &rows) {
   rows["dot"] = [](Builder &b, Node &n) -> Values { return dot(b, n, {}, {Shape{-1}, Shape{0}}); };
   rows["dot_general"] = [](Builder &b, Node &n) -> Values {
+    LATHE_REQUIRE(n.operands.size() == 2, "scaled blocks and sparse operands are not supported");
     auto pairOf = [&](StringRef name) {
       return std::array{n.ints(name, Shape()), n.ints(cat(name, ".1"), Shape())};
     };
@@ -128,6 +139,7 @@ void addProductOps(Lowerings &rows) {
     return (Expr(b, n[0]) - channels(3)) * (channels(1) / sqrt(channels(4) + n.real("epsilon"))) +
            channels(2);
   };
+  rows["batch_norm_training"] = lowerBatchNormTraining;
   rows["convolution"] = rows["dynamic_conv"] = lowerConvolution;
   rows["fft"] = lowerFourier;
   rows["triangular_solve"] = [](Builder &b, Node &n) -> Values {

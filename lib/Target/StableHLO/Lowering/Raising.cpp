@@ -10,25 +10,52 @@ namespace {
 
 using namespace nn;
 
-/// `y` as a function of `x` alone, on `samples`; no tensor if it is not such a function.
-Tensor sample(Value y, Value x, const Tensor &samples, llvm::DenseMap<Value, Tensor> &known) {
-  constexpr size_t kMostOps = 200;
-  if (y == x)
-    return samples;
-  if (const std::optional<double> number = uniformValue(y))
-    return Tensor::ofDoubles(dtypeOf(y), {}, *number);
+constexpr size_t kMostOpsOfFunction = 200;
+
+/// Whether `y` is elementwise in `x` and in numbers alone. Those go into `known` as scalars.
+bool isFunctionOf(Value y, Value x, Samples &known, llvm::DenseSet<Value> &seen) {
+  if (y == x || !seen.insert(y).second)
+    return true;
+  if (const std::optional<double> number = uniformValue(y)) {
+    known[y] = Tensor::ofDoubles(dtypeOf(y), {}, *number);
+    return true;
+  }
   Operation *op = y.getDefiningOp();
-  if (!known.try_emplace(y).second || known.size() > kMostOps ||
-      !isa_and_nonnull<UnaryOp, BinaryOp, SelectOp>(op))
-    return known[y];
-  Tensors operands;
-  for (const Value operand : op->getOperands())
-    if (!operands.emplace_back(sample(operand, x, samples, known)))
-      return {};
-  return known[y] = evaluate(op, operands)[0];
+  return seen.size() <= kMostOpsOfFunction && isa_and_nonnull<UnaryOp, BinaryOp, SelectOp>(op) &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value operand) { return isFunctionOf(operand, x, known, seen); });
+}
+
+/// x, if the choice is by |x| < 1, or is between 2 - y and y by x < 0.
+Value argumentOfErfc(SelectOp choice) {
+  BinaryOp test = matchBinary(choice.getCondition(), Binary::Less);
+  if (test && uniformValue(test.getRhs()) == 1)
+    return matchUnary(test.getLhs(), Unary::Abs);
+  BinaryOp mirrored = matchBinary(choice->getOperand(1), Binary::Sub);
+  return test && mirrored && uniformValue(test.getRhs()) == 0 &&
+                 uniformValue(mirrored.getLhs()) == 2
+             ? test.getLhs()
+             : Value();
 }
 
 } // namespace
+
+Tensor evaluateOn(Value y, Samples &known, size_t mostOps) {
+  if (!known.try_emplace(y).second || known.size() > mostOps)
+    return known[y];
+  if (isConstant(y))
+    return known[y] = constantValue(y);
+  Operation *op = y.getDefiningOp();
+  if (!isa_and_nonnull<Computation>(op))
+    return {};
+  Tensors operands;
+  for (const Value operand : op->getOperands())
+    if (!operands.emplace_back(evaluateOn(operand, known, mostOps)))
+      return {};
+  for (auto [result, tensor] : llvm::zip(op->getResults(), evaluate(op, operands)))
+    known[result] = tensor;
+  return known[y];
+}
 
 bool keepsItsShape(Value source) {
   Operation *maker = source.getDefiningOp();
@@ -71,18 +98,17 @@ Value raiseLogistic(Builder &b, Value one, Value divisor) {
 
 Value raiseErfc(Builder &b, Value y) {
   auto choice = y.getDefiningOp<SelectOp>();
-  BinaryOp isSmall = choice ? matchBinary(choice.getCondition(), Binary::Less) : nullptr;
-  const Value x = isSmall && uniformValue(isSmall.getRhs()) == 1
-                      ? matchUnary(isSmall.getLhs(), Unary::Abs)
-                      : Value();
-  if (!x || dtypeOf(x) != DType::F32 || x.getType() != y.getType())
+  const Value x = choice ? argumentOfErfc(choice) : Value();
+  Samples known;
+  llvm::DenseSet<Value> seen;
+  if (!x || dtypeOf(x) != DType::F32 || x.getType() != y.getType() ||
+      !isFunctionOf(y, x, known, seen))
     return {};
   std::vector<double> places{-1e30, -1e3, -30, 30, 1e3, 1e30};
   for (int i = -640; i <= 640; ++i)
-    places.push_back(i / 64.0);
-  llvm::DenseMap<Value, Tensor> known;
-  const Tensor found =
-      sample(y, x, Tensor::ofDoubles(DType::F32, std::ssize(places), places), known);
+    places.push_back(i / 63.0);
+  known[x] = Tensor::ofDoubles(DType::F32, std::ssize(places), places);
+  const Tensor found = evaluateOn(y, known, 2 * kMostOpsOfFunction);
   const bool agrees =
       found && llvm::equal(found.toDoubles(), places, [](double value, double place) {
         return std::abs(value - std::erfc(place)) <= 1e-5 * std::erfc(place) + 1e-30;

@@ -198,9 +198,8 @@ Value raisePool(Builder &b, Value x, Value initial, Reduction kind, const Slidin
                     -1, channels);
 }
 
-Values lowerReduceWindow(Builder &b, Node &n) {
+Values reduceWindows(Builder &b, const Node &n, const Sliding &window) {
   const size_t count = n.operands.size() / 2;
-  const Sliding window(n, rankOf(n[0]));
   if (const std::optional<Reduction> kind = reductionOf(n);
       kind && startsFromIdentity(n, *kind) && window.isDense()) {
     if (const Value sums = kind == Reduction::Sum ? raiseCumulativeSum(b, n[0], window) : Value())
@@ -219,6 +218,65 @@ Values lowerReduceWindow(Builder &b, Node &n) {
                        return all[tap];
                      })));
   return totals;
+}
+
+/// Sums of `size` neighbours along `axis`, as differences of running sums. Taken from the end that
+/// is padded, those of a cumulative sum subtract only zeros.
+Value sumWindows(Builder &b, Value x, int64_t axis, Value size, bool fromTheEnd) {
+  const Value sums = padAlong(b, b.make<CumulativeSumOp>(x, b.index(axis), false, fromTheEnd), axis,
+                              int64_t{!fromTheEnd}, int64_t{fromTheEnd});
+  const Value count = b.sub(b.dim(sums, axis), size);
+  const Value early = sliceAlong(b, sums, axis, int64_t{0}, count);
+  const Value late = sliceAlong(b, sums, axis, size, count);
+  return fromTheEnd ? b.sub(early, late) : b.sub(late, early);
+}
+
+/// The same for any region, in a loop over the window.
+Values combineWindows(Builder &b, const Node &n, int64_t axis, Value size) {
+  const Values inputs = n.range(0, n.operands.size() / 2);
+  const Value count = b.add(b.sub(b.dim(inputs[0], axis), size), 1);
+  auto from = [&](Value start) {
+    return mapValues(inputs, [&](Value x) { return sliceAlong(b, x, axis, start, count); });
+  };
+  return forEachIndex(b, b.sub(size, 1), from(b.index(0)), [&](Value i, ValueRange totals) {
+    return combine(b, n, totals, from(b.add(i, 1)));
+  });
+}
+
+/// The operands end in the window's sizes, its strides, both dilations, and the padding.
+Values lowerDynamicReduceWindow(Builder &b, Node &n) {
+  constexpr size_t kSettings = 5;
+  LATHE_REQUIRE(n.operands.size() >= 2 + kSettings, "it has too few operands");
+  const size_t first = n.operands.size() - kSettings;
+  const int64_t rank = rankOf(n[0]);
+  Sliding window(n, rank);
+  window.strides = n.constantInts(first + 1, "its strides");
+  window.dilations = n.constantInts(first + 3, "its dilations");
+  LATHE_REQUIRE(window.strides.size() == rank && window.dilations.size() == rank,
+                "its window does not suit ", specOf(n[0]));
+  const Value amounts = b.asInts(n[first + 4]);
+  Node plain(n.op, n.range(0, first), n.importer);
+  for (size_t i = 0; i < first / 2; ++i)
+    plain.operands[i] = padDynamically(b, n[i], amounts, n.constantInts(first + 2, "its dilations"),
+                                       n[first / 2 + i]);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const Value size = elementOf(b, b.asInts(n[first]), axis);
+    if (const std::optional<Shape> known = constantInts(size)) {
+      window.kernelSize[axis] = known->front();
+      continue;
+    }
+    LATHE_REQUIRE(window.dilations[axis] == 1, "a window of a dynamic size cannot be dilated");
+    if (reductionOf(plain) != Reduction::Sum || uniformValue(plain[1]) != 0) {
+      llvm::copy(combineWindows(b, plain, axis, size), plain.operands.begin());
+      continue;
+    }
+    const Value isPaddedAfter = b.less(0.0, elementOf(b, flatten(b, amounts), 2 * axis + 1));
+    auto sum = [&](bool fromTheEnd) { return sumWindows(b, plain[0], axis, size, fromTheEnd); };
+    plain.operands[0] = b.branch(
+        isPaddedAfter, [&]() -> Values { return sum(true); },
+        [&]() -> Values { return sum(false); })[0];
+  }
+  return reduceWindows(b, plain, window);
 }
 
 /// (operand, source, initial): each window's source goes to the element that the first region
@@ -301,9 +359,9 @@ Values lowerSort(Builder &b, Node &n) {
 } // namespace
 
 std::optional<Binary> combinerOf(const Node &n, unsigned region) {
-  if (region >= n.op->getNumRegions() || !n.op->getRegion(region).hasOneBlock())
+  if (!regionOf(n, region).hasOneBlock())
     return std::nullopt;
-  mlir::Block &body = n.op->getRegion(region).front();
+  mlir::Block &body = regionOf(n, region).front();
   if (body.getNumArguments() != 2 || body.getOperations().size() != 2 ||
       !llvm::equal(body.back().getOperands(), body.front().getResults()) ||
       !std::is_permutation(body.args_begin(), body.args_end(), body.front().operand_begin(),
@@ -325,7 +383,10 @@ std::optional<Binary> combinerOf(const Node &n, unsigned region) {
 
 void addReducingOps(Lowerings &rows) {
   rows["reduce"] = lowerReduce;
-  rows["reduce_window"] = lowerReduceWindow;
+  rows["reduce_window"] = [](Builder &b, Node &n) {
+    return reduceWindows(b, n, Sliding(n, rankOf(n[0])));
+  };
+  rows["dynamic_reduce_window"] = lowerDynamicReduceWindow;
   rows["select_and_scatter"] = lowerSelectAndScatter;
   rows["sort"] = lowerSort;
   rows["top_k"] = rows["topk"] = [](Builder &b, Node &n) {

@@ -2,7 +2,6 @@
 #include "Dialect/NN/IR/Quantization.h"
 #include "Import/Importer.h"
 #include "Import/Lowerings.h"
-#include "Kernels/UnaryKind.h"
 #include "Target/StableHLO/Lowering/Families.h"
 #include "Target/StableHLO/Lowering/Raising.h"
 
@@ -16,7 +15,7 @@ bool usersBroadcast(Operation *op) {
   return llvm::all_of(op->getUsers(), [](Operation *user) {
     const StringRef name = user->getName().stripDialect();
     return llvm::is_contained({"add", "subtract", "multiply", "divide", "maximum", "minimum",
-                               "power", "compare", "select"},
+                               "power", "compare", "select", "fma"},
                               name) &&
            llvm::any_of(user->getOperands(), keepsItsShape);
   });
@@ -119,22 +118,6 @@ Values lowerWhile(Builder &b, Node &n) {
   return b.loop(n.operands, condition, [&](ValueRange values) { return apply(b, n, 1, values); });
 }
 
-/// One that spells a CHLO op or GELU becomes that op; any other is its decomposition.
-Values lowerComposite(Builder &b, Node &n) {
-  StringRef name = n.text("word0", "");
-  if (name == "aten.gelu.default" || name.ends_with(".gelu"))
-    if (const auto how = n.op->getAttr("approximate");
-        n.operands.size() == 1 && isFloat(dtypeOf(n[0]))) {
-      const bool isExact =
-          !how || how == b.ops.getStringAttr("none") || how == b.ops.getBoolAttr(false);
-      return b.unary(isExact ? Unary::Gelu : Unary::GeluTanh, n[0]);
-    }
-  if (const Lowering row =
-          name.consume_front("chlo.") && name != "composite" ? rowFor(name) : nullptr)
-    return row(b, n);
-  return call(b, n, "decomposition", n.operands);
-}
-
 } // namespace
 
 Spec declared(const Node &n, unsigned result) {
@@ -156,9 +139,20 @@ Shape perAxis(const Node &n, StringRef name, int64_t rank, int64_t fallback, int
   return values;
 }
 
+mlir::Region &regionOf(const Node &n, unsigned region) {
+  if (region < n.op->getNumRegions())
+    return n.op->getRegion(region);
+  auto called = n.op->getAttrOfType<mlir::ArrayAttr>("called_computations");
+  LATHE_REQUIRE(called && region < called.size(), "a region is missing");
+  auto symbol = dyn_cast<mlir::FlatSymbolRefAttr>(called[region]);
+  auto function =
+      symbol ? mlir::SymbolTable::lookupNearestSymbolFrom<FuncOp>(n.op, symbol) : nullptr;
+  LATHE_REQUIRE(function, "the function that it calls is missing");
+  return function.getBody();
+}
+
 Values apply(Builder &b, const Node &n, unsigned region, ValueRange arguments) {
-  LATHE_REQUIRE(region < n.op->getNumRegions(), "a region is missing");
-  return n.importer.inlineRegion(b, n.op->getRegion(region), arguments);
+  return n.importer.inlineRegion(b, regionOf(n, region), arguments);
 }
 
 Value padAndDilate(Builder &b, Value x, Dims amounts, Dims dilations, Value value) {
@@ -256,7 +250,6 @@ void addStructureOps(Lowerings &rows) {
   rows["pad"] = lowerInteriorPad;
 
   rows["optimization_barrier"] = [](Builder &, Node &n) { return n.operands; };
-  rows["composite"] = lowerComposite;
   rows["while"] = lowerWhile;
   rows["case"] = [](Builder &b, Node &n) { return lowerCase(b, n, 0); };
   rows["if"] = [](Builder &b, Node &n) {
