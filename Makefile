@@ -29,7 +29,7 @@ wheel: build/.packages $(VENV)/.installed
 	$(VENV)/pip wheel --no-deps -w build/wheel .
 	scripts/check-package build/wheel/*.whl
 
-test: python build/.test-packages build/vulkan/.installed build/judges/.installed
+test: python build/.test-packages build/vulkan/.installed build/judges/.installed build/jax/.installed build/embedded/.installed
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
 	$(VENV)/lit -sv test
@@ -87,8 +87,13 @@ build/vulkan/.installed: scripts/install-vulkan | $(VENV)/.installed
 	$(VENV)/python $< $(@D)
 	touch $@
 
-build/judges/.installed: scripts/install-judges requirements-judges.txt | $(VENV)/.installed
-	$(VENV)/python $< $(@D)
+build/judges/.installed build/jax/.installed: build/%/.installed: scripts/install-judges requirements-%.txt | $(VENV)/.installed
+	$(VENV)/python $< $* $(@D)
+	touch $@
+
+build/embedded/.installed: requirements-embedded.txt | build/.packages
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
 	touch $@
 
 build/.test-packages: scripts/packages.txt | build/.packages

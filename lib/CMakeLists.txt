@@ -58,9 +58,11 @@ lathe_library(Target USES Transforms WITHOUT LiteRT NNText StableHLO)
 lathe_library(Target/NNText USES Target)
 
 lathe_flatc(tflite_schema Target/LiteRT/Files/Wire)
+lathe_flatc(description_schema Target/LiteRT/Files/Description)
 lathe_flatc(bundle_schema Target/LiteRT/Bundle/Header)
 lathe_protoc(bundle_wire Target/LiteRT/Bundle/Metadata)
-lathe_library(Target/LiteRT USES Target GENERATED ${tflite_schema} ${bundle_schema} ${bundle_wire}
+lathe_library(Target/LiteRT USES Target
+  GENERATED ${tflite_schema} ${description_schema} ${bundle_schema} ${bundle_wire}
   LINKS ${FLATBUFFERS_LIBRARY} ${CMAKE_DL_LIBS})
 
 lathe_library(Target/StableHLO USES Target LINKS MLIRParser ${FLATBUFFERS_LIBRARY})

@@ -131,11 +131,13 @@ public:
     for (const v1::Tensor &output : outputs)
       targets.push_back(&fromPublic(output));
     std::vector<nn::Event> events;
-    const nn::Inputs results = runner.run(*entry.program, entry.function, arguments,
-                                          {options.deadline, options.profile ? &events : nullptr}, targets);
+    const nn::Inputs results =
+        runner.run(*entry.program, entry.function, arguments,
+                   {options.deadline, options.profile ? &events : nullptr}, targets);
     for (auto [output, result] : llvm::zip(outputs, results)) {
       const Tensor &old = fromPublic(output);
-      if (!old || !isNumeric(old.dtype()) || old.dtype() != result.dtype() || old.shape() != result.shape())
+      if (!old || !isNumeric(old.dtype()) || old.dtype() != result.dtype() ||
+          old.shape() != result.shape())
         output = toPublic(nn::detached(result));
       else if (old.data<char>() != result.data<char>())
         std::copy_n(result.data<char>(), result.raw().size(), static_cast<char *>(output.data()));

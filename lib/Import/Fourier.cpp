@@ -20,7 +20,8 @@ Value fitTo(Builder &b, Value x, int64_t axis, Value length) {
 /// The scalar for each of the last axes of `x`.
 Values lengthsFor(Builder &b, Value x, Value lengths) {
   const int64_t count = dimOf(lengths, 0);
-  LATHE_REQUIRE(count > 0 && count <= rankOf(x), "cannot transform ", count, " axes of ", specOf(x));
+  LATHE_REQUIRE(count > 0 && count <= rankOf(x), "cannot transform ", count, " axes of ",
+                specOf(x));
   const std::optional<Shape> known = Fact(lengths).ints();
   Values each;
   for (int64_t i = 0; i < count; ++i)

@@ -175,7 +175,9 @@ Values Importer::lower(Builder &b, Operation *op) {
         definitions && !native ? definitions->expand(b, node) : std::nullopt;
     if (!defined && !native && !lowering)
       return makeOpaque(b, node, "this op is not supported", op->getAttrDictionary());
-    Values results = defined ? *defined : lowering ? lowerForEachRank(b, node, lowering) : takeOver(b, node);
+    Values results = defined    ? *defined
+                     : lowering ? lowerForEachRank(b, node, lowering)
+                                : takeOver(b, node);
     LATHE_REQUIRE(results.size() >= op->getNumResults(), "it has ",
                   counted(op->getNumResults(), "result"), " where ", results.size(),
                   " are expected");
@@ -186,7 +188,8 @@ Values Importer::lower(Builder &b, Operation *op) {
     // What fails for want of an operand is not a second problem.
     if (llvm::any_of(node.operands, isUntyped))
       return makeOpaque(b, node, std::nullopt);
-    return makeOpaque(b, node, error.what(), op->hasAttr(kSourceBytes) ? op->getAttrDictionary() : nullptr);
+    return makeOpaque(b, node, error.what(),
+                      op->hasAttr(kSourceBytes) ? op->getAttrDictionary() : nullptr);
   }
 }
 

@@ -30,8 +30,8 @@ Value PhiloxStream::blocksAt(Expr places) const {
         halvesOf(b, bitcast(b, b.make<ReverseOp>(products.value, b.ints(1)), DType::U32));
     const Expr mixed = Expr(b, swapped[1]).apply(Binary::Xor, words[1]);
     words = {mixed.apply(Binary::Xor, bitcast(b, roundKey, DType::U32)), swapped[0]};
-    roundKey = roundKey +
-          pairOf(b, DType::I32, static_cast<int32_t>(0x9E3779B9), static_cast<int32_t>(0xBB67AE85));
+    roundKey = roundKey + pairOf(b, DType::I32, static_cast<int32_t>(0x9E3779B9),
+                                 static_cast<int32_t>(0xBB67AE85));
   }
   return b.stack(words, -1);
 }

@@ -11,7 +11,8 @@ struct PhiloxStream {
 
   /// The stream from `blocks` on, which is int64 and not negative.
   [[nodiscard]] PhiloxStream skip(Expr blocks) const;
-  /// The four words of Philox 4x32-10 at each of an int64 vector of places, as uint32 [count, 2, 2].
+  /// The four words of Philox 4x32-10 at each of an int64 vector of places, as uint32 [count, 2,
+  /// 2].
   [[nodiscard]] Value blocksAt(Expr places) const;
 };
 

@@ -3,8 +3,10 @@
 
 #include "Dialect/NN/IR/CoreOps.h"
 #include "Dialect/NN/IR/Module.h"
+#include "Import/Cuts.h"
 #include "Import/Importer.h"
 #include "Support/Suggest.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace lathe::nn {
@@ -88,8 +90,10 @@ private:
         continue;
       LATHE_REQUIRE(findDType(result->getType()), "the dtype of ", quote(name),
                     " is not known, so the model cannot be cut there; cut it at a later layer");
-      if (auto opaque = result->getDefiningOp<OpaqueOp>())
+      if (auto opaque = result->getDefiningOp<OpaqueOp>()) {
         opaque.setHasEffects(false);
+        cutLayers.insert(layerOf(opaque));
+      }
       argument.setType(pinned(name, result->getType()));
       *result = argument;
     }
@@ -103,6 +107,9 @@ private:
       LATHE_REQUIRE(findDType(type), "there is no input or layer ", quote(name),
                     " of a supported dtype; the inputs are ", quoteAll(namesOf(sourceInputs)),
                     suggestion(name, namesOf(sourceInputs)));
+    for (OpaqueOp op : function.getOps<OpaqueOp>())
+      LATHE_REQUIRE(!cutLayers.contains(layerOf(op)), "the outputs also depend on ",
+                    quote(cutAt(op)), "; add it to --inputs");
     const std::vector<Port> all = inputsOf(function);
     for (size_t i = all.size(); i-- > inputs.size();) {
       LATHE_REQUIRE(function.getArgument(i).use_empty(), "the outputs also depend on the input ",
@@ -117,6 +124,8 @@ private:
   FuncOp function;
   mlir::OpBuilder ops;
   Values tapped;
+  /// Those that could not be imported, and of which a result has become an input.
+  llvm::StringSet<> cutLayers;
 };
 
 void checkDistinct(ArrayRef<std::string> names, StringRef flag) {
@@ -127,6 +136,15 @@ void checkDistinct(ArrayRef<std::string> names, StringRef flag) {
 }
 
 } // namespace
+
+std::string cutAt(Operation *op) {
+  std::vector<std::string> names;
+  for (const mlir::OpResult result : op->getResults())
+    if (const unsigned number = result.getResultNumber();
+        !result.use_empty() && isa<FuncOp>(op->getParentOp()))
+      names.push_back(number == 0 ? layerOf(op).str() : cat(layerOf(op), ":", number));
+  return llvm::join(names, ",");
+}
 
 std::pair<StringRef, unsigned> splitTensorName(StringRef name) {
   const auto [layer, suffix] = name.rsplit(':');

@@ -16,9 +16,9 @@ Shape valueShapeOf(Value handle) {
 
 Value readColumn(Builder &b, Value handle, StringRef suffix, DType dtype, Dims row) {
   HandleOp table = variableOf(handle);
-  auto read = ReadVariableOp::create(b.ops, b.location,
-                                     b.type({dtype, concatDims({Shape{kDynamic}, row})}),
-                                     cat(table.getVariable(), suffix));
+  auto read =
+      ReadVariableOp::create(b.ops, b.location, b.type({dtype, concatDims({Shape{kDynamic}, row})}),
+                             cat(table.getVariable(), suffix));
   read->setDiscardableAttrs(table->getDiscardableAttrDictionary());
   read->removeAttr(kValueType);
   return read;
@@ -31,8 +31,8 @@ Value readKeys(Builder &b, Value handle) {
 } // namespace
 
 Value makeTableHandle(Builder &b, StringRef name, DType keys, const std::optional<Spec> &value) {
-  auto handle = HandleOp::create(b.ops, b.location, b.type({DType::Resource, Shape()}), name,
-                                 b.type({keys}));
+  auto handle =
+      HandleOp::create(b.ops, b.location, b.type({DType::Resource, Shape()}), name, b.type({keys}));
   if (value) {
     LATHE_REQUIRE(value->isStatic(), "the shape of a table's values must be known");
     handle->setAttr(kValueType, mlir::TypeAttr::get(b.type(*value)));
@@ -53,10 +53,10 @@ Columns readTable(Builder &b, Value handle) {
 
 Columns columnsOf(Builder &b, Value handle, Value keys, Value values) {
   const Shape row = valueShapeOf(handle);
-  LATHE_REQUIRE(!hasRank(keys) || Spec({dtypeOf(values), concatDims({shapeOf(keys), row})})
-                                      .compatible(specOf(values)),
-                "a table needs one value for each key, not ", specOf(values), " for ",
-                specOf(keys));
+  LATHE_REQUIRE(
+      !hasRank(keys) ||
+          Spec({dtypeOf(values), concatDims({shapeOf(keys), row})}).compatible(specOf(values)),
+      "a table needs one value for each key, not ", specOf(values), " for ", specOf(keys));
   if (hasRank(keys) && hasRank(values) && rankOf(keys) == 1)
     return {keys, values};
   return {b.reshape(keys, Dims(-1)), b.reshape(values, concatDims({Shape{-1}, row}))};

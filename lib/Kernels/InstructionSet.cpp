@@ -31,7 +31,8 @@ const Microkernel &choose() {
   auto best = cap().empty() ? all.end() - 1 : std::ranges::find(all, cap(), &Microkernel::name);
   if (best == all.end())
     misuse(cat("LATHE_ISA is ", quote(cap()), ", which is not among ",
-               quoteAll(llvm::map_to_vector(all, [](auto *kernel) { return std::string(kernel->name); }))));
+               quoteAll(llvm::map_to_vector(
+                   all, [](auto *kernel) { return std::string(kernel->name); }))));
   while (!(*best)->isSupported())
     --best;
   return **best;

@@ -15,7 +15,8 @@ std::optional<vector::ByteCode> byteCodeOf(const Quantization &q) {
 /// negative one round otherwise than its absolute value.
 bool tiesTwice(int32_t fraction, int shift) {
   // Such a sum is under 2^(shift + 10), and its product with the fraction an odd multiple of 2^30.
-  if (fraction == 0 || (fraction >= 1 << 30 && std::countr_zero<uint32_t>(fraction) + shift + 10 < 30))
+  if (fraction == 0 ||
+      (fraction >= 1 << 30 && std::countr_zero<uint32_t>(fraction) + shift + 10 < 30))
     return false;
   return llvm::any_of(llvm::seq(257), [&](int k) {
     return ((static_cast<__int128>(2 * k + 1) << (30 + shift)) - (1 << 30)) % fraction == 0;
@@ -25,7 +26,8 @@ bool tiesTwice(int32_t fraction, int shift) {
 std::optional<vector::Rescale> rescaleBy(ArrayRef<Multiplier> multipliers, int64_t channels,
                                          const vector::ByteCode &code) {
   using Way = vector::Rescale::Way;
-  vector::Rescale rescale{.code = code, .way = code.low >= code.zero ? Way::Positive : Way::Mirrored};
+  vector::Rescale rescale{.code = code,
+                          .way = code.low >= code.zero ? Way::Positive : Way::Mirrored};
   for (const Multiplier &by : multipliers) {
     if (by.exponent > 30 || by.exponent < -31 || by.fraction < 0)
       return std::nullopt;
@@ -66,7 +68,8 @@ Task pairsTask(const Tensor &table, const View &a, const View &b, Dense dense) {
       const char *entries = table.data<char>();
 #pragma clang loop unroll_count(4) vectorize(disable)
       for (int64_t i = 0; i < length; ++i)
-        out[i] = entries[static_cast<uint8_t>(y[i * stepB]) * 256 + static_cast<uint8_t>(x[i * stepA])];
+        out[i] =
+            entries[static_cast<uint8_t>(y[i * stepB]) * 256 + static_cast<uint8_t>(x[i * stepA])];
     });
   }};
 }
@@ -135,43 +138,55 @@ Tensor allBytes(DType dtype) {
 
 Task lookUpTask(const Tensor &table, int64_t count) {
   if (sizeOf(table.dtype()) == 1)
-    return mapTask<uint8_t, uint8_t>(count, [table](const uint8_t *in, uint8_t *out, int64_t length) {
-      vector::lookUp(table.data<uint8_t>(), in, out, length);
-    });
-  return mapTask<uint8_t, uint32_t>(count, [table](const uint8_t *in, uint32_t *out, int64_t length) {
-    const auto *entries = table.data<uint32_t>();
+    return mapTask<uint8_t, uint8_t>(count,
+                                     [table](const uint8_t *in, uint8_t *out, int64_t length) {
+                                       vector::lookUp(table.data<uint8_t>(), in, out, length);
+                                     });
+  return mapTask<uint8_t, uint32_t>(count,
+                                    [table](const uint8_t *in, uint32_t *out, int64_t length) {
+                                      const auto *entries = table.data<uint32_t>();
 #pragma clang loop unroll_count(8) vectorize(disable)
-    for (int64_t i = 0; i < length; ++i)
-      out[i] = entries[in[i]];
-  });
+                                      for (int64_t i = 0; i < length; ++i)
+                                        out[i] = entries[in[i]];
+                                    });
 }
 
-Task lookUpTask(const Tensor &table, const View &a, const View &b) { return pairsTask(table, a, b, nullptr); }
+Task lookUpTask(const Tensor &table, const View &a, const View &b) {
+  return pairsTask(table, a, b, nullptr);
+}
 
-Task addBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q, double sign) {
+Task addBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q,
+                  double sign) {
   const double x = double{q.a.scale()} / q.result.scale();
   const double y = sign * q.b.scale() / q.result.scale();
   const double most = 512 * (std::abs(x) + std::abs(y) + 1);
-  if (!(most < 1 << 15) || a.dtype != table.dtype() || b.dtype != table.dtype() || !holdsBytes(q.a) ||
-      !holdsBytes(q.b) || !holdsBytes(q.result))
+  if (!(most < 1 << 15) || a.dtype != table.dtype() || b.dtype != table.dtype() ||
+      !holdsBytes(q.a) || !holdsBytes(q.b) || !holdsBytes(q.result))
     return lookUpTask(table, a, b);
   const int shift = 30 - std::ilogb(most);
   vector::ByteSum sum{static_cast<int32_t>(std::lround(std::ldexp(x, shift))),
                       static_cast<int32_t>(std::lround(std::ldexp(y, shift))),
-                      1 << (shift - 1), shift, 0, table.data<char>(), byteCodeAt(q.result, 0)};
+                      1 << (shift - 1),
+                      shift,
+                      0,
+                      table.data<char>(),
+                      byteCodeAt(q.result, 0)};
   sum.offset -= static_cast<int32_t>(sum.a * q.a.zeroPoint() + sum.b * q.b.zeroPoint());
   // The table rounds three times, so the sum may differ from it, but only next to a tie.
   for (; sum.margin < 1 << (shift - 8); sum.margin = std::max(4, 2 * sum.margin))
     if (givesTable(sum))
-      return pairsTask(table, a, b, [sum](const char *left, const char *right, char *out, int64_t length) {
-        vector::addBytes(sum, left, right, out, length);
-      });
+      return pairsTask(table, a, b,
+                       [sum](const char *left, const char *right, char *out, int64_t length) {
+                         vector::addBytes(sum, left, right, out, length);
+                       });
   return lookUpTask(table, a, b);
 }
 
-Task multiplyBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q, Multiplier by) {
+Task multiplyBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q,
+                       Multiplier by) {
   constexpr int64_t kWidth = vector::kMaxLanes;
-  const std::optional<vector::ByteCode> ofA = byteCodeOf(q.a), ofB = byteCodeOf(q.b), code = byteCodeOf(q.result);
+  const std::optional<vector::ByteCode> ofA = byteCodeOf(q.a), ofB = byteCodeOf(q.b),
+                                        code = byteCodeOf(q.result);
   const auto rescale = ofA && ofB && code ? rescaleBy(by, kWidth, *code) : std::nullopt;
   if (!rescale)
     return lookUpTask(table, a, b);
@@ -242,8 +257,8 @@ std::optional<IntegerScheme> integerScheme(const Quantization &input, const Quan
   return scheme;
 }
 
-std::optional<HybridScheme> hybridScheme(const Quantization &weights, Dims shape, int64_t channelAxis,
-                                         bool asymmetric) {
+std::optional<HybridScheme> hybridScheme(const Quantization &weights, Dims shape,
+                                         int64_t channelAxis, bool asymmetric) {
   const int64_t channels = shape[channelAxis];
   const auto count = std::ssize(weights.scales);
   const bool isRowWise = shape.size() == 2 && channelAxis == 0;
@@ -256,7 +271,8 @@ std::optional<HybridScheme> hybridScheme(const Quantization &weights, Dims shape
   // A longer block's sum could overflow.
   const bool isNarrow = isRowWise && weights.low >= -8 && weights.high <= 7 &&
                         blockDepth % micro::kBlockStep == 0 && blockDepth <= 1 << 16;
-  if ((blocks > 1 && !isNarrow) || elementCount(shape) / channels > (isNarrow ? INT64_MAX : 1 << 16))
+  if ((blocks > 1 && !isNarrow) ||
+      elementCount(shape) / channels > (isNarrow ? INT64_MAX : 1 << 16))
     return std::nullopt;
   Tensor scales(DType::F32, {channels, blocks});
   if (count == 1)

@@ -26,8 +26,10 @@ struct ByteOperands {
 };
 /// The same for the table of a + sign * b, and for that of a product whose multiplier is `by`.
 /// These compute most results, which is faster.
-Task addBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q, double sign);
-Task multiplyBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q, Multiplier by);
+Task addBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q,
+                  double sign);
+Task multiplyBytesTask(const Tensor &table, const View &a, const View &b, const ByteOperands &q,
+                       Multiplier by);
 
 /// Sums centred numbers over the middle of [outer, length, inner], as multiply() and store() would.
 Task sumBytesTask(Dims shape, const Quantization &from, Multiplier by, const Quantization &to);
@@ -39,8 +41,8 @@ std::optional<IntegerScheme> integerScheme(const Quantization &input, const Quan
                                            ArrayRef<double> factors, bool exactly);
 
 /// Nothing for weights that no integer kernel takes.
-std::optional<HybridScheme> hybridScheme(const Quantization &weights, Dims shape, int64_t channelAxis,
-                                         bool asymmetric);
+std::optional<HybridScheme> hybridScheme(const Quantization &weights, Dims shape,
+                                         int64_t channelAxis, bool asymmetric);
 
 namespace plain {
 Tensor quantize(const Tensor &reals, const Quantization &to);

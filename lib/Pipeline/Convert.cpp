@@ -12,6 +12,7 @@
 #include "Target/LiteRT/Bundle/Bundle.h"
 #include "Target/LiteRT/Bundle/LiteRtLm.h"
 #include "Target/LiteRT/LiteRT.h"
+#include "Target/LiteRT/Micro/Firmware.h"
 #include "Target/NNText/NNText.h"
 #include "Verify/Generation.h"
 
@@ -48,8 +49,10 @@ const Target &targetFor(const ConvertOptions &options, const std::optional<quant
   if (options.output.ends_with(tfl::kBundleExtension) && chosen != options.targets[0].get())
     misuse(cat("a ", tfl::kBundleExtension, " file holds a .tflite, so it does not go with --to ",
                chosen->name()));
-  for (const auto &target : options.targets)
+  for (const auto &target : options.targets) {
+    target->adaptTo(options.output);
     target->check({chosen->name(), recipe.has_value(), recipe && recipe->hasHybridLayers()});
+  }
   return *chosen;
 }
 
@@ -85,7 +88,8 @@ std::string recipePathOf(const ConvertOptions &options) {
 
 void protectFiles(const ConvertOptions &options) {
   const QuantizeOptions &quantization = options.quantization;
-  refuseToShare({options.output, options.reportFile, recipePathOf(options)});
+  const std::string header = tfl::headerBeside(options.output);
+  refuseToShare({options.output, options.reportFile, recipePathOf(options), header});
   auto inputs = llvm::to_vector_of<std::string>(llvm::concat<const std::string>(
       options.verification.data.paths, quantization.calibration.paths, quantization.eval.paths,
       options.selection.opLibraries));
@@ -95,7 +99,7 @@ void protectFiles(const ConvertOptions &options) {
   // A recipe may be written back to where it was read.
   refuseToOverwrite(recipePathOf(options), options.model.path, inputs);
   inputs.push_back(quantization.recipeFile);
-  for (const std::string &output : {options.output, options.reportFile})
+  for (const std::string &output : {options.output, options.reportFile, header})
     refuseToOverwrite(output, options.model.path, inputs);
 }
 
@@ -152,6 +156,9 @@ public:
     std::optional<AtomicFile> recipeFile;
     if (!recipePathOf(options).empty())
       recipeFile.emplace(recipePathOf(options));
+    std::optional<tfl::FirmwareFiles> firmware;
+    if (&format == &target && !tfl::headerBeside(options.output).empty())
+      firmware.emplace(options.output);
     const Target::Written made = within(nameOf(options.model), [&] { return writeOrAdvise(file); });
     if (!source.uncheckedLayers.empty())
       workspace.warnings.push_back(cat("the file cannot raise errors, so it also takes the inputs "
@@ -163,6 +170,8 @@ public:
     ConvertReport report = reportOn(written, made);
     tryOutBundle(file, written);
     SmallVector<AtomicFile *> files{&file};
+    if (firmware)
+      files = firmware->write(&workspace.context, written);
     if (recipeFile && report.quantization) {
       recipeFile->writeAt(0, quant::toJson(report.quantization->recipe));
       report.quantization->recipeFile = recipePathOf(options);
@@ -283,6 +292,7 @@ private:
     if (texts)
       std::erase(report.signatures, lm::kScore);
     report.delegation = made.delegation;
+    report.requirements = made.requirements;
     report.warnings = workspace.warnings;
     llvm::append_range(report.warnings, made.warnings);
     if (&format != &target)

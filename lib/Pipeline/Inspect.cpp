@@ -1,6 +1,7 @@
 #include "Pipeline/Inspect.h"
 
 #include "Dialect/NN/Analysis/Costs.h"
+#include "Pipeline/Registry.h"
 #include "Transforms/Passes.h"
 
 namespace lathe {
@@ -23,6 +24,9 @@ Inspection::Inspection(const InputFile &source, const nn::Selection &selection)
       operators(model.operators.empty() ? nn::countOps(*model.module) : model.operators) {
   for (const nn::Blocker &blocker : nn::opaqueBlockers(*model.module))
     unsupported.push_back(cat(blocker.cause, ", in ", quote(blocker.layer)));
+  for (const auto &target : makeTargets())
+    if (target->name() == model.target && !model.file.view.empty())
+      requirements = target->requirementsOf(&workspace.context, model.file);
   // Weights count as constants, and not as tensors that take up the peak.
   nn::freezeVariables(*model.module);
   if (model.operators.empty() && unsupported.empty())
@@ -36,9 +40,11 @@ json::Object Inspection::asObject() const {
   json::Array parts;
   for (const auto &[name, bytes] : model.parts)
     parts.push_back(json::Object{{"part", asText(name)}, {"bytes", bytes}});
-  return json::Object{{"format", model.format},         {"parts", std::move(parts)},
+  json::Object object{{"format", model.format},         {"parts", std::move(parts)},
                       {"bytes", model.bytes},           {"signatures", std::move(signatures)},
                       {"operators", asJson(operators)}, {"unsupported", asJson(unsupported)}};
+  addRequirements(object, requirements);
+  return object;
 }
 
 } // namespace lathe

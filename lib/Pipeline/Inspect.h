@@ -14,6 +14,7 @@ struct Inspection {
   Workspace workspace;
   LoadedModel model;
   Counts operators;
+  Requirements requirements;
   std::vector<std::string> unsupported;
 };
 

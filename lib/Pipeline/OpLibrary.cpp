@@ -6,8 +6,8 @@
 #include "Pipeline/LibraryFile.h"
 #include "Target/LiteRT/Export/Custom.h"
 #include "Target/LiteRT/LiteRT.h"
-#include "Target/StableHLO/StableHLO.h"
 #include "Target/LiteRT/Operators.h"
+#include "Target/StableHLO/StableHLO.h"
 #include "llvm/ADT/ScopeExit.h"
 
 namespace lathe {

@@ -5,6 +5,7 @@
 #include "Pipeline/Remedies.h"
 #include "Quantize/Graph.h"
 #include "Quantize/Prepare.h"
+#include "Quantize/Recurrence.h"
 #include "Quantize/Search.h"
 #include "Quantize/VersionedJson.h"
 #include "Verify/Samples.h"
@@ -33,14 +34,17 @@ struct Gathered {
   Statistics statistics;
 };
 
+bool holdsStatistics(const std::string &path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) && looksLikeJson(mapFile(path).view);
+}
+
 Gathered gather(const CalibrationData &data, ModuleOp reference, ArrayRef<FuncOp> functions) {
   Gathered found;
   for (const std::string &path : data.paths) {
-    std::error_code ignored;
-    const Bytes text = std::filesystem::is_regular_file(path, ignored) ? mapFile(path) : Bytes();
-    if (looksLikeJson(text.view))
+    if (holdsStatistics(path))
       merge(found.statistics, within("the statistics " + quote(path), [&] {
-              return parseStatistics(text.view, fingerprintOf(reference));
+              return parseStatistics(mapFile(path).view, fingerprintOf(reference));
             }));
     else
       addSamples(found.samples, path, functions, data.images);
@@ -67,6 +71,10 @@ public:
                             ? std::vector<nn::Blocker>()
                             : nn::opaqueBlockers(module));
     const std::vector<Alias> aliases = removeAliases(module);
+    // Statistics are of the graph as every target has it.
+    if (job.target.prepareRecurrence && recipe.hasIntegerActivations() &&
+        llvm::none_of(options.calibration.paths, holdsStatistics))
+      job.target.prepareRecurrence(module);
     prepare(module, job.target, recipe.hasIntegerActivations());
     functions = signaturesLike(reference, module);
     Gathered data = job.texts ? takeTexts(*job.texts) : gatherData();
@@ -82,6 +90,8 @@ public:
     const Evaluator evaluator(reference, flatten(judges));
     if (options.searches && options.budget.binds())
       recipe = search(quantizer, recipe, evaluator.spread(SIZE_MAX), options.budget, job.progress);
+    else if (!job.target.takesHybridOps && options.recipeFile.empty() && !judges.empty())
+      recipe = withWideState(quantizer, recipe, evaluator);
     Quantized quantized = build(quantizer, evaluator);
     if (report.quality && !options.budget && llvm::any_of(report.quality->outputs, needsRepair))
       holdToFloor(quantizer, evaluator, quantized);

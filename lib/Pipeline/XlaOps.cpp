@@ -60,21 +60,24 @@ public:
 
   /// Adds a region that calls the function in the node's `attribute` on scalars like `arguments`.
   HloOp &calling(StringRef attribute, const Values &arguments, size_t resultCount = 1) {
-    const auto types = llvm::map_to_vector(
-        arguments, [&](Value x) { return b.type({dtypeOf(x), Shape()}); });
+    const auto types =
+        llvm::map_to_vector(arguments, [&](Value x) { return b.type({dtypeOf(x), Shape()}); });
     mlir::OpBuilder ops(b.ops.getContext());
-    const ValueRange parameters =
-        ops.createBlock(state.addRegion(), {}, types, SmallVector<Location>(types.size(), b.location))
-            ->getArguments();
+    const ValueRange parameters = ops.createBlock(state.addRegion(), {}, types,
+                                                  SmallVector<Location>(types.size(), b.location))
+                                      ->getArguments();
     Builder inside(ops, b.location);
     const StringRef known = combinerOf(inside, attribute, parameters);
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*ops.getBlock())))
       op.erase();
     ValueRange results = parameters.take_back();
     if (known != kSecond)
-      results = ops.create(b.location, ops.getStringAttr(cat("stablehlo.", known.empty() ? "call" : known)),
-                   parameters, SmallVector<Type>(resultCount, types[0]),
-                   ops.getNamedAttr("function", source.attribute<mlir::FlatSymbolRefAttr>(attribute)))->getResults();
+      results =
+          ops.create(
+                 b.location, ops.getStringAttr(cat("stablehlo.", known.empty() ? "call" : known)),
+                 parameters, SmallVector<Type>(resultCount, types[0]),
+                 ops.getNamedAttr("function", source.attribute<mlir::FlatSymbolRefAttr>(attribute)))
+              ->getResults();
     ops.create(b.location, ops.getStringAttr("stablehlo.return"), results);
     return *this;
   }
@@ -110,7 +113,8 @@ private:
     if (value && value == parameters[1])
       return kSecond;
     auto binary = value ? value.getDefiningOp<BinaryOp>() : nullptr;
-    if (!binary || !std::is_permutation(parameters.begin(), parameters.end(), binary->operand_begin()))
+    if (!binary ||
+        !std::is_permutation(parameters.begin(), parameters.end(), binary->operand_begin()))
       return "";
     const std::map<Binary, StringRef> names{{Binary::Add, "add"},     {Binary::Mul, "multiply"},
                                             {Binary::Max, "maximum"}, {Binary::Min, "minimum"},
@@ -146,7 +150,8 @@ Values lowerConv(Builder &b, Node &n) {
   auto fields = dimensionNumbers(n);
   // The role of each axis: -1 for the first field's, -2 for the second's, or its spatial place.
   auto roles = [&](int first, int second, int spatial) {
-    const Shape axes = concatDims({{onlyOf(fields[second]), onlyOf(fields[first])}, fields[spatial]});
+    const Shape axes =
+        concatDims({{onlyOf(fields[second]), onlyOf(fields[first])}, fields[spatial]});
     return llvm::map_to_vector<6>(iota(0, std::ssize(axes)), [&](int64_t axis) -> int64_t {
       return llvm::find(axes, axis) - axes.begin() - 2;
     });
@@ -196,7 +201,9 @@ Values lowerDynamicSlice(Builder &b, Node &n) {
 
 Values lowerPad(Builder &b, Node &n) {
   if (isConstant(n[2]) && isConstant(n[3]))
-    return HloOp(b, n, "pad", n.range(0, 2)).setFromOperands(2, {"low", "high", "interior"}).lower();
+    return HloOp(b, n, "pad", n.range(0, 2))
+        .setFromOperands(2, {"low", "high", "interior"})
+        .lower();
   return HloOp(b, n, "dynamic_pad", n.range(0, 5)).lower();
 }
 
@@ -246,24 +253,23 @@ Values lowerSort(Builder &b, Node &n) {
 Values lowerReducePrecision(Builder &b, Node &n) { return hlo::rowFor("reduce_precision")(b, n); }
 
 const std::map<StringRef, Lowering> &rows() {
-  static const std::map<StringRef, Lowering> table{
-      {"XlaConv", lowerConv},
-      {"XlaConvV2", lowerConv},
-      {"XlaDot", lowerDot},
-      {"XlaDotV2", lowerDot},
-      {"XlaDynamicSlice", lowerDynamicSlice},
-      {"XlaGather", lowerGather},
-      {"XlaKeyValueSort", lowerSort},
-      {"XlaPad", lowerPad},
-      {"XlaReduce", lowerReduce},
-      {"XlaReducePrecision", lowerReducePrecision},
-      {"XlaReduceWindow", lowerReduceWindow},
-      {"XlaScatter", lowerScatter},
-      {"XlaSelectAndScatter", lowerSelectAndScatter},
-      {"XlaSort", lowerSort},
-      {"XlaVariadicReduce", lowerReduce},
-      {"XlaVariadicReduceV2", lowerReduce},
-      {"XlaVariadicSort", lowerVariadicSort}};
+  static const std::map<StringRef, Lowering> table{{"XlaConv", lowerConv},
+                                                   {"XlaConvV2", lowerConv},
+                                                   {"XlaDot", lowerDot},
+                                                   {"XlaDotV2", lowerDot},
+                                                   {"XlaDynamicSlice", lowerDynamicSlice},
+                                                   {"XlaGather", lowerGather},
+                                                   {"XlaKeyValueSort", lowerSort},
+                                                   {"XlaPad", lowerPad},
+                                                   {"XlaReduce", lowerReduce},
+                                                   {"XlaReducePrecision", lowerReducePrecision},
+                                                   {"XlaReduceWindow", lowerReduceWindow},
+                                                   {"XlaScatter", lowerScatter},
+                                                   {"XlaSelectAndScatter", lowerSelectAndScatter},
+                                                   {"XlaSort", lowerSort},
+                                                   {"XlaVariadicReduce", lowerReduce},
+                                                   {"XlaVariadicReduceV2", lowerReduce},
+                                                   {"XlaVariadicSort", lowerVariadicSort}};
   return table;
 }
 

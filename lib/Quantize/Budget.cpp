@@ -88,7 +88,9 @@ std::string Budget::missedBy(const Quality &quality) const {
   if (double least = minSqnr.value_or(0); least > 0)
     for (const OutputQuality *output : having(quality, &Closeness::sqnr, false,
                                               "--min-sqnr needs a float output; use --min-top1")) {
-      if (const Part part = boundsParts ? boundedPartOf(*output) : Part{"", *output->closeness.sqnr()}; part.sqnr < least) {
+      if (const Part part =
+              boundsParts ? boundedPartOf(*output) : Part{"", *output->closeness.sqnr()};
+          part.sqnr < least) {
         least = part.sqnr;
         miss = cat(describe(*output, part), " has an SQNR of ", brief(least),
                    " dB, under --min-sqnr ", brief(*minSqnr));

@@ -20,7 +20,9 @@ struct Budget {
   /// False if it takes any model, as --min-sqnr 0 does.
   [[nodiscard]] bool binds() const;
   /// On a few samples, an accuracy and the figures of single rows are mostly chance.
-  [[nodiscard]] Budget forFewSamples() const { return {minSqnr, minCosine, minTop1, maxKl, std::nullopt, false}; }
+  [[nodiscard]] Budget forFewSamples() const {
+    return {minSqnr, minCosine, minTop1, maxKl, std::nullopt, false};
+  }
   /// How `quality` misses it; empty if it is met.
   [[nodiscard]] std::string missedBy(const Quality &quality) const;
 };

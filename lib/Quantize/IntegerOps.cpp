@@ -5,6 +5,7 @@
 #include "Kernels/UnaryKind.h"
 #include "Quantize/Expansions.h"
 #include "Quantize/Graph.h"
+#include "Quantize/Recurrence.h"
 
 namespace lathe::quant {
 namespace {
@@ -44,7 +45,9 @@ Values buildProduct(QuantizedBuilder &d, const Layer &layer, DType storage) {
   if (!input || !result)
     return {};
   const bool isWide = storage == DType::I16;
-  const auto &weights = d.weights.round(op, {.inputScale = isWide ? 0 : scaleOf(input)});
+  const auto &weights =
+      d.weights.round(op, {.inputScale = isWide ? 0 : scaleOf(input),
+                           .isPerTensor = isDense(op) && !d.target.takesPerChannelDense});
   if (!weights)
     return {};
   Values operands{input, materialize(d.b, *weights, d.made(layer.weights()))};
@@ -53,7 +56,7 @@ Values buildProduct(QuantizedBuilder &d, const Layer &layer, DType storage) {
 
   const std::vector<float> &scales = weights->quantization.scales;
   Quantization sums{isWide ? DType::I64 : DType::I32, isWide ? INT64_MIN : INT32_MIN,
-                    isWide ? INT64_MAX : INT32_MAX, Shape{layer.channels()}};
+                    isWide ? INT64_MAX : INT32_MAX, Shape{std::ssize(scales)}};
   for (const float scale : scales)
     sums.scales.push_back(scale * scaleOf(input));
   sums.zeroPoints.assign(scales.size(), 0);
@@ -148,7 +151,7 @@ Operation *sketch(Operation *op, DType storage, mlir::Block &block) {
 } // namespace
 
 bool hasIntegerForm(Operation *op, DType storage, const TargetRules &target) {
-  if (hasExpansion(op, storage))
+  if (hasExpansion(op, storage) || isLstm(op))
     return true;
   const Layer layer(op);
   const bool isBareProduct =
@@ -162,13 +165,15 @@ bool hasIntegerForm(Operation *op, DType storage, const TargetRules &target) {
 
 bool leavesDelegate(Operation *op, const TargetRules &target) {
   mlir::Block block;
-  return !hasExpansion(op, DType::I8) && target.isDelegated(op) &&
+  return !hasExpansion(op, DType::I8) && !isLstm(op) && target.isDelegated(op) &&
          !target.isDelegated(sketch(op, DType::I8, block));
 }
 
 Values buildInIntegers(QuantizedBuilder &builder, Operation *op, DType storage) {
   if (hasExpansion(op, storage))
     return expand(builder, op, storage);
+  if (isLstm(op))
+    return buildIntegerLstm(builder, op, storage);
   if (isProduct(op))
     return buildProduct(builder, Layer(op), storage);
   return sharesScale(op) ? buildSharingScale(builder, op, storage)

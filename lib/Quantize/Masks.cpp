@@ -98,7 +98,8 @@ Values mirrorBeforeMaxPool(Builder &b, PadOp op) {
            llvm::all_of(llvm::seq(8), [&](int i) {
              const int axis = i / 2;
              const int64_t window = axis == 1 || axis == 2 ? pool.getWindow()[axis - 1] : 1;
-             return (*amounts)[i] <= std::min(window / 2, std::max<int64_t>(dimOf(op.getInput(), axis), 1));
+             return (*amounts)[i] <=
+                    std::min(window / 2, std::max<int64_t>(dimOf(op.getInput(), axis), 1));
            });
   };
   if (!llvm::all_of(op->getUsers(), hidesMirror))

@@ -2,6 +2,7 @@
 
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/Build/Lstm.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Dialect/NN/IR/SignalOps.h"
 #include "Kernels/UnaryKind.h"
@@ -89,7 +90,7 @@ Plan::Plan(ModuleOp prepared, const Recipe &recipe, const TargetRules &target, c
 /// float, as do those that go on from floats alone.
 void Plan::findFloats(ArrayRef<Operation *> ops, const Ranges &ranges) {
   auto isLight = [](Operation *op) {
-    return !Layer(op) && !isLookup(op) && !trainedGridOf(op) && !onlyCarries(op);
+    return !Layer(op) && !isLookup(op) && !isLstm(op) && !trainedGridOf(op) && !onlyCarries(op);
   };
   for (Operation *op : llvm::reverse(ops))
     if (isLight(op) &&

@@ -28,7 +28,9 @@ public:
   [[nodiscard]] Mode modeOf(Operation *op) const;
   /// Whether it stays float for the delegate's sake.
   [[nodiscard]] bool isCostly(Operation *op) const { return costly.contains(op); }
-  [[nodiscard]] bool mindsDelegate() const { return target.isDelegated && !recipe.integerOnly && !recipe.ignoresCost; }
+  [[nodiscard]] bool mindsDelegate() const {
+    return target.isDelegated && !recipe.integerOnly && !recipe.ignoresCost;
+  }
 
 private:
   void findFloats(ArrayRef<Operation *> ops, const Ranges &ranges);

@@ -1,5 +1,6 @@
 #include "Quantize/Prepare.h"
 
+#include "Dialect/NN/Analysis/Equivalence.h"
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/Build/FakeQuantization.h"
 #include "Dialect/NN/Build/Functions.h"
@@ -78,13 +79,6 @@ void nameLayers(ModuleOp module) {
     op->setLoc(mlir::NameLoc::get(
         mlir::StringAttr::get(op->getContext(), cat(kind, "_", counts[kind]++)), op->getLoc()));
   });
-}
-
-bool doTheSame(FuncOp first, FuncOp second) {
-  return first.getArgAttrsAttr() == second.getArgAttrsAttr() &&
-         first.getResAttrsAttr() == second.getResAttrsAttr() &&
-         mlir::OperationEquivalence::isRegionEquivalentTo(
-             &first.getBody(), &second.getBody(), mlir::OperationEquivalence::IgnoreLocations);
 }
 
 } // namespace

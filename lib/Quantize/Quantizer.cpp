@@ -98,7 +98,8 @@ std::vector<Blocker> floatBlockers(const Quantized &quantized) {
       auto isReal = [](Value x) {
         return findDType(x.getType()) && isFloat(realOf(dtypeOf(x))) && !isConstant(x);
       };
-      if (!isConstant(op) && !isa<QuantizeOp, DequantizeOp, ShapeOp, mlir::func::ReturnOp>(op) &&
+      if (!isConstant(op) && !op->getParentOfType<CompositeOp>() &&
+          !isa<QuantizeOp, DequantizeOp, ShapeOp, mlir::func::ReturnOp>(op) &&
           (llvm::any_of(op->getOperands(), isReal) || llvm::any_of(op->getResults(), isReal)))
         blockers.push_back(
             {layerOf(op).str(),

@@ -15,6 +15,8 @@ public:
   /// Nothing if neither calibration nor training tells the range.
   [[nodiscard]] std::optional<Quantization> of(Value value, DType storage) const;
   [[nodiscard]] std::optional<Quantization> ofVariable(StringRef name, DType storage) const;
+  /// What the tensor was seen to hold, whatever its users need of that. May be null.
+  [[nodiscard]] const Summary *seen(Value value) const { return calibration.find(value); }
   /// The values outside this interval all have the same effect.
   [[nodiscard]] Interval neededOf(Value value) const { return needs.lookup(value); }
   /// Whether the tensor is never negative, and comes closer to 0 than 8 bits can follow.

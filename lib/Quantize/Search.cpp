@@ -73,7 +73,8 @@ Recipe search(Quantizer &quantizer, const Recipe &cheapest, const Evaluator &eva
                [&](const Evaluator &part) {
                  return budget.forFewSamples().missedBy(measure(recipe, stage, part)).empty();
                }) &&
-           (!(budget.maxAccuracyDrop || budget.minSqnr) || budget.missedBy(measure(recipe, stage, evaluator)).empty());
+           (!(budget.maxAccuracyDrop || budget.minSqnr) ||
+            budget.missedBy(measure(recipe, stage, evaluator)).empty());
   };
   if (meets(cheapest))
     return cheapest;

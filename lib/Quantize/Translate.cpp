@@ -1,6 +1,7 @@
 #include "Quantize/Translate.h"
 
 #include "Dialect/NN/Build/FakeQuantization.h"
+#include "Dialect/NN/IR/DeclaredRange.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Dialect/NN/IR/QuantizedOps.h"
@@ -79,7 +80,8 @@ private:
     mlir::Block &block = *d.ops.createBlock(&function.getBody());
     for (auto [argument, port] : llvm::zip(old.getArguments(), inputsOf(old))) {
       d.b.location = mlir::NameLoc::get(d.ops.getStringAttr(port.name));
-      const auto numbers = d.ranges.of(argument, storageFor(inputType));
+      const auto declared = sizeOf(inputType) == 1 ? declaredLevelsOf(argument) : std::nullopt;
+      const auto numbers = declared ? declared : d.ranges.of(argument, storageFor(inputType));
       if (inputType == DType::F32 || !isFloat32(argument)) {
         d.counterparts.map(argument, block.addArgument(port.type, argument.getLoc()));
         continue;

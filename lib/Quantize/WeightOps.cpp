@@ -132,7 +132,8 @@ WeightFormat formatOf(Operation *op, Mode mode, const Recipe &recipe, const Ties
                       const TargetRules &target) {
   constexpr int64_t kUsualBlock = 32;
   if (!hasFourBits(mode) || (mode == Mode::DynamicInt4 && ties.isHead(op)))
-    return {};
+    return {.isPerTensor =
+                mode != Mode::WeightInt8 && isDense(op) && !target.takesPerChannelHybridDense};
   const Layer layer(op);
   const Value weights = weightsOf(op);
   const int64_t rows = layer ? layer.channels() : dimOf(weights, 0);

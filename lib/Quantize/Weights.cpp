@@ -77,7 +77,9 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
   const int64_t length = format.blockSize ? format.blockSize : matrix.dim(1);
 
   const std::optional<Grid> trained =
-      areTrained && !format.blockSize ? gridOf(matrix) : std::nullopt;
+      areTrained && !format.blockSize
+          ? gridOf(format.isPerTensor ? matrix.reshaped({1, matrix.size()}) : matrix)
+          : std::nullopt;
   const bool fitsFourBits = trained && trained->least >= -8 && trained->most <= 7;
   const bool keepsGrid = trained && (format.bits == 8 || fitsFourBits);
   // XNNPACK takes 4-bit rows only in whole bytes.
@@ -98,12 +100,19 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
     roundToHalves(q.scales);
   if (!llvm::all_of(q.scales, [](float scale) { return std::isfinite(scale); }))
     return std::nullopt;
+  if (format.isPerTensor)
+    q.scales.resize(matrix.dim(0), q.scales[0]);
   if (!format.blockSize)
     widen(q.scales, layer ? layer.bias() : Value(), format.inputScale);
   q.zeroPoints.assign(q.scales.size(), 0);
   q.grid.assign(weights.rank(), 1);
   q.grid[axis] = matrix.dim(0);
   q.grid.back() *= matrix.dim(1) / length;
+  std::vector<float> rowScales = q.scales;
+  if (format.isPerTensor) {
+    q = {q.storage, q.low, q.high, {}, {*llvm::max_element(q.scales)}, {0}};
+    llvm::fill(rowScales, q.scale());
+  }
 
   RoundedWeights rounded{q};
   if (!layer || keepsGrid)
@@ -115,7 +124,7 @@ std::optional<RoundedWeights> Weights::roundAnew(Operation *op, WeightFormat for
     mlir::ElementsAttr &levels =
         byContent[{hashOf(weights.values<float>()), hashOf<float>(q.scales)}];
     if (!levels || levels.getType() != type) {
-      const Tensor rows = roundCompensating(matrix, q.scales, static_cast<int>(q.low),
+      const Tensor rows = roundCompensating(matrix, rowScales, static_cast<int>(q.low),
                                             static_cast<int>(q.high), *moments, correctsBias);
       levels = toAttribute(type, axis == 0 ? rows : kernels::transpose(rows, {1, 0}));
     }

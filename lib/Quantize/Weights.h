@@ -16,6 +16,8 @@ struct WeightFormat {
   float inputScale = 0;
   /// Whether a convolution's weights are wanted as a dense layer's.
   bool isMatrix = false;
+  /// Whether all rows share one scale.
+  bool isPerTensor = false;
 
   auto operator<=>(const WeightFormat &) const = default;
 };

@@ -101,6 +101,21 @@ json::Array asJson(ArrayRef<nn::Port> ports) {
   return array;
 }
 
+void addRequirements(json::Object &object, const Requirements &requirements) {
+  if (!requirements.minRuntime.empty())
+    object["min_runtime_version"] = requirements.minRuntime;
+  if (!requirements.arena)
+    return;
+  const Arena &arena = *requirements.arena;
+  json::Array peak;
+  for (const auto &[name, bytes] : arena.peak)
+    peak.push_back(json::Object{{"name", asText(name)}, {"bytes", bytes}});
+  object["arena_bytes"] = arena.bytes;
+  object["arena_tensor_bytes"] = arena.tensorBytes;
+  object["arena_peak"] = std::move(peak);
+  object["offline_plan"] = arena.hasOfflinePlan;
+}
+
 json::Object verdictAsJson(const Verification &verification) {
   json::Object object{{"verified", verification.verified}, {"runs", verification.runs}};
   object["verified_with"] =
@@ -124,6 +139,7 @@ json::Object reportAsJson(const ConvertReport &report, double seconds) {
     object["partitions"] = report.delegation->partitions;
     object["outside_partitions"] = asJson(report.delegation->outside);
   }
+  addRequirements(object, report.requirements);
   object["warnings"] = asJson(report.warnings);
   if (report.quantization)
     object["quantization"] = quantizationAsJson(*report.quantization);

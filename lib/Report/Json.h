@@ -15,6 +15,8 @@ std::string asText(StringRef name);
 json::Array asJson(ArrayRef<std::string> texts);
 json::Object asJson(const Counts &counts);
 json::Array asJson(ArrayRef<nn::Port> ports);
+/// Adds to `object` those that there are.
+void addRequirements(json::Object &object, const Requirements &requirements);
 json::Object verdictAsJson(const Verification &verification);
 json::Object reportAsJson(const ConvertReport &report, double seconds);
 

@@ -46,6 +46,7 @@ struct ConvertReport {
   std::string model, output;
   std::vector<std::string> dataPaths;
   std::optional<Delegation> delegation;
+  Requirements requirements;
 };
 
 /// Warnings that fit a screen: those with one cause are counted.

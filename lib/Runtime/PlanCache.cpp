@@ -4,7 +4,8 @@
 
 namespace lathe::nn {
 
-Plan *PlanCache::find(mlir::Block &block, ArrayRef<const Tensor *> arguments, ArrayRef<size_t> inPlace) {
+Plan *PlanCache::find(mlir::Block &block, ArrayRef<const Tensor *> arguments,
+                      ArrayRef<size_t> inPlace) {
   for (auto cached = plans.begin(); cached != plans.end(); ++cached) {
     if (cached->block == &block && ArrayRef(cached->inPlace) == inPlace &&
         llvm::equal(cached->arguments, arguments, [](const Spec &spec, const Tensor *tensor) {
@@ -37,10 +38,12 @@ Plan &PlanCache::add(Program &program, mlir::Block &block, ArrayRef<Value> outer
 const char *PlanCache::memoryOf(const Plan::Resident &variable) {
   Tensor &value = executor.state(variable.variable);
   LATHE_REQUIRE(value.dtype() == variable.spec.dtype && value.shape() == variable.spec.dims(),
-                "the variable ", quote(variable.variable), " holds ", value.spec(), ", not ", variable.spec);
+                "the variable ", quote(variable.variable), " holds ", value.spec(), ", not ",
+                variable.spec);
   // One share is the variable's, one is the copy's, and one is that of the question.
   if (Tensor &own = writable[variable.variable];
-      variable.isWritten && (own.data<char>() != value.data<char>() || own.bytes().owner.use_count() > 3))
+      variable.isWritten &&
+      (own.data<char>() != value.data<char>() || own.bytes().owner.use_count() > 3))
     value = own = detached(value);
   return value.data<char>();
 }
@@ -51,7 +54,8 @@ Inputs PlanCache::run(Plan &plan, ArrayRef<const Tensor *> arguments, const RunC
     arena = Tensor(DType::U8, static_cast<int64_t>(plan.arenaBytes));
   }
   for (const Plan::Resident &resident : plan.residents)
-    plan.settle(resident, resident.variable.empty() ? arguments[resident.input]->data<char>() : memoryOf(resident));
+    plan.settle(resident, resident.variable.empty() ? arguments[resident.input]->data<char>()
+                                                    : memoryOf(resident));
   if (!plan.run(arena.mutableData<char>(), arguments, control))
     throw Timeout("the run passed its deadline");
   return plan.results;

@@ -16,7 +16,8 @@ public:
   PlanCache(Executor &executor, ClusterCompiler compiler)
       : executor(executor), compiler(compiler) {}
 
-  /// Null if there is none for these shapes. The plan updates the arguments `inPlace` where they are.
+  /// Null if there is none for these shapes. The plan updates the arguments `inPlace` where they
+  /// are.
   Plan *find(mlir::Block &block, ArrayRef<const Tensor *> arguments, ArrayRef<size_t> inPlace = {});
   /// `arguments` goes on with the tensors of `outer`, the values that the block takes from outside.
   /// The caller holds the program's lock.

@@ -103,9 +103,8 @@ Slots attention(Planner &p, Site &site) {
   if (chain.takeRegrouping(weighed) != scores)
     return {};
   auto mix = chain.next<MatmulOp>();
-  const std::optional<Slot> values = isBare(mix) && chain.leadsTo(mix.getInput())
-                                         ? p.obtain(mix.getWeights())
-                                         : std::nullopt;
+  const std::optional<Slot> values =
+      isBare(mix) && chain.leadsTo(mix.getInput()) ? p.obtain(mix.getWeights()) : std::nullopt;
   if (!values || values->view.rank() < 2 || values->view.size() == 0)
     return {};
   chain.take();

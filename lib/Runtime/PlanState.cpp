@@ -9,7 +9,9 @@ namespace {
 
 /// Empty for an op that neither reads nor assigns one.
 StringRef variableOf(Operation *op) {
-  return isa<ReadVariableOp, AssignVariableOp>(op) ? op->getAttrOfType<mlir::StringAttr>("variable").getValue() : "";
+  return isa<ReadVariableOp, AssignVariableOp>(op)
+             ? op->getAttrOfType<mlir::StringAttr>("variable").getValue()
+             : "";
 }
 
 bool mayReside(const Spec &spec) { return isNumeric(spec.dtype) && spec.dtype != DType::Bool; }
@@ -18,11 +20,14 @@ bool mayReside(const Spec &spec) { return isNumeric(spec.dtype) && spec.dtype !=
 /// forbid the change before it is assigned.
 Operation *updaterAfter(ReadVariableOp read) {
   Operation *op = read->getNextNode();
-  while (op && variableOf(op) != read.getVariable() && !isa<AssertOp>(op) && op->getNumRegions() == 0)
+  while (op && variableOf(op) != read.getVariable() && !isa<AssertOp>(op) &&
+         op->getNumRegions() == 0)
     op = op->getNextNode();
   auto assign = dyn_cast_or_null<AssignVariableOp>(op);
   Operation *updater = assign ? assign.getValue().getDefiningOp() : nullptr;
-  return updater && updater->getNumOperands() > 0 && updater->getOperand(0) == read.getResult() ? updater : nullptr;
+  return updater && updater->getNumOperands() > 0 && updater->getOperand(0) == read.getResult()
+             ? updater
+             : nullptr;
 }
 
 } // namespace
@@ -46,7 +51,8 @@ Slot Planner::addResident(Plan::Resident resident) {
   return slot;
 }
 
-/// Takes those that are read first, keep their shape, and are used outside loops and branches alone.
+/// Takes those that are read first, keep their shape, and are used outside loops and branches
+/// alone.
 void Planner::addVariables(mlir::Block &block) {
   struct Use {
     bool fits, isWritten = false;
@@ -66,7 +72,9 @@ void Planner::addVariables(mlir::Block &block) {
   });
   for (const auto &[name, use] : uses)
     if (use.fits)
-      variables[name] = addResident({.variable = name.str(), .spec = executor.state(name).spec(), .isWritten = use.isWritten});
+      variables[name] = addResident({.variable = name.str(),
+                                     .spec = executor.state(name).spec(),
+                                     .isWritten = use.isWritten});
 }
 
 bool Planner::planAccess(Operation *op) {

@@ -25,7 +25,8 @@ int64_t totalSize(ArrayRef<Spec> specs) {
 
 } // namespace
 
-void Planner::planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments, ArrayRef<size_t> inPlace) {
+void Planner::planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments,
+                        ArrayRef<size_t> inPlace) {
   Slots given;
   for (auto [i, spec] : llvm::enumerate(arguments)) {
     given.push_back(fitsArena(spec) ? Slot{{spec.dtype, spec.dims()}, {Place::Kind::Input, i}}
@@ -219,7 +220,8 @@ bool Planner::mayOverwrite(const Site &site) {
   if (slot.place.kind != Place::Kind::Buffer || !slot.view.isDense())
     return false;
   const Usage &usage = usages[slot.place.index];
-  return usage.scope == scope && usage.pending == 1 && (usage.writer ? usage.writer == site.op : site.last != nullptr);
+  return usage.scope == scope && usage.pending == 1 &&
+         (usage.writer ? usage.writer == site.op : site.last != nullptr);
 }
 
 void Planner::addPlaces(ArrayRef<Place> places) {

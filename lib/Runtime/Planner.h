@@ -47,7 +47,8 @@ public:
       : program(program), compiler(compiler), executor(executor), plan(plan) {}
 
   /// `arguments` goes on with the specs of `outer`, the values that the block takes from outside.
-  void planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments, ArrayRef<size_t> inPlace);
+  void planWhole(mlir::Block &block, ArrayRef<Value> outer, ArrayRef<Spec> arguments,
+                 ArrayRef<size_t> inPlace);
 
   /// The results, or none if the op has no task.
   Slots planTasks(Site &site);
@@ -143,7 +144,8 @@ private:
 /// What the regions of `op` take from outside, but for constants.
 SmallVector<Value> capturedBy(Operation *op);
 
-/// The pairs of an argument and a result that is the argument with a part replaced, and its only use.
+/// The pairs of an argument and a result that is the argument with a part replaced, and its only
+/// use.
 std::vector<std::pair<size_t, size_t>> updatedArguments(mlir::Block &block);
 
 /// By family; each gives no slots for an op that is not its own or that it has no task for.

@@ -14,7 +14,8 @@ Program::Program(mlir::OwningOpRef<ModuleOp> module) : owned(std::move(module)) 
 
 Tensor Program::valueOf(Value fixed) {
   if (!values.contains(fixed))
-    values.try_emplace(fixed, evaluateExpression(fixed, [&](Value value) { return values.lookup(value); }));
+    values.try_emplace(
+        fixed, evaluateExpression(fixed, [&](Value value) { return values.lookup(value); }));
   return values.at(fixed);
 }
 

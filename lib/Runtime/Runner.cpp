@@ -33,7 +33,8 @@ void Runner::findInPlace(Program &program, FuncOp function, ArrayRef<const Tenso
       return *other && other->raw().begin() < memory.end() && memory.begin() < other->raw().end();
     };
     if (const Tensor &output = *outputs[result];
-        output && output.data<char>() == memory.data() && output.dtype() == arguments[argument]->dtype() &&
+        output && output.data<char>() == memory.data() &&
+        output.dtype() == arguments[argument]->dtype() &&
         output.shape() == arguments[argument]->shape() &&
         llvm::count_if(arguments, overlaps) + llvm::count_if(outputs, overlaps) == 2)
       inPlace.push_back(argument);

@@ -10,14 +10,16 @@ public:
   /// `compiler` may be null.
   explicit Runner(ClusterCompiler compiler);
 
-  /// The results are valid until the next run. Throws Timeout past the deadline. `outputs` are where
-  /// the caller will copy them: an argument that is only updated into its own memory is not copied.
+  /// The results are valid until the next run. Throws Timeout past the deadline. `outputs` are
+  /// where the caller will copy them: an argument that is only updated into its own memory is not
+  /// copied.
   Inputs run(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments,
              const RunControl &control, ArrayRef<const Tensor *> outputs = {});
 
 private:
   Plan &planFor(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments);
-  void findInPlace(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments, ArrayRef<const Tensor *> outputs);
+  void findInPlace(Program &program, FuncOp function, ArrayRef<const Tensor *> arguments,
+                   ArrayRef<const Tensor *> outputs);
 
   /// Holds the variables, and runs the ops that have no task.
   Executor executor;

@@ -18,6 +18,24 @@ struct Delegation {
   std::map<std::string, int64_t> outside;
 };
 
+/// The memory that a runtime without a heap must be given.
+struct Arena {
+  int64_t bytes = 0;
+  /// The part in which computed tensors take turns.
+  int64_t tensorBytes = 0;
+  /// Whether the file itself says where they lie.
+  bool hasOfflinePlan = false;
+  /// The buffers that are alive when most is, with their bytes, largest first.
+  std::vector<std::pair<std::string, int64_t>> peak;
+};
+
+/// What a file asks of its runtime.
+struct Requirements {
+  /// The oldest release that gets it right; empty if the format has no such thing.
+  std::string minRuntime;
+  std::optional<Arena> arena;
+};
+
 class Target {
 public:
   struct Request {
@@ -38,6 +56,7 @@ public:
     std::map<std::string, int64_t> operators;
     std::vector<std::string> warnings;
     std::optional<Delegation> delegation;
+    Requirements requirements;
   };
   /// How the report shows an op of graphOf().
   struct Shown {
@@ -54,6 +73,8 @@ public:
   virtual Flags flags() { return {}; }
   /// Whether the output's name asks for this format.
   [[nodiscard]] virtual bool claims(StringRef output) const { return false; }
+  /// Takes the options that the output's name implies.
+  virtual void adaptTo(StringRef output) {}
   /// Throws a usage error if its flags do not go with the request, be that for another target.
   virtual void check(const Request &request) const {}
 
@@ -74,6 +95,9 @@ public:
   [[nodiscard]] virtual mlir::OwningOpRef<ModuleOp> graphOf(MLIRContext *context,
                                                             const Bytes &file) const {
     return readBack(context, file);
+  }
+  [[nodiscard]] virtual Requirements requirementsOf(MLIRContext *context, const Bytes &file) const {
+    return {};
   }
   [[nodiscard]] virtual Shown show(Operation *op) const { return {nn::describe(op)}; }
   /// The runtime where the file will run, for a value of --verify-with that is empty or names one.

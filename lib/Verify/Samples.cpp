@@ -114,18 +114,27 @@ std::vector<Trial> generateTrials(FuncOp function, const ExecutorOptions &option
   std::mt19937_64 random(1);
   std::optional<std::string> firstFault;
   std::vector<Trial> trials;
+  // A loop may never end on a negative size or factor, so the first guess gets less time.
+  ArrayRef<Guess> guesses = kGuesses;
+  ExecutorOptions hasty = options;
+  if (hasty.loopTimeLimit)
+    *hasty.loopTimeLimit /= 4;
   for (const Sizes sizes : ArrayRef(kSizes).take_front(isDynamic ? kSizes.size() : 1)) {
     Trial best;
     double bestWorth = 0;
-    for (const Guess &guess : kGuesses) {
+    for (const Guess &guess : guesses) {
+      const bool isFirst = &guess == kGuesses.data();
       Trial trial{function};
       try {
         for (const Value input : function.getArguments())
           trial.inputs.push_back(generate(input, shapeFor(input, sizes), guess, random));
-        trial.outputs =
-            Executor(function->getParentOfType<ModuleOp>(), options).run(function, trial.inputs);
+        trial.outputs = Executor(function->getParentOfType<ModuleOp>(), isFirst ? hasty : options)
+                            .run(function, trial.inputs);
       } catch (const Timeout &) {
-        throw;
+        if (!isFirst)
+          throw;
+        guesses = guesses.drop_front();
+        continue;
       } catch (const Error &error) {
         firstFault = firstFault.value_or(error.what());
         continue;

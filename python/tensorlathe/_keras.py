@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -38,16 +39,30 @@ def load(path: str, custom_objects: dict[str, Any] | None = None) -> Any:
         )
     import tempfile
 
-    import keras
-
     # Keras tells the format from the name.
     with open(path, "rb") as file, tempfile.TemporaryDirectory() as folder:
         named = os.path.join(folder, "model.keras" if file.read(2) == b"PK" else "model.h5")
         os.symlink(os.path.abspath(path), named)
-        try:
-            return keras.models.load_model(named, custom_objects, compile=False)
-        except Exception as error:
-            raise Error(f"Keras {keras.__version__} cannot load {path!r}: {error}") from error
+        failures = []
+        for name in filter(find_spec, ("keras", "tf_keras")):
+            keras = import_module(name)
+            try:
+                with _trained_quantization(name):
+                    return keras.models.load_model(named, custom_objects, compile=False)
+            except Exception as error:
+                failures.append(f"Keras {keras.__version__} cannot load {path!r}: {error}")
+    if len(failures) == 1:
+        failures.append("A file from Keras 2 may need that: pip install tf-keras")
+    raise Error("\n".join(failures))
+
+
+def _trained_quantization(keras: str) -> contextlib.AbstractContextManager[object]:
+    """Lets Keras 2 know the layers of quantization-aware training."""
+    if keras == "keras" or not find_spec("tensorflow_model_optimization"):
+        return contextlib.nullcontext()
+    toolkit = import_module("tensorflow_model_optimization")
+    scope: contextlib.AbstractContextManager[object] = toolkit.quantization.keras.quantize_scope()
+    return scope
 
 
 def export(model: Any, folder: str) -> None:

@@ -19,7 +19,8 @@ namespace {
 template <int Lanes, int Registers>
 struct VnniModel : Geometry<Microkernel::Input::UInt8, Lanes, 4, Registers> {
   template <typename Ints, typename Bytes>
-  [[gnu::always_inline]] static Ints dot(const Ints &sums, const Ints &inputs, const Bytes &weights) {
+  [[gnu::always_inline]] static Ints dot(const Ints &sums, const Ints &inputs,
+                                         const Bytes &weights) {
     Ints result = sums;
     add(reinterpret_cast<uint32_t *>(&result), reinterpret_cast<const uint8_t *>(&inputs),
         reinterpret_cast<const int8_t *>(&weights));
@@ -109,18 +110,23 @@ protected:
       std::memcpy(&a[i * size], &inputs[i], size);
     const bool isSigned = blockDepth || draw(0, 1);
     std::vector<char> stored(weights.size());
-    std::ranges::transform(weights, stored.begin(), [&](int64_t w) { return isSigned ? w : w + 128; });
+    std::ranges::transform(weights, stored.begin(),
+                           [&](int64_t w) { return isSigned ? w : w + 128; });
     // Powers of two keep the float sums exact.
     std::vector<float> scales(columns * blocks);
-    std::ranges::generate(scales, [&] { return std::ldexp(draw(0, 1) ? 1.0F : -1.0F, static_cast<int>(draw(-3, 0))); });
+    std::ranges::generate(scales, [&] {
+      return std::ldexp(draw(0, 1) ? 1.0F : -1.0F, static_cast<int>(draw(-3, 0)));
+    });
     std::vector<int32_t> start(width);
     std::ranges::generate(start, [&] { return draw(INT32_MIN, INT32_MAX); });
-    const auto [columnStride, depthStride] = draw(0, 1) ? std::pair<int64_t, int64_t>(depth, 1) : std::pair<int64_t, int64_t>(1, columns);
+    const auto [columnStride, depthStride] = draw(0, 1) ? std::pair<int64_t, int64_t>(depth, 1)
+                                                        : std::pair<int64_t, int64_t>(1, columns);
 
     std::vector<char> panel(width * packedBytesPerColumn(kernel, depth, blockDepth));
     std::vector<uint32_t> totals(width), sums(kernel.paddedRows(rows) * width);
     pack(kernel,
-         {stored.data(), columns, columnStride, depth, depthStride, isSigned, blockDepth, scales.data()},
+         {stored.data(), columns, columnStride, depth, depthStride, isSigned, blockDepth,
+          scales.data()},
          panel.data(), totals.data());
     kernel.multiply({a.data(), padded * size, rows, padded, width, panel.data(), blockDepth,
                      start.data(), sums.data(), draw(0, 1) ? panel.data() : nullptr});

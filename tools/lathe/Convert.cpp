@@ -35,6 +35,7 @@ void Verb::convertAndPrint(const ConvertOptions &job, bool printsJson,
                    << ", in " << brief(seconds) << " s\n"
                    << summarize(report.operators, 6) << "\n"
                    << (report.delegation ? summarize(*report.delegation) : "")
+                   << summarize(report.requirements)
                    << (report.quantization ? summarize(*report.quantization) : "")
                    << (report.quantization && report.verification.verified
                            ? "the file matches the quantized graph; "

@@ -47,7 +47,8 @@ public:
     for (const auto &[name, bytes] : model.parts)
       llvm::outs() << "part " << quote(name) << ", " << byteSize(bytes) << "\n";
     llvm::for_each(nn::signaturesOf(*model.module), printSignature);
-    llvm::outs() << summarize(inspection.operators, inspection.operators.size()) << "\n";
+    llvm::outs() << summarize(inspection.operators, inspection.operators.size()) << "\n"
+                 << summarize(inspection.requirements);
     for (const std::string &line : inspection.unsupported)
       llvm::outs() << "unsupported: " << line << "\n";
   }

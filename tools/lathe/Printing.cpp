@@ -89,6 +89,24 @@ std::string summarize(const Delegation &delegation) {
       delegation.outside.empty() ? "" : ", and leave " + summarize(delegation.outside, 4), "\n");
 }
 
+std::string summarize(const Requirements &requirements) {
+  constexpr size_t kMostTensors = 3;
+  const std::string release = requirements.minRuntime.empty()
+                                  ? ""
+                                  : cat("needs runtime ", requirements.minRuntime, " or later\n");
+  if (!requirements.arena)
+    return release;
+  const Arena &arena = *requirements.arena;
+  std::vector<std::string> peak;
+  for (const auto &[name, bytes] : ArrayRef(arena.peak).take_front(kMostTensors))
+    peak.push_back(cat(quote(name), " (", bytes, ")"));
+  if (arena.peak.size() > kMostTensors)
+    peak.push_back(cat(arena.peak.size() - kMostTensors, " more"));
+  return cat(release, "Micro's arena: ", arena.bytes, " bytes, with ", arena.tensorBytes,
+             " for tensors", arena.hasOfflinePlan ? ", by the file's own plan" : "", "\n",
+             peak.empty() ? "" : cat("  at the peak: ", llvm::join(peak, ", "), "\n"));
+}
+
 std::string summarize(const QuantizeReport &report) {
   std::string text = "ops by precision";
   for (StringRef separator = ": "; const auto &[mode, count] : report.opsByMode())

@@ -10,6 +10,7 @@ std::string summarize(const Counts &counts, size_t limit);
 
 /// A few lines: the modes, the repairs, the worst outputs' quality, and the worst layers.
 std::string summarize(const Delegation &delegation);
+std::string summarize(const Requirements &requirements);
 std::string summarize(const QuantizeReport &report);
 
 } // namespace lathe::cli

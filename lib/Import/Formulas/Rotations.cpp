@@ -50,7 +50,8 @@ std::pair<Expr, Expr> symmetricEigenpairs(Expr a) {
 Svd factorSvd(Expr a, SvdVectors vectors) {
   Builder &b = *a.b;
   // Either way round is right. It is cheaper to rotate the shorter side, which a known one may be.
-  const bool wide = dimOf(a, -2) != kDynamic && (dimOf(a, -1) == kDynamic || dimOf(a, -2) < dimOf(a, -1));
+  const bool wide =
+      dimOf(a, -2) != kDynamic && (dimOf(a, -1) == kDynamic || dimOf(a, -2) < dimOf(a, -1));
   const auto [columns, rotations] = rotateToRest(wide ? transposed(a) : a, true);
   const Values sorted =
       b.makeSeveral<TopKOp>(2, sqrt((columns * columns).sum(-2)).value, b.dim(columns, -1));

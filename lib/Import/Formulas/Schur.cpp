@@ -54,28 +54,26 @@ Expr balance(Expr a) {
 std::pair<Complex, Complex> factorComplexQr(Complex a) {
   Builder &b = *a.re.b;
   const Complex one = asComplex(identityFor(a.re));
-  const Values result =
-      forEachIndex(b, b.sub(b.dim(a.re, -1), 1), Values{one.re, one.im, a.re, a.im},
-                   [&](Value index, ValueRange now) -> Values {
-                     const Expr k(b, index);
-                     Complex q = complexAt(b, now, 0);
-                     Complex r = complexAt(b, now, 2);
-                     const Complex column = r.map([&](Expr x) { return columnOf(x, k); });
-                     const Complex head = column.map([&](Expr x) { return rowOf(x, k); });
-                     const Complex tail = column.where(rowNumbers(a.re) > k);
-                     const Expr tailSquared = tail.squared().sum(-2, true);
-                     const Expr size = sqrt(head.squared());
-                     const Complex phase{(size > 0).choose(head.re / size, 1.0),
-                                         head.im * inverseOrZero(size)};
-                     const Complex first = head + phase * sqrt(head.squared() + tailSquared);
-                     const Complex v = tail + first.where(equal(rowNumbers(a.re), k));
-                     const Complex scaled =
-                         v * (tailSquared > std::pow(epsilonOf(a.re), 4))
-                                 .choose(2 / (first.squared() + tailSquared), 0.0);
-                     q = q - productOf(q, scaled) * v.adjoint();
-                     r = r - scaled * productOf(v.adjoint(), r);
-                     return {q.re, q.im, r.re, r.im};
-                   });
+  const Values result = forEachIndex(
+      b, b.sub(b.dim(a.re, -1), 1), Values{one.re, one.im, a.re, a.im},
+      [&](Value index, ValueRange now) -> Values {
+        const Expr k(b, index);
+        Complex q = complexAt(b, now, 0);
+        Complex r = complexAt(b, now, 2);
+        const Complex column = r.map([&](Expr x) { return columnOf(x, k); });
+        const Complex head = column.map([&](Expr x) { return rowOf(x, k); });
+        const Complex tail = column.where(rowNumbers(a.re) > k);
+        const Expr tailSquared = tail.squared().sum(-2, true);
+        const Expr size = sqrt(head.squared());
+        const Complex phase{(size > 0).choose(head.re / size, 1.0), head.im * inverseOrZero(size)};
+        const Complex first = head + phase * sqrt(head.squared() + tailSquared);
+        const Complex v = tail + first.where(equal(rowNumbers(a.re), k));
+        const Complex scaled = v * (tailSquared > std::pow(epsilonOf(a.re), 4))
+                                       .choose(2 / (first.squared() + tailSquared), 0.0);
+        q = q - productOf(q, scaled) * v.adjoint();
+        r = r - scaled * productOf(v.adjoint(), r);
+        return {q.re, q.im, r.re, r.im};
+      });
   return {complexAt(b, result, 0), complexAt(b, result, 2).map(upperOf)};
 }
 
@@ -92,8 +90,9 @@ Schur factorSchur(Expr a) {
   Builder &b = *a.b;
   const Expr size(b, b.dim(a, -1));
   const Complex t = asComplex(a);
-  const Values start{t.re,      t.im, identityFor(a), t.im,
-                     b.broadcastTo(size - 1, b.shape(a.at(0).at(0, -2))), b.index(0)};
+  const Values start{
+      t.re,      t.im, identityFor(a), t.im, b.broadcastTo(size - 1, b.shape(a.at(0).at(0, -2))),
+      b.index(0)};
   auto goesOn = [&](ValueRange now) -> Value {
     return Expr(b, b.reduce(Reduction::Any, flatten(b, Expr(b, now[4]) > 0), 0)) &
            (Expr(b, now[5]) < size * kStepsPerRow);
@@ -132,16 +131,20 @@ Complex vectorsOf(Complex t) {
   const Complex one = asComplex(identityFor(t.re));
   const double epsilon = epsilonOf(t.re);
   return complexAt(
-      b, forEachIndex(b, size - 1, Values{one.re, one.im}, [&](Value step, ValueRange now) {
-        const Expr k = size - 2 - Expr(b, step);
-        Complex x = complexAt(b, now, 0);
-        Complex gap = values - values.map([&](Expr y) { return columnOf(y, k); });
-        gap.re = (gap.squared() < epsilon * epsilon).choose(epsilon, gap.re);
-        const Complex row = productOf(t.map([&](Expr y) { return rowOf(y, k); }), x) *
-                            gap.conjugate() * (1 / gap.squared());
-        x = withUnitColumns(x + row.where(equal(rowNumbers(t.re), k) & (columnNumbers(t.re) > k)));
-        return Values{x.re, x.im};
-      }), 0);
+      b,
+      forEachIndex(b, size - 1, Values{one.re, one.im},
+                   [&](Value step, ValueRange now) {
+                     const Expr k = size - 2 - Expr(b, step);
+                     Complex x = complexAt(b, now, 0);
+                     Complex gap = values - values.map([&](Expr y) { return columnOf(y, k); });
+                     gap.re = (gap.squared() < epsilon * epsilon).choose(epsilon, gap.re);
+                     const Complex row = productOf(t.map([&](Expr y) { return rowOf(y, k); }), x) *
+                                         gap.conjugate() * (1 / gap.squared());
+                     x = withUnitColumns(
+                         x + row.where(equal(rowNumbers(t.re), k) & (columnNumbers(t.re) > k)));
+                     return Values{x.re, x.im};
+                   }),
+      0);
 }
 
 /// As LAPACK gives them: of length 1, with the largest element real.
@@ -182,11 +185,12 @@ Eigenpairs eigenpairs(Expr a) {
     return vectors.re.apply(Binary::Complex, vectors.im);
   };
   auto turned = [&](Expr x) { return x.with(b.make<ReverseOp>(x.value, b.ints({-2, -1}))); };
-  return {b.squeeze(reorderColumns(values.re, order), -2),
-          b.squeeze(reorderColumns(values.im, order), -2),
-          finish(productOf(schur.z, vectorsOf(schur.t.adjoint().map(turned)).map(turned)) * (1 / d)),
-          finish(productOf(schur.z, vectorsOf(schur.t)) * d),
-          b.squeeze(equal(schur.last, 0.0), {-2, -1})};
+  return {
+      b.squeeze(reorderColumns(values.re, order), -2),
+      b.squeeze(reorderColumns(values.im, order), -2),
+      finish(productOf(schur.z, vectorsOf(schur.t.adjoint().map(turned)).map(turned)) * (1 / d)),
+      finish(productOf(schur.z, vectorsOf(schur.t)) * d),
+      b.squeeze(equal(schur.last, 0.0), {-2, -1})};
 }
 
 } // namespace lathe::nn::matrix

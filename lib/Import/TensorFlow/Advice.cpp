@@ -1,4 +1,5 @@
 #include "Dialect/NN/IR/CoreOps.h"
+#include "Import/Cuts.h"
 #include "Import/Importer.h"
 #include "Import/TensorFlow/TensorFlow.h"
 #include "llvm/Support/Regex.h"
@@ -10,15 +11,19 @@ struct Advice {
   /// A regular expression for the ops' names.
   const char *ops;
   const char *text;
+  /// Whether the op's own results are what the app should feed.
+  bool cutsHere = false;
 };
 
 constexpr auto kAdvice = std::to_array<Advice>({
     {"^(Parse|DecodeCSV|DecodeRaw|DecodeProto|DecodeJSON|Deserialize)",
-     "parse in the app, and name the parsed tensors with --inputs"},
-    {"^(Decode|ExtractJpegShape)", "decode in the app, and name the decoded tensor with --inputs"},
+     "parse in the app, and name the parsed tensors with --inputs", true},
+    {"^(Decode|ExtractJpegShape)", "decode in the app, and name the decoded tensor with --inputs",
+     true},
     {"^(Encode|Serialize|AsString)",
      "format the result in the app, and name the tensor before it with --outputs"},
-    {"^LookupTableExport", "the order of a table's entries is not defined; look its keys up instead"},
+    {"^LookupTableExport",
+     "the order of a table's entries is not defined; look its keys up instead"},
     {"^State(less|ful).*(Gamma|Poisson|Binomial|Parameterized)|^Random(Gamma|Poisson)",
      "draw these numbers in the app, and name this op's result with --inputs"},
     {"File|Reader|^(Save|Restore)",
@@ -27,7 +32,8 @@ constexpr auto kAdvice = std::to_array<Advice>({
      "LiteRT has no builtins for text; handle it in the app, and name the ids with --inputs"},
     {"PyFunc",
      "it calls Python, which the file does not hold; write that step with TensorFlow ops"},
-    {"Queue|Iterator|Dataset", "feed the model directly: name this op's results with --inputs"},
+    {"Queue|Iterator|Dataset", "feed the model directly: name this op's results with --inputs",
+     true},
     {"Summary", "export the model without its summaries, or choose results with --outputs"},
     {"^(Collective|Nccl|TPU|CrossReplica)",
      "export the model for one device, outside any strategy"},
@@ -45,7 +51,9 @@ void adviseOnUnknownOps(ModuleOp module) {
     const Advice *advice = llvm::find_if(kAdvice, [&](const Advice &row) {
       return StringRef(row.ops).empty() || llvm::Regex(row.ops).match(op.getSource());
     });
-    op.setReason(cat(op.getReason().value_or(""), "; ", advice->text));
+    const std::string cut = advice->cutsHere ? nn::cutAt(op) : "";
+    op.setReason(cat(op.getReason().value_or(""), "; ", advice->text,
+                     cut.empty() ? "" : ", as in --inputs " + quote(cut)));
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "Import/Importer.h"
 #include "Import/TensorFlow/Dataflow.h"
+#include "Import/TensorFlow/Decoders.h"
 #include "Import/TensorFlow/Files/Attributes.h"
 #include "Import/TensorFlow/Lowering/Families.h"
 #include "Import/TensorFlow/Tagged.h"
@@ -312,6 +313,7 @@ private:
       readTag(op);
     state.outputs = outputsOf(node, state);
     op.addTypes(state.outputs.types);
+    typeDecodedResults(op);
     state.op = ops.create(op);
     state.values = state.op->getResults();
   }

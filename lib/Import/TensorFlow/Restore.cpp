@@ -98,7 +98,8 @@ private:
       noteRestored(scope, variableAt(scope, node.inputs[0]), node.inputs[1]);
     } else if (node.op.starts_with("LookupTableImport") && node.inputs.size() >= 3) {
       noteRestored(scope, cat(variableAt(scope, node.inputs[0]), nn::kKeysSuffix), node.inputs[1]);
-      noteRestored(scope, cat(variableAt(scope, node.inputs[0]), nn::kValuesSuffix), node.inputs[2]);
+      noteRestored(scope, cat(variableAt(scope, node.inputs[0]), nn::kValuesSuffix),
+                   node.inputs[2]);
     } else if (node.op.ends_with("PartitionedCall") && depth < kMaxCallDepth) {
       GraphFunction &callee =
           graph.function(parse<wire::AttrValue>(node.attribute("f")).func().name());
@@ -175,9 +176,9 @@ void restoreVariables(ModuleOp module, Graph &graph, StringRef restoreOp, String
                                                            : nn::toAttribute(type, entry.bytes)),
                                   tracer.sources[name].slice);
     const bool isColumn = columns.contains(name);
-    LATHE_REQUIRE(!declared || isColumn || nn::specOf(value).compatible(nn::specOf(declared)), "the variable ",
-                  quote(name), " is ", nn::specOf(declared), ", but the checkpoint holds ",
-                  nn::specOf(value));
+    LATHE_REQUIRE(!declared || isColumn || nn::specOf(value).compatible(nn::specOf(declared)),
+                  "the variable ", quote(name), " is ", nn::specOf(declared),
+                  ", but the checkpoint holds ", nn::specOf(value));
     auto write = nn::AssignVariableOp::create(ops, b.location, value, name);
     if (isColumn)
       write->setAttr(kIsMutable, ops.getUnitAttr());

@@ -43,9 +43,9 @@ std::vector<EntryPoint::Tensor> sortedTensors(const Entries &entries) {
   std::vector<EntryPoint::Tensor> tensors;
   for (const auto &entry : entries) {
     const wire::TensorInfo &info = entry.value();
-    LATHE_REQUIRE(!info.name().empty(), quote(entry.key()),
-                  " is a sparse or ragged tensor; export a ",
-                  "signature that takes and returns its dense parts, or choose another with --signature");
+    LATHE_REQUIRE(
+        !info.name().empty(), quote(entry.key()), " is a sparse or ragged tensor; export a ",
+        "signature that takes and returns its dense parts, or choose another with --signature");
     tensors.push_back(
         {entry.key(), info.name(), {dtypeOf(info.dtype()), shapeOf(info.tensor_shape())}});
   }

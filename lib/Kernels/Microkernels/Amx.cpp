@@ -16,8 +16,9 @@ bool isSupported() {
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
   unsigned features = 0, unused = 0;
   return kAvx512Vnni.isSupported() &&
-         __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) && (features & bit_AMXTILE) &&
-         (features & bit_AMXINT8) && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+         __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) &&
+         (features & bit_AMXTILE) && (features & bit_AMXINT8) &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 
 struct alignas(64) Configuration {

@@ -66,7 +66,8 @@ class AmxTiles {
 
 public:
   static constexpr Microkernel microkernel(std::string_view name, bool (*isSupported)()) {
-    return {name, isSupported, multiply, Microkernel::Input::UInt8, kSide, 4, 4 * kSide, kSide, kDepth};
+    return {name,      isSupported, multiply, Microkernel::Input::UInt8, kSide, 4,
+            4 * kSide, kSide,       kDepth};
   }
 };
 

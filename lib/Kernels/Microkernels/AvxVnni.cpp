@@ -6,7 +6,8 @@
 
 static bool isSupported() {
   unsigned features = 0, unused = 0;
-  return lathe::kernels::micro::kAvx2.isSupported() && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && (features & bit_AVXVNNI);
+  return lathe::kernels::micro::kAvx2.isSupported() &&
+         __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && (features & bit_AVXVNNI);
 }
 
 #pragma clang attribute push([[gnu::target("avx2,fma,avxvnni")]], apply_to = function)

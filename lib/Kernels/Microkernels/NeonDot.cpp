@@ -5,9 +5,7 @@
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
 
-static bool isSupported() {
-  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-}
+static bool isSupported() { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
 
 #pragma clang attribute push([[gnu::target("dotprod")]], apply_to = function)
 #include "Kernels/Microkernels/Tiles.h"

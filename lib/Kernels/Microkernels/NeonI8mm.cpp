@@ -5,9 +5,7 @@
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
 
-static bool isSupported() {
-  return getauxval(AT_HWCAP2) & HWCAP2_I8MM;
-}
+static bool isSupported() { return getauxval(AT_HWCAP2) & HWCAP2_I8MM; }
 
 #pragma clang attribute push([[gnu::target("i8mm")]], apply_to = function)
 #include "Kernels/Microkernels/Tiles.h"

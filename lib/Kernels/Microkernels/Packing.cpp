@@ -1,5 +1,6 @@
-// A panel has a row for each group of the depth, in which the columns' groups lie side by side. With
-// 4 bits, a byte holds the weights of two such rows, and each block begins with a row of scales.
+// A panel has a row for each group of the depth, in which the columns' groups lie side by side.
+// With 4 bits, a byte holds the weights of two such rows, and each block begins with a row of
+// scales.
 #include "Kernels/Microkernels/Microkernel.h"
 #include "Kernels/Transpose.h"
 
@@ -13,13 +14,14 @@ constexpr int64_t kDepth = 256;
 /// Copies `count` weights of a column from `first` on, with zeros past its end, and sums them.
 int32_t read(const Weights &weights, int64_t column, int64_t first, int64_t count,
              int8_t *__restrict to) {
-  const int64_t real = column < weights.columns ? std::clamp<int64_t>(weights.depth - first, 0, count) : 0;
+  const int64_t real =
+      column < weights.columns ? std::clamp<int64_t>(weights.depth - first, 0, count) : 0;
   std::fill(to + real, to + count, 0);
   if (real == 0)
     return 0;
   const int64_t step = weights.depthStride;
-  const auto *from =
-      reinterpret_cast<const uint8_t *>(weights.first) + column * weights.columnStride + first * step;
+  const auto *from = reinterpret_cast<const uint8_t *>(weights.first) +
+                     column * weights.columnStride + first * step;
   const uint8_t flip = weights.isSigned ? 0 : 0x80;
   if (step == 1)
     for (int64_t k = 0; k < real; ++k)
@@ -64,8 +66,8 @@ void packAs(const Microkernel &kernel, const Weights &weights, char *panel, void
         const int64_t count = std::min(kDepth, blockDepth - k);
         for (int64_t c = 0; c < columns; ++c) {
           Group *own = &buffer[c * kGroups];
-          const int32_t sum =
-              read(weights, column + c, block * blockDepth + k, count, reinterpret_cast<int8_t *>(own));
+          const int32_t sum = read(weights, column + c, block * blockDepth + k, count,
+                                   reinterpret_cast<int8_t *>(own));
           if (!isNarrow) {
             static_cast<uint32_t *>(sums)[column + c] += sum;
             continue;

@@ -46,7 +46,8 @@ class Tiles {
     if constexpr (Isa::kRowsPerSum == 1)
       return load<V>(from);
     else
-      return __builtin_bit_cast(V, Vec<int64_t, 2>{load<int64_t>(from), load<int64_t>(from + stride)});
+      return __builtin_bit_cast(V,
+                                Vec<int64_t, 2>{load<int64_t>(from), load<int64_t>(from + stride)});
   }
 
   template <typename V, typename T>
@@ -69,7 +70,8 @@ class Tiles {
 #pragma unroll
       for (int v = 0; v < Vectors; ++v) {
         const auto both = load<Vec<uint8_t, sizeof(Bytes)>>(b + v * sizeof(Bytes));
-        weights[v] = __builtin_bit_cast(Bytes, Half == 0 ? both : (Half == 1 ? both << 4 : both & 0xf0));
+        weights[v] =
+            __builtin_bit_cast(Bytes, Half == 0 ? both : (Half == 1 ? both << 4 : both & 0xf0));
       }
 #pragma unroll
       for (int r = 0; r < Height; ++r) {
@@ -167,8 +169,8 @@ class Tiles {
 
   /// `count` tiles from `row` on.
   template <int Height = kHighest>
-  [[gnu::noinline]] static void run(const PanelProduct &p, int64_t height, int64_t row, int64_t count,
-                                    Prefetcher &shared) {
+  [[gnu::noinline]] static void run(const PanelProduct &p, int64_t height, int64_t row,
+                                    int64_t count, Prefetcher &shared) {
     if constexpr (Height > 1)
       if (height < Height)
         return run<Height - 1>(p, height, row, count, shared);
@@ -204,7 +206,7 @@ public:
 
 template <typename Isa>
 constexpr Microkernel microkernelOf(std::string_view name, bool (*isSupported)()) {
-  return {name,       isSupported, Tiles<Isa, Isa::kVectors>::multiply,  Isa::kInput,
+  return {name,        isSupported, Tiles<Isa, Isa::kVectors>::multiply,  Isa::kInput,
           Isa::kLanes, Isa::kGroup, int64_t{Isa::kVectors} * Isa::kLanes, Isa::kRowsPerSum};
 }
 

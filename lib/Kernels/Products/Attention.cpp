@@ -55,7 +55,8 @@ Task attentionTask(const Attention &attention) {
   const Batch queries(attention.queries);
   const Batch keys(attention.keys);
   const Batch values(attention.values);
-  const auto maskRows = attention.mask ? leadingOffsets(*attention.mask, 1) : std::vector<int64_t>();
+  const auto maskRows =
+      attention.mask ? leadingOffsets(*attention.mask, 1) : std::vector<int64_t>();
   const bool maskMoves = attention.mask && attention.mask->strides.back() != 0;
   const int64_t blocks = llvm::divideCeilSigned(queries.rows, kBlockRows);
   const int64_t count = static_cast<int64_t>(queries.offsets.size()) * blocks;
@@ -63,26 +64,31 @@ Task attentionTask(const Attention &attention) {
   const vector::BinaryRun times = vector::binaryRun(Binary::Mul);
   const vector::BinaryRun plus = vector::binaryRun(Binary::Add);
   return {[=, scale = attention.scale](Addresses at) {
-    parallelFor(count, grainFor(most * keys.columns * keys.rows / 4), [&](int64_t part, int64_t last) {
-      const Scratch scratch(most * keys.columns * sizeof(float));
-      auto *const scores = scratch.as<float>();
-      for (; part < last; ++part) {
-        const int64_t i = part / blocks;
-        const int64_t row = part % blocks * kBlockRows;
-        const int64_t rows = std::min(kBlockRows, queries.rows - row);
-        const ArrayRef<int64_t> masks = maskRows.empty() ? ArrayRef<int64_t>() : ArrayRef(maskRows).slice(i * queries.rows + row, rows);
-        const int64_t length = maskMoves ? visibleLength(at.get<float>(3), masks, keys.columns) : keys.columns;
-        keys.multiply(at.get<float>(0) + queries.offsets[i] + row * queries.rowStride, rows,
-                      queries.rowStride, at.get<float>(1), i, keys.rows, length, scores);
-        if (scale != 1)
-          times(scores, true, &scale, false, scores, rows * length, {});
-        for (auto [r, mask] : llvm::enumerate(masks))
-          plus(scores + r * length, true, at.get<float>(3) + mask, maskMoves, scores + r * length, length, {});
-        vector::softmax(scores, scores, rows, length);
-        values.multiply(scores, rows, length, at.get<float>(2), i, length, values.columns,
-                        at.get<float>(4) + (i * queries.rows + row) * values.columns);
-      }
-    });
+    parallelFor(
+        count, grainFor(most * keys.columns * keys.rows / 4), [&](int64_t part, int64_t last) {
+          const Scratch scratch(most * keys.columns * sizeof(float));
+          auto *const scores = scratch.as<float>();
+          for (; part < last; ++part) {
+            const int64_t i = part / blocks;
+            const int64_t row = part % blocks * kBlockRows;
+            const int64_t rows = std::min(kBlockRows, queries.rows - row);
+            const ArrayRef<int64_t> masks =
+                maskRows.empty() ? ArrayRef<int64_t>()
+                                 : ArrayRef(maskRows).slice(i * queries.rows + row, rows);
+            const int64_t length =
+                maskMoves ? visibleLength(at.get<float>(3), masks, keys.columns) : keys.columns;
+            keys.multiply(at.get<float>(0) + queries.offsets[i] + row * queries.rowStride, rows,
+                          queries.rowStride, at.get<float>(1), i, keys.rows, length, scores);
+            if (scale != 1)
+              times(scores, true, &scale, false, scores, rows * length, {});
+            for (auto [r, mask] : llvm::enumerate(masks))
+              plus(scores + r * length, true, at.get<float>(3) + mask, maskMoves,
+                   scores + r * length, length, {});
+            vector::softmax(scores, scores, rows, length);
+            values.multiply(scores, rows, length, at.get<float>(2), i, length, values.columns,
+                            at.get<float>(4) + (i * queries.rows + row) * values.columns);
+          }
+        });
   }};
 }
 

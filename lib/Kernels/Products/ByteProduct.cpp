@@ -37,8 +37,10 @@ ByteProduct::ByteProduct(const Product &given, Matrices matrices)
     : product(given), kernel(&microkernel()), layout(std::move(matrices)),
       blockDepth(given.hybrid ? given.hybrid->blockDepth : 0),
       paddedDepth(blockDepth ? layout.depth : kernel->paddedDepth(layout.depth)),
-      rowBytes(static_cast<int64_t>(aligned(paddedDepth * (kernel->input == Input::Int16 ? 2 : 1)))),
-      columnBytes(int64_t{4} * Weights + micro::packedBytesPerColumn(*kernel, layout.depth, blockDepth)),
+      rowBytes(
+          static_cast<int64_t>(aligned(paddedDepth * (kernel->input == Input::Int16 ? 2 : 1)))),
+      columnBytes(int64_t{4} * Weights +
+                  micro::packedBytesPerColumn(*kernel, layout.depth, blockDepth)),
       partBytes(kernel->paddedWidth(layout.columns) * columnBytes) {
   // Rows a power of two apart would compete for one set of the cache.
   rowBytes += rowBytes % 512 == 0 ? 64 : 0;
@@ -57,26 +59,29 @@ ByteProduct::ByteProduct(const Product &given, Matrices matrices)
                 [&](int64_t i, int64_t last) {
                   for (; i < last; ++i) {
                     const int64_t column = i % panels * kernel->width;
-                    pack(original.weights.data<char>(), original.bias.data<char>(), layout.parts[i / panels], column,
+                    pack(original.weights.data<char>(), original.bias.data<char>(),
+                         layout.parts[i / panels], column,
                          all.mutableData<char>() + i / panels * partBytes + column * columnBytes);
                   }
                 });
     return all;
   };
   packed = product.store->packed(WeightStore::Form::Bytes, packAll,
-                                 product.integers ? product.integers->input.zero + inputShift : INT32_MAX);
+                                 product.integers ? product.integers->input.zero + inputShift
+                                                  : INT32_MAX);
   if (product.hybrid)
     product.hybrid->scales = {};
 }
 
-void ByteProduct::pack(const char *weights, const char *bias, const Matrices::Part &part, int64_t column,
-                       char *panel) const {
+void ByteProduct::pack(const char *weights, const char *bias, const Matrices::Part &part,
+                       int64_t column, char *panel) const {
   const int64_t columns = std::min(kernel->width, layout.columns - column);
   const int64_t width = kernel->paddedWidth(columns);
   const int64_t channel = part.channel + column;
   const bool isSigned = product.weights.dtype == DType::I8;
-  const float *scales =
-      product.hybrid ? product.hybrid->scales.data<float>() + channel * product.hybrid->scales.dim(1) : nullptr;
+  const float *scales = product.hybrid ? product.hybrid->scales.data<float>() +
+                                             channel * product.hybrid->scales.dim(1)
+                                       : nullptr;
   auto *const header = reinterpret_cast<uint32_t *>(panel);
   std::fill_n(header, Weights * width, 0);
   micro::pack(*kernel,
@@ -108,8 +113,10 @@ void ByteProduct::prepare(const Rows &rows, int64_t first, int64_t count, Prepar
     if (rows.codes) {
       to.codes[r] = rows.codes[(first + r) / rows.perCode];
     } else {
-      const float *row = reinterpret_cast<const float *>(rows.bytes.first) + (first + r) * rows.bytes.stride;
-      to.codes[r] = vector::runCodeFor(vector::rangeOf(row, layout.depth), product.hybrid->asymmetric);
+      const float *row =
+          reinterpret_cast<const float *>(rows.bytes.first) + (first + r) * rows.bytes.stride;
+      to.codes[r] =
+          vector::runCodeFor(vector::rangeOf(row, layout.depth), product.hybrid->asymmetric);
       vector::roundToBytes(row, to.codes[r], inputShift == 0, bytes + r * stride, layout.depth);
     }
     to.codes[r].zero += inputShift;
@@ -133,8 +140,9 @@ void ByteProduct::multiplyPanel(Prepared prepared, int64_t first, int64_t count,
   for (int64_t row = 0, rows = 0; row < count; row += rows) {
     rows = count - row < 3 * kBlockRows / 2 ? count - row : kBlockRows;
     kernel->multiply({prepared.rows + row * rowBytes, rowBytes, rows, paddedDepth, width,
-                      panel + width * Weights * 4, blockDepth, reinterpret_cast<const int32_t *>(panel),
-                      sums.as<void>(), row + rows == count ? next : nullptr});
+                      panel + width * Weights * 4, blockDepth,
+                      reinterpret_cast<const int32_t *>(panel), sums.as<void>(),
+                      row + rows == count ? next : nullptr});
     const auto *terms = reinterpret_cast<const uint32_t *>(panel) + Terms * width;
     for (int64_t r = 0; r < rows && hasWeightZeros; ++r)
       for (int64_t c = 0; c < width; ++c)
@@ -159,35 +167,46 @@ void ByteProduct::forBlocks(const Rows &rows, size_t part, Addresses at, Finish 
     const Scratch scratch(room * (rowBytes + sizeof(vector::RunCode)));
     const auto from = [&](int64_t row) {
       return Prepared{scratch.as<char>() + row * rowBytes,
-                      reinterpret_cast<vector::RunCode *>(scratch.as<char>() + room * rowBytes) + row};
+                      reinterpret_cast<vector::RunCode *>(scratch.as<char>() + room * rowBytes) +
+                          row};
     };
-    parallelFor(count, std::max(divideCeilSigned(count, sharers), grainFor(layout.depth / 4)),
-                [&](int64_t row, int64_t last) { prepare(rows, first + row, last - row, from(row)); });
+    parallelFor(
+        count, std::max(divideCeilSigned(count, sharers), grainFor(layout.depth / 4)),
+        [&](int64_t row, int64_t last) { prepare(rows, first + row, last - row, from(row)); });
     // If the panels do not go around evenly, each is shared by rows.
-    const int64_t slices = panels < 4 * sharers && panels % sharers != 0 && count >= 8 * sharers ? sharers : 1;
+    const int64_t slices =
+        panels < 4 * sharers && panels % sharers != 0 && count >= 8 * sharers ? sharers : 1;
     const int64_t height = kernel->paddedRows(divideCeilSigned(count, slices));
-    parallelFor(slices * panels, sharers == 1 ? panels : divideCeilSigned(panels, 8 * sharers), [&](int64_t i, int64_t last) {
-      const Scratch fresh(packed ? 0 : panelBytes + kSlack);
-      for (; i < last; ++i) {
-        const int64_t row = i / panels * height;
-        const int64_t column = i % panels * kernel->width;
-        const char *panel = packed ? packed.data<char>() + part * partBytes + column * columnBytes : fresh.as<char>();
-        if (!packed)
-          pack(at.get(Product::Weights), at.get(Product::Bias), layout.parts[part], column, fresh.as<char>());
-        multiplyPanel(from(row), first + row, std::min(height, count - row), column, panel,
-                      packed && (!isCached || first == 0) ? panel + panelBytes : nullptr, finish);
-      }
-    });
+    parallelFor(slices * panels, sharers == 1 ? panels : divideCeilSigned(panels, 8 * sharers),
+                [&](int64_t i, int64_t last) {
+                  const Scratch fresh(packed ? 0 : panelBytes + kSlack);
+                  for (; i < last; ++i) {
+                    const int64_t row = i / panels * height;
+                    const int64_t column = i % panels * kernel->width;
+                    const char *panel =
+                        packed ? packed.data<char>() + part * partBytes + column * columnBytes
+                               : fresh.as<char>();
+                    if (!packed)
+                      pack(at.get(Product::Weights), at.get(Product::Bias), layout.parts[part],
+                           column, fresh.as<char>());
+                    multiplyPanel(
+                        from(row), first + row, std::min(height, count - row), column, panel,
+                        packed && (!isCached || first == 0) ? panel + panelBytes : nullptr, finish);
+                  }
+                });
   };
 
   // Each block of rows takes all the weights again, which is cheap only if they stay in the cache.
-  const int64_t most = isCached ? kBlockRows : std::clamp<int64_t>(kCachedBytes / rowBytes, 2 * kBlockRows, 16 * kBlockRows);
+  const int64_t most =
+      isCached ? kBlockRows
+               : std::clamp<int64_t>(kCachedBytes / rowBytes, 2 * kBlockRows, 16 * kBlockRows);
   int64_t blocks = std::max<int64_t>(1, (total + most / 2) / most);
   if (blocks >= threads && (isCached || blocks >= 4 * threads))
     blocks = divideCeilSigned(blocks, threads) * threads;
   const int64_t height = std::min(total, divideCeilSigned(total, 6 * blocks) * 6);
   if (blocks >= threads && blocks % threads == 0)
-    return parallelFor(total, height, [&](int64_t first, int64_t last) { multiplyRows(first, last - first, 1); });
+    return parallelFor(total, height,
+                       [&](int64_t first, int64_t last) { multiplyRows(first, last - first, 1); });
   for (int64_t first = 0; first < total; first += height)
     multiplyRows(first, std::min(height, total - first), threads);
 }
@@ -197,21 +216,26 @@ void ByteProduct::multiply(const Rows &rows, size_t part, Addresses at,
   forBlocks(rows, part, at, [&](const vector::Block &block, auto, auto) { finish(block); });
 }
 
-void ByteProduct::multiplyInto(const Rows &rows, size_t part, Addresses at, int64_t offset, int64_t stride) const {
-  forBlocks(rows, part, at, [&](vector::Block block, const float *header, const vector::RunCode *codes) {
-    const int64_t start = offset + block.row * stride + block.column;
-    if (product.integers) {
-      block.column += layout.parts[part].channel;
-      return vector::rescale(block, product.integers->rescale, at.get(Product::Result) + start, stride);
-    }
-    const float *addend = at.get<float>(Product::Addend);
-    float *out = at.get<float>(Product::Result) + start;
-    vector::scaleSums(block,
-                      {codes, header + Terms * block.stride, blockDepth ? nullptr : header + Scales * block.stride,
-                       header + Bias * block.stride, addend ? addend + start : nullptr, product.clamp},
-                      out, stride);
-    product.applyThen(out, block.rows, block.columns, stride);
-  });
+void ByteProduct::multiplyInto(const Rows &rows, size_t part, Addresses at, int64_t offset,
+                               int64_t stride) const {
+  forBlocks(rows, part, at,
+            [&](vector::Block block, const float *header, const vector::RunCode *codes) {
+              const int64_t start = offset + block.row * stride + block.column;
+              if (product.integers) {
+                block.column += layout.parts[part].channel;
+                return vector::rescale(block, product.integers->rescale,
+                                       at.get(Product::Result) + start, stride);
+              }
+              const float *addend = at.get<float>(Product::Addend);
+              float *out = at.get<float>(Product::Result) + start;
+              vector::scaleSums(block,
+                                {codes, header + Terms * block.stride,
+                                 blockDepth ? nullptr : header + Scales * block.stride,
+                                 header + Bias * block.stride, addend ? addend + start : nullptr,
+                                 product.clamp},
+                                out, stride);
+              product.applyThen(out, block.rows, block.columns, stride);
+            });
 }
 
 } // namespace lathe::kernels

@@ -23,7 +23,8 @@ public:
   ByteProduct(const Product &product, Matrices matrices);
 
   /// Finishes the product as it says, into the elements of the result from `offset` on.
-  void multiplyInto(const Rows &rows, size_t part, Addresses at, int64_t offset, int64_t stride) const;
+  void multiplyInto(const Rows &rows, size_t part, Addresses at, int64_t offset,
+                    int64_t stride) const;
   /// For a product in integers: gives `finish` the int32 sums, a block at a time.
   void multiply(const Rows &rows, size_t part, Addresses at,
                 function_ref<void(const vector::Block &)> finish) const;
@@ -38,9 +39,11 @@ private:
     char *rows;
     vector::RunCode *codes;
   };
-  using Finish = function_ref<void(const vector::Block &, const float *header, const vector::RunCode *)>;
+  using Finish =
+      function_ref<void(const vector::Block &, const float *header, const vector::RunCode *)>;
 
-  void pack(const char *weights, const char *bias, const Matrices::Part &part, int64_t column, char *panel) const;
+  void pack(const char *weights, const char *bias, const Matrices::Part &part, int64_t column,
+            char *panel) const;
   void prepare(const Rows &rows, int64_t first, int64_t count, Prepared to) const;
   void forBlocks(const Rows &rows, size_t part, Addresses at, Finish finish) const;
   void multiplyPanel(Prepared prepared, int64_t first, int64_t count, int64_t column,

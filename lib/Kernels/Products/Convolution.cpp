@@ -18,10 +18,12 @@ public:
       sizes[i] = isCopy ? paddedSize(window.axes[i]) : window.axes[i].input;
     copyBytes = isCopy ? aligned(View(dtype, concatDims({batch, sizes, width})).bytes()) : 0;
     workspace = copyBytes + (product.hybrid ? batch * sizeof(vector::RunCode) : 0);
-    const View places = over(batch, [](const WindowAxis &a) { return std::pair(a.output, a.stride); });
+    const View places =
+        over(batch, [](const WindowAxis &a) { return std::pair(a.output, a.stride); });
     if (!places.isDense())
       rowOffsets = leadingOffsets(places, 1);
-    const View taps = over(1, [](const WindowAxis &a) { return std::pair(a.kernelSize, a.dilation); });
+    const View taps =
+        over(1, [](const WindowAxis &a) { return std::pair(a.kernelSize, a.dilation); });
     const bool joinsLines = window.axes[2].dilation == 1;
     segments = leadingOffsets(taps, joinsLines ? 2 : 1);
     length = joinsLines ? window.axes[2].kernelSize * width : width;
@@ -52,32 +54,38 @@ public:
     const auto &[depth, height, across] = window.axes;
     const int64_t pixelBytes = width * static_cast<int64_t>(sizeOf(dtype));
     const int64_t lineBytes = sizes[2] * pixelBytes;
-    parallelFor(batch * sizes[0] * sizes[1], grainFor(sizes[2] * width), [&](int64_t i, int64_t last) {
-      for (; i < last; ++i) {
-        const int64_t y = i % sizes[1] - height.padBefore;
-        const int64_t z = i / sizes[1] % sizes[0] - depth.padBefore;
-        const int64_t image = i / sizes[1] / sizes[0];
-        const int64_t line = (image * depth.input + z) * height.input + y;
-        const vector::RunCode *code = product.hybrid ? codesAt(at) + image : nullptr;
-        const auto zero = static_cast<char>(code ? code->zero : (product.integers ? product.integers->input.zero : 0));
-        char *padded = at.get(Product::Workspace) + i * lineBytes;
-        if (y < 0 || y >= height.input || z < 0 || z >= depth.input)
-          std::fill_n(padded, lineBytes, zero);
-        else
-          padLine(across, pixelBytes, zero, padded, [&](int64_t count, char *to) {
-            convert(at, code, line * across.input * channels + group * width, count, to);
-          });
-      }
-    });
+    parallelFor(
+        batch * sizes[0] * sizes[1], grainFor(sizes[2] * width), [&](int64_t i, int64_t last) {
+          for (; i < last; ++i) {
+            const int64_t y = i % sizes[1] - height.padBefore;
+            const int64_t z = i / sizes[1] % sizes[0] - depth.padBefore;
+            const int64_t image = i / sizes[1] / sizes[0];
+            const int64_t line = (image * depth.input + z) * height.input + y;
+            const vector::RunCode *code = product.hybrid ? codesAt(at) + image : nullptr;
+            const auto zero = static_cast<char>(
+                code ? code->zero : (product.integers ? product.integers->input.zero : 0));
+            char *padded = at.get(Product::Workspace) + i * lineBytes;
+            if (y < 0 || y >= height.input || z < 0 || z >= depth.input)
+              std::fill_n(padded, lineBytes, zero);
+            else
+              padLine(across, pixelBytes, zero, padded, [&](int64_t count, char *to) {
+                convert(at, code, line * across.input * channels + group * width, count, to);
+              });
+          }
+        });
   }
 
   size_t workspace;
 
 private:
-  [[nodiscard]] Product::Address place() const { return isCopy ? Product::Workspace : Product::Input; }
+  [[nodiscard]] Product::Address place() const {
+    return isCopy ? Product::Workspace : Product::Input;
+  }
 
   [[nodiscard]] vector::RunCode *codesAt(Addresses at) const {
-    return workspace > copyBytes ? reinterpret_cast<vector::RunCode *>(at.get(Product::Workspace) + copyBytes) : nullptr;
+    return workspace > copyBytes
+               ? reinterpret_cast<vector::RunCode *>(at.get(Product::Workspace) + copyBytes)
+               : nullptr;
   }
 
   /// A view of these pixels, with the size and the step on each axis that a function gives.
@@ -95,10 +103,12 @@ private:
   void findCodes(const Product &product, Addresses at) const {
     const int64_t size = product.input.size() / batch;
     for (int64_t image = 0; image < batch; ++image)
-      codesAt(at)[image] = runCodeOf(at.get<float>(Product::Input) + image * size, size, product.hybrid->asymmetric);
+      codesAt(at)[image] =
+          runCodeOf(at.get<float>(Product::Input) + image * size, size, product.hybrid->asymmetric);
   }
 
-  void convert(Addresses at, const vector::RunCode *code, int64_t start, int64_t count, char *to) const {
+  void convert(Addresses at, const vector::RunCode *code, int64_t start, int64_t count,
+               char *to) const {
     const int64_t size = static_cast<int64_t>(sizeOf(dtype));
     const int64_t run = width == channels ? count * width : width;
     for (int64_t done = 0; done < count * width; done += run, start += channels)
@@ -143,7 +153,8 @@ Task convTask(const Product &product, const Window &window) {
     return {[=, sides = ByteProduct(product, matrices)](Addresses at) {
               for (int64_t group = 0; group < groups; ++group) {
                 source.fill(sides.product, group, at);
-                sides.multiplyInto(source.byteRows(at), group, at, group * outputs / groups, outputs);
+                sides.multiplyInto(source.byteRows(at), group, at, group * outputs / groups,
+                                   outputs);
               }
             },
             source.workspace};

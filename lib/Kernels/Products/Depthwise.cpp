@@ -101,9 +101,10 @@ private:
         float *pixels = ring.as<float>() + slot * lineWords;
         if (const int64_t wanted = image * height.input + y;
             std::exchange(held[slot], wanted) != wanted)
-          padLine(width, 4 * channels, 0, reinterpret_cast<char *>(pixels), [&](int64_t length, char *to) {
-            readPixels(at, wanted * width.input, length, reinterpret_cast<float *>(to));
-          });
+          padLine(width, 4 * channels, 0, reinterpret_cast<char *>(pixels),
+                  [&](int64_t length, char *to) {
+                    readPixels(at, wanted * width.input, length, reinterpret_cast<float *>(to));
+                  });
         for (int64_t k = 0; k < width.kernelSize; k += run)
           sources[count++] = {pixels + k * width.dilation * channels, j * width.kernelSize + k};
       }

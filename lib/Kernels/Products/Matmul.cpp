@@ -61,11 +61,17 @@ Task matmulTask(const Product &product) {
     }};
   };
   if (product.multipliesBytes())
-    return forEachMatrix([=, sides = ByteProduct(product, matrices)](const char *left, size_t part, Addresses at, int64_t offset) {
-      sides.multiplyInto({{.count = rows, .first = left, .stride = rowStride, .length = depth}}, part, at, offset, columns);
+    return forEachMatrix([=, sides = ByteProduct(product, matrices)](const char *left, size_t part,
+                                                                     Addresses at, int64_t offset) {
+      sides.multiplyInto({{.count = rows, .first = left, .stride = rowStride, .length = depth}},
+                         part, at, offset, columns);
     });
-  return forEachMatrix([=, sides = RightSides(product, matrices)](const char *left, size_t part, Addresses at, int64_t offset) {
-    vector::Gemm gemm{.rows = rows, .a = reinterpret_cast<const float *>(left), .aStride = rowStride, .length = depth};
+  return forEachMatrix([=, sides = RightSides(product, matrices)](const char *left, size_t part,
+                                                                  Addresses at, int64_t offset) {
+    vector::Gemm gemm{.rows = rows,
+                      .a = reinterpret_cast<const float *>(left),
+                      .aStride = rowStride,
+                      .length = depth};
     sides.multiplyInto(gemm, part, at, offset, columns);
   });
 }

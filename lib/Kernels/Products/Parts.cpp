@@ -11,16 +11,20 @@ Tensor WeightStore::form(Form form, function_ref<Tensor()> make, int64_t variant
   return kept;
 }
 
-Tensor WeightStore::packed(Form wanted, function_ref<Tensor(const Original &)> pack, int64_t variant) {
-  return form(wanted, [&] {
-    Tensor result;
-    lend([&](const Original &original) {
-      result = quantization && wanted != Form::Compact && wanted != Form::Bytes
-                   ? pack({dequantize(original.weights, *quantization), original.bias})
-                   : pack(original);
-    });
-    return result;
-  }, variant);
+Tensor WeightStore::packed(Form wanted, function_ref<Tensor(const Original &)> pack,
+                           int64_t variant) {
+  return form(
+      wanted,
+      [&] {
+        Tensor result;
+        lend([&](const Original &original) {
+          result = quantization && wanted != Form::Compact && wanted != Form::Bytes
+                       ? pack({dequantize(original.weights, *quantization), original.bias})
+                       : pack(original);
+        });
+        return result;
+      },
+      variant);
 }
 
 void Product::applyThen(float *out, int64_t rows, int64_t columns, int64_t stride) const {

@@ -99,7 +99,8 @@ struct Attention {
   std::optional<View> mask;
 };
 
-/// The end of a cache that the mask hides is not read. The batch axes are equal. The mask's address is null if there is none.
+/// The end of a cache that the mask hides is not read. The batch axes are equal. The mask's address
+/// is null if there is none.
 Task attentionTask(const Attention &attention);
 
 } // namespace lathe::kernels

@@ -52,8 +52,8 @@ RightSides::RightSides(const Product &given, Matrices matrices)
   });
 }
 
-void RightSides::pack(const char *weights, const float *bias, const Matrices::Part &part, int64_t column,
-                      int64_t columns, float *panels) const {
+void RightSides::pack(const char *weights, const float *bias, const Matrices::Part &part,
+                      int64_t column, int64_t columns, float *panels) const {
   const int64_t start = part.offset + column * layout.columnStride;
   vector::packPanels({reinterpret_cast<const float *>(weights) + start, layout.depth,
                       layout.depthStride, columns, layout.columnStride},
@@ -114,8 +114,8 @@ void RightSides::multiply(vector::Gemm &gemm, size_t part, Addresses at) const {
   const auto packNow = [&](int64_t column, int64_t columns, float *panels) {
     if (blockDepth)
       return expand(column, columns, panels);
-    pack(at.get(Product::Weights), at.get<float>(Product::Bias), layout.parts[part], column, columns,
-         panels);
+    pack(at.get(Product::Weights), at.get<float>(Product::Bias), layout.parts[part], column,
+         columns, panels);
   };
   gemm.columns = layout.columns;
   gemm.pack = packNow;

@@ -1,4 +1,5 @@
-// Each input pixel is multiplied by each tap's matrix. The products are then summed where they fall.
+// Each input pixel is multiplied by each tap's matrix. The products are then summed where they
+// fall.
 #include "Kernels/BinaryKind.h"
 #include "Kernels/Products/ByteProduct.h"
 #include "Support/Parallel.h"
@@ -47,12 +48,16 @@ Task productsTask(const Product &product, const Window &window) {
     matrices.parts.push_back({tap * channels, 0});
   if (product.integers)
     return {[=, sides = ByteProduct(product, matrices)](Addresses at) {
-              const vector::ByteRows pixels{.count = rows, .first = at.get(Product::Input), .stride = channels, .length = channels};
+              const vector::ByteRows pixels{.count = rows,
+                                            .first = at.get(Product::Input),
+                                            .stride = channels,
+                                            .length = channels};
               for (int64_t tap = 0; tap < taps; ++tap)
                 sides.multiply({pixels}, tap, at, [&](const vector::Block &block) {
                   for (int64_t r = 0; r < block.rows; ++r)
                     std::copy_n(block.words + r * block.stride, block.columns,
-                                at.get<float>(Product::Workspace) + ((block.row + r) * taps + tap) * outputs + block.column);
+                                at.get<float>(Product::Workspace) +
+                                    ((block.row + r) * taps + tap) * outputs + block.column);
                 });
             },
             workspace};
@@ -93,7 +98,8 @@ Task transposeConvTask(const Product &p, const Window &window) {
           const int64_t place = (i - first) * outputs;
           if (p.integers)
             contributions.sum(i % pixels, at.get<uint32_t>(Product::Workspace) + image,
-                              at.get<uint32_t>(Product::Bias), outputs, scratch.as<uint32_t>() + place);
+                              at.get<uint32_t>(Product::Bias), outputs,
+                              scratch.as<uint32_t>() + place);
           else
             contributions.sum(i % pixels, at.get<float>(Product::Workspace) + image,
                               at.get<float>(Product::Bias), outputs, sums + place);

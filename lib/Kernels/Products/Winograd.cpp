@@ -105,7 +105,8 @@ private:
     for (int64_t i = 0; i < places; ++i)
       magnitudes[i] = vector::magnitude(pixels[i], inputs);
     std::array<int32_t, 16> windows{};
-    forWindows(job.later, [&](int i, int pixel) { windows[i] = std::max(windows[i], magnitudes[pixel]); });
+    forWindows(job.later,
+               [&](int i, int pixel) { windows[i] = std::max(windows[i], magnitudes[pixel]); });
     const int32_t largest = std::ranges::max(windows);
     job.now = 0;
     for (int i = 0; i < size * size; ++i)
@@ -157,7 +158,8 @@ private:
     vector::winogradOutput(size, part);
     for (int i = 0; product.then && i < size * size; ++i)
       if (job.now >> i & 1)
-        product.applyThen(part.out + i / size * part.lineStride + i % size * outputs, 1, outputs, 0);
+        product.applyThen(part.out + i / size * part.lineStride + i % size * outputs, 1, outputs,
+                          0);
   }
 
   void compute(Addresses at, int64_t first, int64_t count) const {
@@ -165,7 +167,9 @@ private:
     auto *const jobs = list.as<Job>();
     for (int64_t i = 0; i < count; ++i)
       jobs[i] = jobFor(first + i);
-    for (; count > 0; count = std::remove_if(jobs, jobs + count, [](const Job &job) { return !job.later; }) - jobs)
+    for (; count > 0;
+         count =
+             std::remove_if(jobs, jobs + count, [](const Job &job) { return !job.later; }) - jobs)
       pass(at, jobs, count);
   }
 

@@ -15,13 +15,15 @@ HWY_INLINE VI ints(int32_t value) { return hn::Set(kInts, value); }
 
 template <typename Byte>
 HWY_INLINE VI loadBytes(const char *in) {
-  return hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<Byte, Floats>(), reinterpret_cast<const Byte *>(in)));
+  return hn::PromoteTo(kInts,
+                       hn::LoadU(hn::Rebind<Byte, Floats>(), reinterpret_cast<const Byte *>(in)));
 }
 
 /// Stores the low bytes of the first `count` lanes, or of all.
 HWY_INLINE void storeBytes(VI v, char *out, int64_t count) {
 #if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
-  _mm_mask_storeu_epi8(out, hn::FirstN(kTag, std::min(count, kLanes)).raw, _mm512_cvtepi32_epi8(v.raw));
+  _mm_mask_storeu_epi8(out, hn::FirstN(kTag, std::min(count, kLanes)).raw,
+                       _mm512_cvtepi32_epi8(v.raw));
 #else
   constexpr hn::Rebind<uint8_t, Floats> kBytes;
   const auto bytes = hn::TruncateTo(kBytes, hn::BitCast(kUnsigned, v));

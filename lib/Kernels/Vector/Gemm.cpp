@@ -128,8 +128,7 @@ constexpr std::array<std::array<TileKernel, kTileRows>, 4> kKernels{{
      multiplyTiles<5, 1>, multiplyTiles<6, 1>},
     {multiplyTiles<1, 2>, multiplyTiles<2, 2>, multiplyTiles<3, 2>, multiplyTiles<4, 2>,
      multiplyTiles<5, 2>, multiplyTiles<6, 2>},
-    {multiplyTiles<1, 3>, multiplyTiles<2, 3>, multiplyTiles<3, 3>,
-     multiplyTiles<4, 3>},
+    {multiplyTiles<1, 3>, multiplyTiles<2, 3>, multiplyTiles<3, 3>, multiplyTiles<4, 3>},
     {multiplyTiles<1, 4>, multiplyTiles<2, 4>},
 }};
 
@@ -225,8 +224,7 @@ void multiplyPart(const Gemm &p, int64_t row, int64_t rows, int64_t first, int64
       p.pack(column, columns, scratch.as<float>());
     multiplyBlock(
         p, p.panels ? p.panels + s * panelSize : scratch.as<float>(), panelSize,
-        {row, rows, column, columns,
-         p.result + row * p.resultStride + column, p.resultStride});
+        {row, rows, column, columns, p.result + row * p.resultStride + column, p.resultStride});
   }
 }
 

@@ -61,16 +61,19 @@ void roundToBytes(const float *in, const RunCode &given, bool isSigned, char *ou
   };
   int64_t i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes)
-    bytes.four(stored(load(in + i)), stored(load(in + i + kLanes)), stored(load(in + i + 2 * kLanes)),
-               stored(load(in + i + 3 * kLanes)), out + i, kLanes, kLanes);
+    bytes.four(stored(load(in + i)), stored(load(in + i + kLanes)),
+               stored(load(in + i + 2 * kLanes)), stored(load(in + i + 3 * kLanes)), out + i,
+               kLanes, kLanes);
   for (; i < count; i += kLanes)
-    bytes.one(stored(i + kLanes <= count ? load(in + i) : loadSome(in + i, count - i)), out + i, count - i);
+    bytes.one(stored(i + kLanes <= count ? load(in + i) : loadSome(in + i, count - i)), out + i,
+              count - i);
 }
 
 void roundToFloats(const float *in, const RunCode &given, float *out, int64_t count) {
   const RunCode code = given;
   auto rounded = [&](V x) HWY_ATTR {
-    return (clampTo(hn::Trunc(stepsOf(x, code)), -128, 127) - all(static_cast<float>(code.zero))) * all(code.scale);
+    return (clampTo(hn::Trunc(stepsOf(x, code)), -128, 127) - all(static_cast<float>(code.zero))) *
+           all(code.scale);
   };
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes)
@@ -91,16 +94,20 @@ void scaleSumsOf(const Block &given, const HybridScales &scales, float *out, int
       const V sums = load(block.words + r * block.stride + c);
       const V totals = load(by.columnSums + c);
       if constexpr (InBlocks)
-        return hn::MulAdd(hn::NegMulAdd(hn::ConvertTo(kTag, zero), totals, sums), scale, load(by.bias + c));
+        return hn::MulAdd(hn::NegMulAdd(hn::ConvertTo(kTag, zero), totals, sums), scale,
+                          load(by.bias + c));
       else
-        return hn::MulAdd(hn::ConvertTo(kTag, hn::BitCast(kInts, sums) - zero * hn::BitCast(kInts, totals)),
-                          scale * load(by.columnScales + c), load(by.bias + c));
+        return hn::MulAdd(
+            hn::ConvertTo(kTag, hn::BitCast(kInts, sums) - zero * hn::BitCast(kInts, totals)),
+            scale * load(by.columnScales + c), load(by.bias + c));
     };
     int64_t c = 0;
     for (; c + kLanes <= block.columns; c += kLanes)
-      store(clampTo(addend ? real(c) + load(addend + c) : real(c), by.clamp.low, by.clamp.high), out + c);
+      store(clampTo(addend ? real(c) + load(addend + c) : real(c), by.clamp.low, by.clamp.high),
+            out + c);
     if (const int64_t left = block.columns - c; left > 0)
-      storeSome(clampTo(addend ? real(c) + loadSome(addend + c, left) : real(c), by.clamp.low, by.clamp.high),
+      storeSome(clampTo(addend ? real(c) + loadSome(addend + c, left) : real(c), by.clamp.low,
+                        by.clamp.high),
                 out + c, left);
   }
 }
@@ -135,13 +142,21 @@ RunCode runCodeFor(Interval range, bool asymmetric) {
   return {scale, 1 / scale, static_cast<int32_t>(std::round(-128 - range.low / scale))};
 }
 
-Interval rangeOf(const float *in, int64_t count) { return HWY_DYNAMIC_DISPATCH(rangeOf)(in, count); }
+Interval rangeOf(const float *in, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(rangeOf)(in, count);
+}
 
-void roundToBytes(const float *in, const RunCode &code, bool isSigned, char *out, int64_t count) { HWY_DYNAMIC_DISPATCH(roundToBytes)(in, code, isSigned, out, count); }
+void roundToBytes(const float *in, const RunCode &code, bool isSigned, char *out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(roundToBytes)(in, code, isSigned, out, count);
+}
 
-void roundToFloats(const float *in, const RunCode &code, float *out, int64_t count) { HWY_DYNAMIC_DISPATCH(roundToFloats)(in, code, out, count); }
+void roundToFloats(const float *in, const RunCode &code, float *out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(roundToFloats)(in, code, out, count);
+}
 
-void scaleSums(const Block &sums, const HybridScales &by, float *out, int64_t stride) { HWY_DYNAMIC_DISPATCH(scaleSums)(sums, by, out, stride); }
+void scaleSums(const Block &sums, const HybridScales &by, float *out, int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(scaleSums)(sums, by, out, stride);
+}
 
 } // namespace lathe::kernels::vector
 #endif

@@ -83,7 +83,8 @@ HWY_INLINE int64_t addWholeVectors(const ByteSum &given, const char *a, const ch
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       const VI total = loadBytes<Byte>(a + i + j * kLanes) * ints(sum.a) +
-                       loadBytes<Byte>(b + i + j * kLanes) * ints(sum.b) + ints(sum.offset + sum.margin);
+                       loadBytes<Byte>(b + i + j * kLanes) * ints(sum.b) +
+                       ints(sum.offset + sum.margin);
       nearest = hn::Min(nearest, total & fraction);
       results[j] = total >> ints(sum.shift);
     }
@@ -109,7 +110,8 @@ void multiplyBytes(const char *a, const ByteCode &ofA, const char *b, const Byte
   const uint8_t flipA = ofA.isSigned ? 0x80 : 0, flipB = ofB.isSigned ? 0x80 : 0;
   const int32_t zeroA = ofA.zero + flipA, zeroB = ofB.zero + flipB;
   for (int64_t i = 0; i < count; ++i)
-    out[i] = (static_cast<uint8_t>(a[i] ^ flipA) - zeroA) * (static_cast<uint8_t>(b[i] ^ flipB) - zeroB);
+    out[i] =
+        (static_cast<uint8_t>(a[i] ^ flipA) - zeroA) * (static_cast<uint8_t>(b[i] ^ flipB) - zeroB);
 }
 
 /// Copies at least `Size` bytes in pieces of that size, of which the last may overlap.
@@ -161,7 +163,6 @@ void expandWeights(const int8_t *in, bool nibbles, int64_t depth, const float *s
   }
 }
 
-
 } // namespace
 } // namespace lathe::kernels::vector::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -178,21 +179,39 @@ HWY_EXPORT(multiplyBytes);
 HWY_EXPORT(gatherRows);
 HWY_EXPORT(expandWeights);
 
-void widen(const char *in, const ByteCode &code, int16_t *out, int64_t count) { HWY_DYNAMIC_DISPATCH(widen)(in, code, out, count); }
+void widen(const char *in, const ByteCode &code, int16_t *out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(widen)(in, code, out, count);
+}
 
-void dequantize(const char *in, const ByteCode &code, float *out, int64_t count) { HWY_DYNAMIC_DISPATCH(dequantize)(in, code, out, count); }
+void dequantize(const char *in, const ByteCode &code, float *out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(dequantize)(in, code, out, count);
+}
 
-void quantize(const float *in, const ByteCode &code, char *out, int64_t count) { HWY_DYNAMIC_DISPATCH(quantize)(in, code, out, count); }
+void quantize(const float *in, const ByteCode &code, char *out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(quantize)(in, code, out, count);
+}
 
-void lookUp(const uint8_t *table, const uint8_t *in, uint8_t *out, int64_t count) { HWY_DYNAMIC_DISPATCH(lookUp)(table, in, out, count); }
+void lookUp(const uint8_t *table, const uint8_t *in, uint8_t *out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(lookUp)(table, in, out, count);
+}
 
-void addBytes(const ByteSum &sum, const char *a, const char *b, char *out, int64_t count) { HWY_DYNAMIC_DISPATCH(addBytes)(sum, a, b, out, count); }
+void addBytes(const ByteSum &sum, const char *a, const char *b, char *out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(addBytes)(sum, a, b, out, count);
+}
 
-void multiplyBytes(const char *a, const ByteCode &ofA, const char *b, const ByteCode &ofB, int32_t *out, int64_t count) { HWY_DYNAMIC_DISPATCH(multiplyBytes)(a, ofA, b, ofB, out, count); }
+void multiplyBytes(const char *a, const ByteCode &ofA, const char *b, const ByteCode &ofB,
+                   int32_t *out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(multiplyBytes)(a, ofA, b, ofB, out, count);
+}
 
-void gatherRows(const ByteRows &rows, int64_t first, int64_t count, uint8_t flip, char *out, int64_t stride) { HWY_DYNAMIC_DISPATCH(gatherRows)(rows, first, count, flip, out, stride); }
+void gatherRows(const ByteRows &rows, int64_t first, int64_t count, uint8_t flip, char *out,
+                int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(gatherRows)(rows, first, count, flip, out, stride);
+}
 
-void expandWeights(const int8_t *in, bool nibbles, int64_t depth, const float *scales, float *out) { HWY_DYNAMIC_DISPATCH(expandWeights)(in, nibbles, depth, scales, out); }
+void expandWeights(const int8_t *in, bool nibbles, int64_t depth, const float *scales, float *out) {
+  HWY_DYNAMIC_DISPATCH(expandWeights)(in, nibbles, depth, scales, out);
+}
 
 } // namespace lathe::kernels::vector
 #endif

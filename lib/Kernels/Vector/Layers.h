@@ -82,7 +82,7 @@ void winogradWeights(int size, const float *panel, int64_t channels, float *fact
                      int64_t stride);
 /// Gives the magnitude() of all the pixels.
 int32_t winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
-                   int64_t stride);
+                      int64_t stride);
 /// The bits of the largest absolute value, in whose order NaN comes last. `count` is whole vectors.
 int32_t magnitude(const float *in, int64_t count);
 struct WinogradOutput {

@@ -88,7 +88,8 @@ struct InDoubles {
   }
 
   HWY_INLINE VI operator()(VI x) const {
-    return hn::Combine(kInts, scaled(hn::UpperHalf(kSome, x), upper), scaled(hn::LowerHalf(kSome, x), lower));
+    return hn::Combine(kInts, scaled(hn::UpperHalf(kSome, x), upper),
+                       scaled(hn::LowerHalf(kSome, x), lower));
   }
 
   Doubles lower, upper;
@@ -101,7 +102,8 @@ void rescaleBy(const Block &given, const Rescale &by, char *out, int64_t outStri
   for (int64_t c = 0; c < block.columns; c += kLanes) {
     const Scale scale(by, block.column + c);
     const float *in = block.words + c;
-    auto row = [&](int64_t r) HWY_ATTR { return scale(hn::BitCast(kInts, load(in + r * block.stride))); };
+    auto row = [&](int64_t r)
+                   HWY_ATTR { return scale(hn::BitCast(kInts, load(in + r * block.stride))); };
     char *to = out + c;
     int64_t left = block.rows;
     for (; left >= 4; left -= 4, in += 4 * block.stride, to += 4 * outStride)
@@ -134,7 +136,9 @@ namespace lathe::kernels::vector {
 
 HWY_EXPORT(rescale);
 
-void rescale(const Block &sums, const Rescale &by, char *out, int64_t outStride) { HWY_DYNAMIC_DISPATCH(rescale)(sums, by, out, outStride); }
+void rescale(const Block &sums, const Rescale &by, char *out, int64_t outStride) {
+  HWY_DYNAMIC_DISPATCH(rescale)(sums, by, out, outStride);
+}
 
 } // namespace lathe::kernels::vector
 #endif

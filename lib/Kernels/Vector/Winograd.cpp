@@ -117,7 +117,8 @@ int32_t magnitude(const float *in, int64_t count) {
 }
 
 template <int Size>
-int32_t transformInput(const float *const *pixels, int64_t channels, float *factors, int64_t stride) {
+int32_t transformInput(const float *const *pixels, int64_t channels, float *factors,
+                       int64_t stride) {
   VI most = hn::Zero(kInts);
   for (int64_t c = 0; c < channels; c += kLanes)
     bothWays<Size + 2, Size + 2, ofInput<Size>>(
@@ -152,7 +153,7 @@ void winogradWeights(int size, const float *panel, int64_t channels, float *fact
 }
 
 int32_t winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
-                   int64_t stride) {
+                      int64_t stride) {
   return (size == 2 ? transformInput<2> : transformInput<4>)(pixels, channels, factors, stride);
 }
 
@@ -172,7 +173,9 @@ HWY_EXPORT(winogradInput);
 HWY_EXPORT(winogradOutput);
 HWY_EXPORT(magnitude);
 
-int32_t magnitude(const float *in, int64_t count) { return HWY_DYNAMIC_DISPATCH(magnitude)(in, count); }
+int32_t magnitude(const float *in, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(magnitude)(in, count);
+}
 
 void winogradWeights(int size, const float *panel, int64_t channels, float *factors,
                      int64_t stride) {
@@ -180,7 +183,7 @@ void winogradWeights(int size, const float *panel, int64_t channels, float *fact
 }
 
 int32_t winogradInput(int size, const float *const *pixels, int64_t channels, float *factors,
-                   int64_t stride) {
+                      int64_t stride) {
   return HWY_DYNAMIC_DISPATCH(winogradInput)(size, pixels, channels, factors, stride);
 }
 

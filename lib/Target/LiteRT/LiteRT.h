@@ -26,12 +26,10 @@ std::map<std::string, int64_t> countOperators(const Bytes &file);
 nn::Lowering findLowering(Operation *op);
 
 /// Hands a file's metadata and appended files on to the module that was imported from it.
-void carryMetadata(ModuleOp edge, ModuleOp imported, const nn::Selection &selection);
+void carryMetadata(ModuleOp edge, ModuleOp imported);
 
 /// Turns each composite that was read from a .tflite back into the operator that it was.
 void restoreWholeOps(ModuleOp module);
-/// Turns each optimized loop that is a plain LSTM into the fused builtin, and warns of the others.
-void fuseRnns(ModuleOp module);
 /// Turns a module that is legal for a platform into the tfl dialect.
 void exportModule(ModuleOp module);
 /// Stores the weights of such a module as sparse blocks where that is smaller. Returns how many.

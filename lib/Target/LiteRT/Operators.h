@@ -30,6 +30,9 @@ constexpr llvm::StringLiteral kVersion = "op_version";
 constexpr llvm::StringLiteral kIntermediates = "intermediates";
 constexpr llvm::StringLiteral kCustomOptions = "custom_options";
 
+/// On a function: the keys of further signatures that it serves.
+constexpr llvm::StringLiteral kOtherKeys = "tfl.other_keys";
+
 /// Added to the options type of a member of the format's second options union.
 constexpr int kSecondUnion = 1000;
 
@@ -65,6 +68,8 @@ const Operator *findOperator(int code);
 const Operator *findOperator(Operation *op);
 /// The version that `op`, which has a row, needs.
 int versionOf(Operation *op);
+/// The version in the file that it was read from, or else that one. 1 for a new custom op.
+int writtenVersionOf(Operation *op);
 /// The version that first took quantized numbers of that storage; 0 if the builtin takes none.
 int quantizedVersion(const Operator &row, DType storage);
 

@@ -1,6 +1,9 @@
 // Which operators of a finished graph a platform would decline.
 #include "Dialect/NN/IR/Constants.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Import/Detection.h"
+#include "Target/LiteRT/Export/Lstm.h"
+#include "Target/LiteRT/Micro/Kernels.h"
 #include "Target/LiteRT/Names.h"
 #include "Target/LiteRT/Platforms.h"
 
@@ -76,9 +79,20 @@ StringRef obstacleOnGpu(Operation *op, const Operator &row) {
   return "";
 }
 
+std::string obstacleToCustomOnMicro(Operation *op) {
+  const StringRef name = op->getName().getStringRef().drop_front(kCustom.size());
+  if (name == kDetection && llvm::any_of(op->getOperands(), [](Value x) { return isQuantized(x); }))
+    return "takes only floats";
+  return resolverMethodOf(name).empty()
+             ? "has no kernel for it; if you have one, give --allow-custom-ops"
+             : "";
+}
+
 /// Empty if the platform runs `op`.
-std::string obstacleTo(Operation *op, Platform platform) {
+std::string obstacleTo(Operation *op, Platform platform, bool takesStoredSizes) {
   const Operator *row = findOperator(op);
+  if (platform == Platform::Micro && op->getName().getStringRef().starts_with(kCustom))
+    return obstacleToCustomOnMicro(op);
   if (!row || !limitsOf(*row, platform))
     return "has no kernel for it";
   const auto operands = llvm::to_vector(op->getOperands());
@@ -86,28 +100,30 @@ std::string obstacleTo(Operation *op, Platform platform) {
        llvm::concat<const Value>(operands, llvm::to_vector_of<Value>(op->getResults()))) {
     if (!findDType(value.getType()))
       continue;
-    // The GPU takes the file's own sizes, in which a dynamic one is 1.
-    if (platform == Platform::Gpu ? !hasRank(value) : !specOf(value).isStatic())
+    if (takesStoredSizes ? !hasRank(value) : !specOf(value).isStatic())
       return "needs fixed sizes; give them with --input-shape";
     if (llvm::is_contained(shapeOf(value), 0) && value.getDefiningOp() == op)
       return "does not take empty tensors";
   }
+  if (op->getName().getStringRef() == kSequenceLstm &&
+      !plainLstmOf(operands, op->getAttrDictionary()))
+    return "takes only the form with four gates and tanh, all in floats or all in integers";
   const std::string obstacle = obstacleByType(*row, operands, op->getResults(), platform);
   return obstacle.empty() && platform == Platform::Gpu ? obstacleOnGpu(op, *row).str() : obstacle;
 }
 
 } // namespace
 
-std::vector<Blocker> operatorsOutside(Platform platform, ModuleOp module) {
+std::vector<Blocker> operatorsOutside(Platform platform, ModuleOp module, Leniency leniency) {
   std::vector<Blocker> found;
   module.walk([&](Operation *op) {
     StringRef name = op->getName().getStringRef();
-    // Whoever asked for a custom op brings its kernel.
     const bool isCustom = name.consume_front(kCustom);
     if (platform == Platform::LiteRt ||
-        (isCustom ? platform == Platform::Micro : !findOperator(op)))
+        (isCustom ? leniency.takesCustomOps && resolverMethodOf(name).empty() : !findOperator(op)))
       return;
-    if (const std::string obstacle = obstacleTo(op, platform); !obstacle.empty())
+    if (const std::string obstacle = obstacleTo(op, platform, leniency.takesStoredSizes);
+        !obstacle.empty())
       found.push_back(
           {layerOf(op).str(),
            cat(nameOf(platform), " does not run ",

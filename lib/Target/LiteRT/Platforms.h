@@ -33,7 +33,14 @@ std::string obstacleByType(const Operator &row, ArrayRef<Value> operands, ValueR
 /// For Gpu, all that LiteRT takes is legal, but forms that the delegate takes are preferred.
 nn::TargetRules rulesFor(Platform platform);
 
+struct Leniency {
+  /// Whether a dynamic size counts as the 1 that the file stores for it.
+  bool takesStoredSizes = false;
+  /// Whether the user brings the kernels of custom ops.
+  bool takesCustomOps = false;
+};
+
 /// The operators of an exported module that the platform does not run.
-std::vector<nn::Blocker> operatorsOutside(Platform platform, ModuleOp module);
+std::vector<nn::Blocker> operatorsOutside(Platform platform, ModuleOp module, Leniency leniency);
 
 } // namespace lathe::tfl

@@ -1,17 +1,26 @@
 #include "Dialect/NN/Analysis/Costs.h"
+#include "Dialect/NN/Analysis/Equivalence.h"
+#include "Dialect/NN/IR/CoreOps.h"
 #include "Import/Importer.h"
 #include "Target/LiteRT/Bundle/Bundle.h"
 #include "Target/LiteRT/Export/Custom.h"
+#include "Target/LiteRT/Export/Lstm.h"
+#include "Target/LiteRT/Files/Metadata.h"
 #include "Target/LiteRT/LiteRT.h"
+#include "Target/LiteRT/Micro/Arena.h"
+#include "Target/LiteRT/Micro/Firmware.h"
 #include "Target/LiteRT/Platforms.h"
+#include "Target/LiteRT/Releases.h"
 #include "Target/LiteRT/Runtime/LiteRt.h"
 #include "Target/LiteRT/Xnnpack.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Recurrence/Recurrence.h"
 
 namespace lathe::tfl {
 namespace {
 
 constexpr llvm::StringLiteral kName = "tflite";
+constexpr int64_t kMostUnrolled = 32;
 
 /// One line for each cause, with its layers.
 std::vector<std::string> describeFallbacks(ArrayRef<nn::Blocker> fallbacks) {
@@ -31,14 +40,63 @@ void sparsifyOrWarn(ModuleOp module) {
                       "--sparsify found no weights with enough zeros to gain from it");
 }
 
+void fuseRnns(ModuleOp module) {
+  nn::fuseLstms(module);
+  for (FuncOp function : nn::signaturesOf(module))
+    for (nn::WhileOp loop : function.getOps<nn::WhileOp>())
+      mlir::emitWarning(loop.getLoc(), "--fuse-rnn left a loop, as it is no unmasked float32 LSTM "
+                                       "of fixed sizes that starts from zeros");
+}
+
+/// Micro takes room in its arena for every subgraph, whether it runs or not.
+void shareSubgraphs(ModuleOp module) {
+  llvm::MapVector<FuncOp, SmallVector<Attribute>> originals;
+  for (FuncOp function : nn::signaturesOf(module)) {
+    auto *same = llvm::find_if(
+        originals, [&](const auto &known) { return nn::doTheSame(known.first, function); });
+    if (same == originals.end()) {
+      originals.insert({function, {}});
+      continue;
+    }
+    same->second.push_back(function.getNameAttr());
+    same->first->setAttr(kOtherKeys, mlir::ArrayAttr::get(module.getContext(), same->second));
+    function.erase();
+  }
+}
+
+/// Vela's operator has the places of its tensors compiled in.
+void refuseCompiledForNpu(ModuleOp module) {
+  module.walk([](Operation *op) {
+    LATHE_REQUIRE(op->getName().getStringRef() != cat(kCustom, "ethos-u"),
+                  "it is Vela's output, which cannot be rewritten; convert the model that Vela was "
+                  "given, and then run Vela");
+  });
+}
+
 class LiteRtTarget : public Target {
 public:
   [[nodiscard]] StringRef name() const override { return kName; }
 
   Flags flags() override {
     return {
-        enumFlag<Platform>("--target", "What will run the result (default: litert)",
-                           {"litert", "micro", "gpu"}, platform),
+        choiceFlag("--target", "What will run the result (default: litert)",
+                   {"litert", "micro", "gpu"},
+                   [this](size_t index) {
+                     platform = static_cast<Platform>(index);
+                     isPlatformGiven = true;
+                   }),
+        {.name = "--min-runtime",
+         .valueName = "VERSION",
+         .help = "Write only what this release of TensorFlow Lite gets right, such as 2.14",
+         .take = [this](StringRef text) { oldest = parseRelease(text); }},
+        switchFlag("--per-tensor-dense",
+                   "Give each quantized dense layer one scale, for a smaller arena",
+                   [this] { hasPerTensorDense = true; }),
+        countFlag("--max-unroll",
+                  "For micro, unroll quantized loops of up to so many steps (default: 32)",
+                  [this](int64_t count) { mostUnrolled = count; }),
+        switchFlag("--no-memory-plan", "For micro, leave the places of tensors to the runtime",
+                   [this] { plansMemory = false; }),
         switchFlag("--sparsify", "Store pruned weights as sparse blocks where that is smaller",
                    [this] { sparsifies = true; }),
         switchFlag("--no-xnnpack", "Choose no form for XNNPACK's sake, and verify without it",
@@ -56,8 +114,24 @@ public:
                    [this] { allow(Fallback::Flex); })};
   }
 
+  void adaptTo(StringRef output) override {
+    writesFirmware = !headerBeside(output).empty();
+    if (writesFirmware && !isPlatformGiven)
+      platform = Platform::Micro;
+  }
+
   void check(const Request &request) const override {
     const bool isChosen = request.target == kName;
+    if (writesFirmware && (!isChosen || platform != Platform::Micro))
+      misuse("a C++ file is written for TensorFlow Lite Micro, so it goes with no other --target "
+             "or --to");
+    if (oldest && (!isChosen || platform == Platform::Micro))
+      misuse(
+          "--min-runtime applies only to .tflite output, and not to Micro, which has no releases");
+    if (hasPerTensorDense && (!isChosen || !request.quantizes))
+      misuse("--per-tensor-dense needs --quantize or --recipe, and .tflite output");
+    if ((mostUnrolled || !plansMemory) && platform != Platform::Micro)
+      misuse(cat(mostUnrolled ? "--max-unroll" : "--no-memory-plan", " needs --target micro"));
     if ((fusesRnns || !usesXnnpack) && !isChosen)
       misuse(cat(fusesRnns ? "--fuse-rnn" : "--no-xnnpack", " applies only to .tflite output"));
     // The GPU delegate and the sparse kernels need the weights of a product in its second operand.
@@ -71,8 +145,9 @@ public:
     if (!isChosen && request.target != "mlir" &&
         (platform != Platform::LiteRt || fallback != Fallback::Refuse))
       misuse("--target, --allow-custom-ops and --allow-flex are for .tflite output");
-    if (fusesRnns && request.quantizes)
-      misuse("--fuse-rnn writes a float operator, so it does not go with quantization");
+    if (fusesRnns && request.quantizes && platform != Platform::Micro)
+      misuse("--fuse-rnn writes a float operator, so it does not go with quantization; --target "
+             "micro writes the integer one");
     if (platform == Platform::Micro && request.usesHybridOps)
       misuse(
           "TensorFlow Lite Micro takes only --quantize int8, int16x8, or auto with --integer-only");
@@ -81,9 +156,17 @@ public:
   /// Micro has no dynamic sizes, and runs one sample at a time.
   [[nodiscard]] bool needsFixedBatch() const override { return platform == Platform::Micro; }
   [[nodiscard]] nn::TargetRules quantizerRules() const override {
-    nn::TargetRules rules = rulesFor(platform);
+    nn::TargetRules rules = legalizerRules();
     if (runsOnXnnpack())
       rules.isDelegated = staysOnXnnpack;
+    if (hasPerTensorDense)
+      rules.takesPerChannelDense = rules.takesPerChannelHybridDense = false;
+    if (platform == Platform::Micro)
+      rules.prepareRecurrence = [most = mostUnrolled.value_or(kMostUnrolled)](ModuleOp module) {
+        adoptLstms(module);
+        nn::fuseLstms(module);
+        nn::unrollLoops(module, most);
+      };
     return rules;
   }
 
@@ -95,11 +178,15 @@ public:
     if (all || putsWeightsFirst)
       passes.push_back({"nn-put-weights-first", "Turn the products of wide transformers around",
                         nn::putWeightsFirst});
+    if (all || platform == Platform::Micro)
+      passes.push_back({"nn-share-subgraphs", "Let signatures that do the same be one subgraph",
+                        shareSubgraphs});
     passes.push_back({"nn-legalize-litert", "Rewrite what LiteRT's builtins do not take",
                       [this](ModuleOp module) {
                         restoreWholeOps(module);
+                        refuseCompiledForNpu(module);
                         keepUnknownOps(module, fallback);
-                        nn::legalize(module, rulesFor(platform));
+                        nn::legalize(module, legalizerRules());
                       }});
     passes.push_back({"nn-schedule", "Order ops for a low peak of memory", nn::schedule});
     passes.push_back({"nn-to-tfl", "Turn a legal module into the tfl dialect", exportModule});
@@ -109,9 +196,14 @@ public:
   }
 
   [[nodiscard]] Written write(ModuleOp module, const Output &output) const override {
-    const std::vector<nn::Blocker> outside = operatorsOutside(platform, module);
+    const std::vector<nn::Blocker> outside = operatorsOutside(
+        platform, module,
+        {.takesStoredSizes = platform == Platform::Gpu,
+         .takesCustomOps = platform == Platform::Micro && fallback != Fallback::Refuse});
     if (platform == Platform::Micro)
       nn::refuseIfBlocked(outside);
+    if (oldest)
+      nn::refuseIfBlocked(operatorsAfter(*oldest, module));
     auto writeModel = [&](uint64_t offset) {
       writeFile(module, output.file, offset, output.progress);
     };
@@ -123,8 +215,28 @@ public:
     } else {
       writeModel(0);
     }
-    return {countOperators(decoderIn(mapFile(output.file.draftPath()))), describeFallbacks(outside),
-            runsOnXnnpack() ? std::optional(delegationOf(module)) : std::nullopt};
+    auto written = [&] { return decoderIn(mapFile(output.file.draftPath())); };
+    Requirements requirements{minRuntimeOf(module)};
+    if (platform == Platform::Micro) {
+      const bool plans = plansMemory && !output.name.ends_with(kBundleExtension);
+      // The second file is the longer one, so nothing is left of the first.
+      if (const std::string plan = plans ? offlinePlanFor(module.getContext(), written()) : "";
+          !plan.empty()) {
+        setMetadata(module, kOfflinePlan, plan);
+        writeModel(0);
+      }
+      requirements.arena = arenaOf(module.getContext(), written());
+    }
+    return {countOperators(written()), describeFallbacks(outside),
+            runsOnXnnpack() ? std::optional(delegationOf(module)) : std::nullopt, requirements};
+  }
+
+  [[nodiscard]] Requirements requirementsOf(MLIRContext *context,
+                                            const Bytes &file) const override {
+    const mlir::OwningOpRef<ModuleOp> graph = graphOf(context, file);
+    const bool suitsMicro =
+        operatorsOutside(Platform::Micro, *graph, {.takesStoredSizes = true}).empty();
+    return {minRuntimeOf(*graph), suitsMicro ? arenaOf(context, decoderIn(file)) : std::nullopt};
   }
 
   [[nodiscard]] mlir::OwningOpRef<ModuleOp> readBack(MLIRContext *context,
@@ -155,6 +267,13 @@ public:
 private:
   [[nodiscard]] bool runsOnXnnpack() const { return usesXnnpack && platform == Platform::LiteRt; }
 
+  [[nodiscard]] nn::TargetRules legalizerRules() const {
+    nn::TargetRules rules = rulesFor(platform);
+    if (oldest)
+      restrictTo(*oldest, rules);
+    return rules;
+  }
+
   void allow(Fallback wanted) {
     if (fallback != Fallback::Refuse && fallback != wanted)
       misuse("--allow-flex excludes --allow-custom-ops");
@@ -167,6 +286,12 @@ private:
   bool usesXnnpack = true;
   bool putsWeightsFirst = false;
   bool fusesRnns = false;
+  bool isPlatformGiven = false;
+  bool writesFirmware = false;
+  bool hasPerTensorDense = false;
+  bool plansMemory = true;
+  std::optional<int64_t> mostUnrolled;
+  std::optional<Release> oldest;
 };
 
 void readModel(MLIRContext *context, const ModelFile &file, const nn::Selection &selection,
@@ -177,7 +302,7 @@ void readModel(MLIRContext *context, const ModelFile &file, const nn::Selection 
   if (selection.inputs.empty() && selection.outputs.empty() && !selection.isWeight)
     model.file = file.content;
   model.module = nn::importModule(*edge, findLowering, selection);
-  carryMetadata(*edge, *model.module, selection);
+  carryMetadata(*edge, *model.module);
 }
 
 } // namespace

@@ -112,6 +112,8 @@ int versionForForm(StringRef name, Operation *op) {
     return 4;
   if (name == "transpose_conv" && op->getNumOperands() == 4)
     return 3;
+  if (name == "unidirectional_sequence_lstm" && nn::dtypeOf(op->getOperand(0)) == DType::I16)
+    return 5;
   if (name == "gather" && option("batch_dims"))
     return 5;
   if (name == "transpose" && nn::rankOf(op->getOperand(0)) == 6)
@@ -149,6 +151,12 @@ int versionOf(Operation *op) {
   if (op->getNumResults() > 0 && nn::hasRank(op->getResult(0)) && nn::rankOf(op->getResult(0)) > 4)
     version = std::max(version, row.highRankVersion);
   return version;
+}
+
+int writtenVersionOf(Operation *op) {
+  if (auto stated = op->getAttrOfType<mlir::IntegerAttr>(kVersion))
+    return static_cast<int>(stated.getInt());
+  return findOperator(op) ? versionOf(op) : 1;
 }
 
 } // namespace lathe::tfl

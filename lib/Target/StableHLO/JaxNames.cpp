@@ -40,9 +40,10 @@ std::string nameOf(StringRef path, bool isResult) {
 Location locationOf(mlir::BlockArgument argument) {
   for (mlir::OpOperand &use : argument.getUses()) {
     auto call = dyn_cast<mlir::func::CallOp>(use.getOwner());
-    auto callee = call && call.getCallee().starts_with("_wrapped_jax_export_main")
-                      ? mlir::SymbolTable::lookupNearestSymbolFrom<FuncOp>(call, call.getCalleeAttr())
-                      : nullptr;
+    auto callee =
+        call && call.getCallee().starts_with("_wrapped_jax_export_main")
+            ? mlir::SymbolTable::lookupNearestSymbolFrom<FuncOp>(call, call.getCalleeAttr())
+            : nullptr;
     if (callee && !callee.isExternal() && use.getOperandNumber() < callee.getNumArguments())
       return callee.getArgument(use.getOperandNumber()).getLoc();
   }

@@ -72,8 +72,8 @@ private:
   }
 
   SmallVector<Value> elementOf(Operation *op) {
-    auto tuple = op->getNumOperands() == 1 ? dyn_cast<mlir::TupleType>(op->getOperandTypes()[0])
-                                           : nullptr;
+    auto tuple =
+        op->getNumOperands() == 1 ? dyn_cast<mlir::TupleType>(op->getOperandTypes()[0]) : nullptr;
     auto generic = op->getAttrOfType<mlir::IntegerAttr>("index");
     auto custom = op->getAttrOfType<mlir::DenseI64ArrayAttr>("ranges");
     const uint64_t index = generic                        ? generic.getValue().getLimitedValue()

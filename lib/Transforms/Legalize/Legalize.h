@@ -25,6 +25,11 @@ struct TargetRules {
   Rules workarounds;
   /// Whether it has ops with small weights and float activations.
   bool takesHybridOps = true;
+  /// Whether a dense layer may have a scale for each output: between integers, and between floats.
+  bool takesPerChannelDense = true;
+  bool takesPerChannelHybridDense = true;
+  /// Gives a float graph's recurrent layers the forms that it runs best in integers. May be empty.
+  std::function<void(ModuleOp)> prepareRecurrence;
   /// Whether its fast delegate takes a legal op, with the very scales that it has. Empty if no form
   /// is to be chosen for a delegate's sake.
   std::function<bool(Operation *)> isDelegated;

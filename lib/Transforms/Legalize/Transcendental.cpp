@@ -73,7 +73,9 @@ Values decomposeFourier(Builder &b, Rfft2dOp op) {
   const Value x = op.getInput();
   const int64_t height = dimOf(x, -2);
   if (!isStatic({height, dimOf(x, -1)}) || std::max(height, dimOf(x, -1)) > kLongest) {
-    auto swapped = [&](const Parts &p) { return p.map([&](Value y) { return b.moveAxis(y, -1, -2); }); };
+    auto swapped = [&](const Parts &p) {
+      return p.map([&](Value y) { return b.moveAxis(y, -1, -2); });
+    };
     const Parts rows = realChirpTransform(b, x);
     return (height == 1 ? rows : swapped(chirpTransform(swapped(rows)))).joined();
   }

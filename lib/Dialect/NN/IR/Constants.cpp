@@ -120,7 +120,8 @@ Tensor constantValue(Value value) {
 Tensor evaluateExpression(Value value, function_ref<Tensor(Value)> known) {
   if (auto constant = value.getDefiningOp<ConstantOp>())
     return fromAttribute(constant.getValue());
-  const SmallVector<Operation *> expression = expressionOf(value, [&](Value operand) { return bool(known(operand)); });
+  const SmallVector<Operation *> expression =
+      expressionOf(value, [&](Value operand) { return bool(known(operand)); });
   llvm::SmallDenseMap<Value, std::pair<Tensor, int>, 8> results;
   for (Operation *op : expression)
     for (const Value operand : op->getOperands())

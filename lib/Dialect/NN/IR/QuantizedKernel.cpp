@@ -185,7 +185,8 @@ int64_t QuantizedKernel::roundedRun() const {
 std::optional<kernels::HybridScheme> QuantizedKernel::hybridScheme() const {
   const std::optional<unsigned> bias = biasOperandOf(op);
   if (!isa<MatmulOp, ConvOp>(op) || views[0].dtype != DType::F32 || views[1].dtype != DType::I8 ||
-      (bias && views[*bias].dtype != DType::F32) || isQuantized(source->getResult(0)) || !roundedRun())
+      (bias && views[*bias].dtype != DType::F32) || isQuantized(source->getResult(0)) ||
+      !roundedRun())
     return std::nullopt;
   return kernels::hybridScheme(from(1), views[1].shape, channelAxisOf(op, views[1].rank()),
                                cast<QuantizedOp>(source).getAsymmetricInput());
@@ -193,8 +194,11 @@ std::optional<kernels::HybridScheme> QuantizedKernel::hybridScheme() const {
 
 Tensors QuantizedKernel::hybrid(Inputs in, const Spec &out) const {
   if (std::optional<kernels::HybridScheme> scheme = hybridScheme())
-    if (const Task task = productTask(op, {.input = in[0], .weights = in[1], .clamp = range, .hybrid = std::move(scheme)}, out.dims()))
-      return {kernels::runOnce(task, {in[0], in[1], biasOperandOf(op) ? in.back() : Tensor(), {}}, out.dtype, out.dims())};
+    if (const Task task = productTask(
+            op, {.input = in[0], .weights = in[1], .clamp = range, .hybrid = std::move(scheme)},
+            out.dims()))
+      return {kernels::runOnce(task, {in[0], in[1], biasOperandOf(op) ? in.back() : Tensor(), {}},
+                               out.dtype, out.dims())};
   Tensors operands = reals(in);
   // Old files call their signed weights uint8.
   if (in[1].dtype() == DType::U8) {
@@ -270,8 +274,7 @@ Tensor QuantizedKernel::arithmetic(Inputs in) const {
   if (kind == Binary::Prelu)
     return prelu(in);
   if (kind == Binary::Mul)
-    return rescale(evaluate(op, {centred(in, 0), centred(in, 1)})[0],
-                   productMultiplier());
+    return rescale(evaluate(op, {centred(in, 0), centred(in, 1)})[0], productMultiplier());
   // Both operands go to one scale, with bits to spare below it.
   const bool squares = kind == Binary::SquaredDifference;
   const bool isWide = in[0].dtype() == DType::I16;
@@ -292,9 +295,11 @@ Multiplier QuantizedKernel::productMultiplier() const {
 Task QuantizedKernel::pairsTask(const Tensor &table) const {
   const Binary kind = cast<BinaryOp>(op).getKind();
   if (way == Way::Arithmetic && kind == Binary::Mul)
-    return kernels::multiplyBytesTask(table, views[0], views[1], {from(0), from(1), to()}, productMultiplier());
+    return kernels::multiplyBytesTask(table, views[0], views[1], {from(0), from(1), to()},
+                                      productMultiplier());
   if (way == Way::Arithmetic && (kind == Binary::Add || kind == Binary::Sub))
-    return kernels::addBytesTask(table, views[0], views[1], {from(0), from(1), to()}, kind == Binary::Add ? 1 : -1);
+    return kernels::addBytesTask(table, views[0], views[1], {from(0), from(1), to()},
+                                 kind == Binary::Add ? 1 : -1);
   return kernels::lookUpTask(table, views[0], views[1]);
 }
 

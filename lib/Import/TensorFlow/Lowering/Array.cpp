@@ -44,10 +44,11 @@ void addArrayOps(Operators &rows) {
   rows.add("Range", lowerRange);
   rows.add("OneHot", lowerOneHot);
 
-  rows.add("Shape", [](Builder &b, Node &n) -> Values { 
+  rows.add("Shape", [](Builder &b, Node &n) -> Values {
     if (isRecord(n[0]))
       return b.cast(shapeOfRecord(b, n[0]), n.dtype("out_type", DType::I32));
-    return shapeAs(b, n, n[0]); });
+    return shapeAs(b, n, n[0]);
+  });
   rows.add("ShapeN", lowerShapeN, "output*N");
   rows.add("Size", [](Builder &b, Node &n) -> Values {
     return b.reduce(Reduction::Prod, shapeAs(b, n, n[0]), 0);

@@ -39,8 +39,8 @@ Expr logSum(Expr x, Expr y) { return max(max(x, y) + log(exp(-abs(x - y)) + 1), 
 Expr shifted(Expr x, int64_t by, double filler) {
   Builder &b = *x.b;
   const int64_t before = std::max<int64_t>(by, 0);
-  return x.with(
-      sliceAlong(b, padAlong(b, x, -1, before, before - by, filler), -1, before - by, b.dim(x, -1)));
+  return x.with(sliceAlong(b, padAlong(b, x, -1, before, before - by, filler), -1, before - by,
+                           b.dim(x, -1)));
 }
 
 Values emittedLabels(Builder &b, Value labels, Value emits) {

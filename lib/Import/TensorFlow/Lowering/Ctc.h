@@ -15,7 +15,8 @@ nn::Expr logProbabilities(nn::Builder &b, Value logits);
 nn::Expr logSum(nn::Expr x, nn::Expr y);
 /// Moves the last axis by `by` places, toward its end if that is positive.
 nn::Expr shifted(nn::Expr x, int64_t by, double filler);
-/// The labels [batch, time] that `emits` picks, as the indices, values and shape of a sparse tensor.
+/// The labels [batch, time] that `emits` picks, as the indices, values and shape of a sparse
+/// tensor.
 nn::Values emittedLabels(nn::Builder &b, Value labels, Value emits);
 
 nn::Values lowerCtcLoss(nn::Builder &b, nn::Node &n);

@@ -63,7 +63,8 @@ public:
 
     const Expr growing =
         barren(stays, fresh, isChild, parent, last).expand(2).choose(kLogZero, fresh);
-    const Values best = b.makeSeveral<TopKOp>(2, b.concat({stays, flat(growing)}, 1), b.index(width));
+    const Values best =
+        b.makeSeveral<TopKOp>(2, b.concat({stays, flat(growing)}, 1), b.index(width));
     const Expr choice(b, best[1]);
     const Expr isNew = choice >= static_cast<double>(width);
     const Expr step = max(choice - static_cast<double>(width), 0.0);
@@ -87,9 +88,10 @@ private:
     const Expr passedFirst = count(stays.expand(1) > own) +
                              count((pick(fresh, parent) > own) & (label < last.expand(2)));
     // [batch, beam, grower]. More than a beam's width of one grower's candidates change nothing.
-    const Expr best(
-        b, b.makeSeveral<TopKOp>(2, fresh.value, min(labelCount, static_cast<double>(width)).value)[0]);
-    const Expr passed = (beam < parent.expand(2)).choose(count(best.expand(1) > own.expand(3)), 0.0);
+    const Expr best(b, b.makeSeveral<TopKOp>(2, fresh.value,
+                                             min(labelCount, static_cast<double>(width)).value)[0]);
+    const Expr passed =
+        (beam < parent.expand(2)).choose(count(best.expand(1) > own.expand(3)), 0.0);
     const Expr isAfterParent = isChild & (beam < beam.expand(1));
     // Each beam depends only on those before it, so this settles.
     return {b, b.loop(
@@ -100,8 +102,8 @@ private:
                      const Expr rank = passedFirst + grows.choose(passed, 0.0).sum(2);
                      const Expr isOut =
                          any(isAfterParent & grows, 2) & (rank >= static_cast<double>(width));
-                     return {isOut, b.reduce(Reduction::Any, isOut.apply(Binary::NotEqual, v[0]),
-                                             {0, 1})};
+                     return {isOut,
+                             b.reduce(Reduction::Any, isOut.apply(Binary::NotEqual, v[0]), {0, 1})};
                    })[0]};
   }
 
@@ -128,13 +130,15 @@ Values lowerBeamSearch(Builder &b, Node &n) {
   const Values start{b.fill(sizes(b, {shape, b.dim(n[0], 0)}), DType::I32, -1),
                      b.fill(shape, DType::I32, 0),
                      equal(upTo(b, b.index(width)), 0.0).choose(0.0, never), never};
-  const Beams beams = Beams::of(b, forEachIndex(b, b.dim(n[0], 0), start, [&](Value t, ValueRange v) {
-    Values next = Step(Beams::of(b, v), logs.with(b.gather(logs, t)), width).next().values();
-    for (auto [after, before] : llvm::zip(next, v))
-      after = b.reshape(b.select(withTrailingAxes(b, b.less(t, n[1]), rankOf(after)), after, before),
-                        b.shape(before));
-    return next;
-  }));
+  const Beams beams = Beams::of(
+      b, forEachIndex(b, b.dim(n[0], 0), start, [&](Value t, ValueRange v) {
+        Values next = Step(Beams::of(b, v), logs.with(b.gather(logs, t)), width).next().values();
+        for (auto [after, before] : llvm::zip(next, v))
+          after = b.reshape(
+              b.select(withTrailingAxes(b, b.less(t, n[1]), rankOf(after)), after, before),
+              b.shape(before));
+        return next;
+      }));
 
   Values results(3 * paths, Value());
   for (int64_t path = 0; path < paths; ++path) {

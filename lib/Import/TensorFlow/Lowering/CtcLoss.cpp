@@ -21,20 +21,18 @@ States statesOf(Builder &b, const Node &n, Expr blank) {
   // A first entry that is dropped keeps the vectors from being empty.
   const Expr rows(b, b.pad(b.asInts(columnOf(b, n[1], 0)), {1, 0}, -1));
   const Expr labels(b, b.pad(n[2], {1, 0}, -1));
-  Expr isKept = (rows >= 0) & labels.apply(Binary::NotEqual, blank) &
-                (labels < Expr(b, b.dim(n[0], 2)));
+  Expr isKept =
+      (rows >= 0) & labels.apply(Binary::NotEqual, blank) & (labels < Expr(b, b.dim(n[0], 2)));
   if (n.flag("preprocess_collapse_repeated"))
     isKept = isKept & (labels.apply(Binary::NotEqual, shifted(labels, 1, -1)) |
                        rows.apply(Binary::NotEqual, shifted(rows, 1, -1)));
   const Expr counts(b, segmentSizes(b, isKept.choose(rows, -1), b.dim(n[0], 1)));
-  const Value ranks =
-      b.make<CumulativeSumOp>(isKept.as(DType::I32).value, b.index(0), true, false);
+  const Value ranks = b.make<CumulativeSumOp>(isKept.as(DType::I32).value, b.index(0), true, false);
   const Value packed =
       reduceSegments(b, Reduction::Sum, labels, isKept.choose(ranks, -1), b.dim(labels, 0));
 
   const Expr state = upTo(b, Expr(b, longestOf(b, counts)) * 2 + 1);
-  const Expr isLabel =
-      equal(state.apply(Binary::FloorMod, 2), 1) & (state < counts.expand(1) * 2);
+  const Expr isLabel = equal(state.apply(Binary::FloorMod, 2), 1) & (state < counts.expand(1) * 2);
   const Expr starts(b, b.make<CumulativeSumOp>(counts.value, b.index(0), true, false));
   const Value found = b.gather(packed, isLabel.choose(starts.expand(1) + state / 2, 0.0));
   return {isLabel.choose(found, blank), counts.expand(1)};
@@ -89,8 +87,8 @@ Values lowerCtcLoss(Builder &b, Node &n) {
   const Expr isPossible = total > kLogZero / 2;
 
   const Expr isClass = equal(classes.expand(2), upTo(b, classCount)).as(dtype);
-  const Value expected = forEachIndex(
-      b, time, {start, b.fillLike(n[0], 0)}, [&](Value i, ValueRange v) -> Values {
+  const Value expected =
+      forEachIndex(b, time, {start, b.fillLike(n[0], 0)}, [&](Value i, ValueRange v) -> Values {
         const Expr t = time - 1 - Expr(b, i);
         const Expr rest = (t >= frames - 1).choose(onlyWhere(isFinal, 0.0), advance({b, v[0]}, -1));
         const Expr shares = exp(min(Expr(b, b.gather(forward[1], t)) + rest - total, 0.0));

@@ -196,16 +196,17 @@ Values popItem(Builder &b, Value list, Value elementShape) {
 }
 
 void addListOps(Operators &rows) {
-  rows.add("EmptyTensorList", [](Builder &b, Node &n) -> Values {
-    return newList(b, n, b.index(0));
-  });
-  rows.add("TensorListReserve",
-           [](Builder &b, Node &n) -> Values { return newList(b, n, n[1]); });
-  rows.add("TensorListFromTensor", [](Builder &b, Node &n) -> Values { return isRecord(n[0]) ? n[0] : listFrom(b, n[0]); });
+  rows.add("EmptyTensorList",
+           [](Builder &b, Node &n) -> Values { return newList(b, n, b.index(0)); });
+  rows.add("TensorListReserve", [](Builder &b, Node &n) -> Values { return newList(b, n, n[1]); });
+  rows.add("TensorListFromTensor",
+           [](Builder &b, Node &n) -> Values { return isRecord(n[0]) ? n[0] : listFrom(b, n[0]); });
   rows.add("TensorListScatter TensorListScatterV2", lowerScatter);
   rows.add("TensorListSplit", lowerSplit);
 
-  rows.add("TensorListLength", [](Builder &b, Node &n) -> Values { return isRecord(n[0]) ? variantListLength(n[0]) : listLength(b, n[0]); });
+  rows.add("TensorListLength", [](Builder &b, Node &n) -> Values {
+    return isRecord(n[0]) ? variantListLength(n[0]) : listLength(b, n[0]);
+  });
   rows.add("TensorListElementShape", lowerElementShape);
   rows.add("TensorListGetItem", lowerGetItem);
   rows.add("TensorListGather",

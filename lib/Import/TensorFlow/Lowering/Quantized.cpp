@@ -37,7 +37,9 @@ struct Range {
   [[nodiscard]] Expr dequantize(Value stored) const {
     return equal(high, low).choose(low, centred(stored) * step());
   }
-  [[nodiscard]] Expr centred(Value stored) const { return low.with(stored).as(DType::F32) - zero(); }
+  [[nodiscard]] Expr centred(Value stored) const {
+    return low.with(stored).as(DType::F32) - zero();
+  }
   [[nodiscard]] Values with(Value stored) const { return {stored, low, high}; }
 
   DType dtype;
@@ -80,7 +82,8 @@ Values lowerQuantize(Builder &b, Node &n) {
     stored = range.store(n.text("round_mode", "") == "HALF_TO_EVEN" ? scaled.apply(Unary::Round)
                                                                     : roundAway(scaled));
   } else {
-    stored = range.store(roundAway((clamp(x, low, range.high) - low) * range.scale() + range.least));
+    stored =
+        range.store(roundAway((clamp(x, low, range.high) - low) * range.scale() + range.least));
   }
   auto plain = [&](Value bound) { return rankOf(bound) == 0 ? bound : flatten(b, bound); };
   return {stored, plain(range.low), plain(range.high)};
@@ -216,10 +219,14 @@ void addQuantizedOps(Operators &rows) {
       },
       kOutput);
   rows.add("QuantizedConv2D", [](Builder &b, Node &n) { return product(b, n, "Conv2D"); }, kLayer);
-  rows.add("QuantizedMatMul", [](Builder &b, Node &n) { return product(b, n, "MatMul"); }, "out min_out max_out");
+  rows.add(
+      "QuantizedMatMul", [](Builder &b, Node &n) { return product(b, n, "MatMul"); },
+      "out min_out max_out");
   rows.add("QuantizedMul", [](Builder &b, Node &n) { return product(b, n, "Mul"); }, kZ);
   rows.add("QuantizedAdd", [](Builder &b, Node &n) { return add(b, n, 14, true); }, kZ);
-  rows.add("QuantizedBiasAdd", [](Builder &b, Node &n) { return add(b, n, 17, false); }, "output min_out max_out");
+  rows.add(
+      "QuantizedBiasAdd", [](Builder &b, Node &n) { return add(b, n, 17, false); },
+      "output min_out max_out");
   rows.add("QuantizedRelu", [](Builder &b, Node &n) { return rectify(b, n, {}); }, kActivations);
   rows.add("QuantizedRelu6", [](Builder &b, Node &n) { return rectify(b, n, 6); }, kActivations);
   rows.add("QuantizedReluX", [](Builder &b, Node &n) { return rectify(b, n, n[1]); }, kActivations);
@@ -227,7 +234,9 @@ void addQuantizedOps(Operators &rows) {
   rows.add("QuantizedAvgPool", [](Builder &b, Node &n) { return pool(b, n, "AvgPool"); }, kLayer);
   rows.add("QuantizedResizeBilinear", lowerResizing, "resized_images out_min out_max");
   rows.add("QuantizedConcat", lowerConcat, kOutput);
-  rows.add("QuantizedReshape", [](Builder &b, Node &n) { return rangeOf(b, n, 0, 2).with(b.reshape(n[0], n[1])); }, kOutput);
+  rows.add(
+      "QuantizedReshape",
+      [](Builder &b, Node &n) { return rangeOf(b, n, 0, 2).with(b.reshape(n[0], n[1])); }, kOutput);
 }
 
 } // namespace lathe::tf

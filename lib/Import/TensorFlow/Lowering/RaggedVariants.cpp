@@ -156,7 +156,8 @@ Values iterateOverRows(Builder &b, Node &n, ValueRange values,
                        function_ref<Values(ValueRange)> body) {
   // Each doubles the body.
   constexpr size_t kMostBranches = 3;
-  return branchOnRows(b, n, values, ArrayRef<RowRead>(rowReadsOf(n, values)).take_front(kMostBranches), body);
+  return branchOnRows(b, n, values,
+                      ArrayRef<RowRead>(rowReadsOf(n, values)).take_front(kMostBranches), body);
 }
 
 Record raggedRow(Builder &b, const Record &whole, Value index) {

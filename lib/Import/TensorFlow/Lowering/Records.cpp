@@ -123,9 +123,8 @@ Value pack(Builder &b, const Record &record) {
   if (record.size() == 1 && (isTensorField(first) || first.starts_with(kListField)))
     return value;
   const Value packed = bundle(b, llvm::to_vector_of<Value>(llvm::make_second_range(record)));
-  packed.getDefiningOp()->setAttr(
-      kFieldNames,
-      b.ops.getStrArrayAttr(llvm::to_vector_of<StringRef>(llvm::make_first_range(record))));
+  packed.getDefiningOp()->setAttr(kFieldNames, b.ops.getStrArrayAttr(llvm::to_vector_of<StringRef>(
+                                                   llvm::make_first_range(record))));
   return packed;
 }
 

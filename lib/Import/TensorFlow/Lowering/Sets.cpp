@@ -57,8 +57,8 @@ struct Merged {
     const Expr fromFirst = Expr(b, order) < Expr(b, b.dim(first.owners, 0));
     const Value runs =
         b.sub(b.make<CumulativeSumOp>(starts.as(DType::I32).value, b.index(0), false, false), 1);
-    const Value seconds = reduceSegments(b, Reduction::Sum, 1 - fromFirst.as(DType::I32), runs,
-                                         b.dim(order, 0));
+    const Value seconds =
+        reduceSegments(b, Reduction::Sum, 1 - fromFirst.as(DType::I32), runs, b.dim(order, 0));
     inFirst = fromFirst;
     inSecond = b.less(0.0, b.gather(seconds, runs));
   }

@@ -17,8 +17,9 @@ void addTransforms(Operators &rows, StringRef suffix) {
            [](Builder &b, Node &n) -> Values { return complexFourier(b, n[0], Rank, false); });
   rows.add(cat("IFFT", suffix),
            [](Builder &b, Node &n) -> Values { return complexFourier(b, n[0], Rank, true); });
-  rows.add(cat("RFFT", suffix),
-           [](Builder &b, Node &n) -> Values { return realFourier(b, n[0], lengthsOf(b, n, Rank)); });
+  rows.add(cat("RFFT", suffix), [](Builder &b, Node &n) -> Values {
+    return realFourier(b, n[0], lengthsOf(b, n, Rank));
+  });
   rows.add(cat("IRFFT", suffix), [](Builder &b, Node &n) -> Values {
     return inverseRealFourier(b, n[0], lengthsOf(b, n, Rank));
   });

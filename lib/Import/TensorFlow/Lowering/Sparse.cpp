@@ -183,7 +183,9 @@ void addSparseOps(Operators &rows) {
   rows.add("SparseReduceSum", lowerReduce<Reduction::Sum>);
   rows.add("SparseReduceMax", lowerReduce<Reduction::Max>);
   rows.add("SparseConcat", lowerConcat, kSparse);
-  rows.add("SparseSlice", [](Builder &b, Node &n) { return sliceOf(b, n.range(0, 3), n[3], n[4]); }, kSparse);
+  rows.add(
+      "SparseSlice", [](Builder &b, Node &n) { return sliceOf(b, n.range(0, 3), n[3], n[4]); },
+      kSparse);
   rows.add("SparseSplit", lowerSparseSplit,
            "output_indices*num_split output_values*num_split output_shape*num_split");
   rows.add("SparseSoftmax", lowerSoftmax);

@@ -70,8 +70,8 @@ Values lowerReduce(Builder &b, Node &n) {
 Value gradientAt(Builder &b, Value wanted, Value given, Value gradients) {
   const Value both = b.pad(b.concat({wanted, given}, 0), {0, 1, 0, 0});
   const Value shape = b.add(b.reduce(Reduction::Max, both, 0), 1);
-  return b.gather(b.pad(gradients, {0, 1}), b.make<FindOp>(widePositions(b, given, shape),
-                                                           widePositions(b, wanted, shape)));
+  return b.gather(b.pad(gradients, {0, 1}),
+                  b.make<FindOp>(widePositions(b, given, shape), widePositions(b, wanted, shape)));
 }
 
 /// (where each entry went, gradients): those of the values, and that of the default.

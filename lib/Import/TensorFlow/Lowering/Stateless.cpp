@@ -35,7 +35,8 @@ Stream advanceGenerator(Builder &b, const Node &n, Value count) {
       ReadVariableOp::create(b.ops, b.location, variable.getContent(), variable.getVariable());
   LATHE_REQUIRE(specOf(state) == Spec(DType::I64, Shape{3}), "its state is ", specOf(state));
   const Stream stream{int64At(b, state, 2), int64At(b, state, 0), int64At(b, state, 1)};
-  const Stream next = stream.skip(Expr(b, b.reshape(count, Dims())).as(DType::I64) * kReservedBlocks);
+  const Stream next =
+      stream.skip(Expr(b, b.reshape(count, Dims())).as(DType::I64) * kReservedBlocks);
   AssignVariableOp::create(b.ops, b.location, b.stack({next.low, next.high, next.key}, 0),
                            variable.getVariable());
   return stream;
@@ -122,7 +123,8 @@ Values lowerTruncatedNormal(Builder &b, Node &n) {
                       upTo(b, b.index(4), DType::I64);
   const Value pairs = b.reshape(draw.stream.blocksAt({b, flatten(b, places)}), {-1, 2});
   const Expr tried(b, b.reshape(normalsOf({b, pairs}), {-1, 16}));
-  const Value first = b.makeSeveral<TopKOp>(2, (abs(tried) < 2).as(DType::I32).value, b.index(4))[1];
+  const Value first =
+      b.makeSeveral<TopKOp>(2, (abs(tried) < 2).as(DType::I32).value, b.index(4))[1];
   return draw.shaped(b.cast(b.gather(tried, first, 1, 1), dtype));
 }
 
@@ -149,8 +151,8 @@ Values lowerCategorical(Builder &b, Node &n) {
   const Value shape = sizes(b, {b.dim(n[0], 0), n[1]});
   const Draw draw{streamOfSeed(b, n[2]), shape, {b, b.reduce(Reduction::Prod, shape, 0)}};
   const Expr words = draw.words(2, 2).as(DType::I64);
-  const Expr uniform =
-      fractionOf(words.at(0), 20) + words.at(1).apply(Binary::FloorDiv, 0x1p29).as(DType::F32) * 0x1p-23;
+  const Expr uniform = fractionOf(words.at(0), 20) +
+                       words.at(1).apply(Binary::FloorDiv, 0x1p29).as(DType::F32) * 0x1p-23;
   return sampleClasses(b, n[0], draw.shaped(uniform).expand(2),
                        n.dtype("output_dtype", DType::I64));
 }
@@ -192,11 +194,12 @@ void addStatelessOps(Operators &rows) {
   rows.add("StatelessRandomUniform StatelessRandomUniformV2 StatefulUniform", lowerUniform);
   rows.add("StatelessRandomNormal StatelessRandomNormalV2 StatefulStandardNormalV2", lowerNormal);
   rows.addPartial("StatelessTruncatedNormal StatelessTruncatedNormalV2 StatefulTruncatedNormal",
-           lowerTruncatedNormal);
+                  lowerTruncatedNormal);
   rows.add("StatelessRandomUniformInt StatelessRandomUniformIntV2 StatefulUniformInt",
            lowerUniformInt);
-  rows.add("StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 StatefulUniformFullInt",
-           [](Builder &b, Node &n) -> Values { return bitsOf(b, n, n.dtype("dtype", DType::U64)); });
+  rows.add(
+      "StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 StatefulUniformFullInt",
+      [](Builder &b, Node &n) -> Values { return bitsOf(b, n, n.dtype("dtype", DType::U64)); });
   rows.add("StatelessMultinomial", lowerCategorical);
   rows.add("StatelessShuffle", lowerShuffle);
 }

@@ -25,8 +25,8 @@ Tensor formatted(const Node &n, const Tensor &numbers) {
   LATHE_REQUIRE(fill.size() <= 1 && StringRef(" +-0#").contains(fill) &&
                     std::max(width, precision) <= kWidest,
                 "its format is not supported");
-  const std::string format = cat("%", width < 0 ? "" : cat(fill, width),
-                                 precision < 0 ? "" : cat(".", precision));
+  const std::string format =
+      cat("%", width < 0 ? "" : cat(fill, width), precision < 0 ? "" : cat(".", precision));
   std::vector<std::string> strings;
   auto add = [&](const char *conversion, auto number) {
     llvm::raw_string_ostream(strings.emplace_back())
@@ -57,8 +57,8 @@ int64_t classCountOf(Value x) {
   }
   if (auto top = dyn_cast_or_null<TopKOp>(op); top && x == top.getPositions())
     return hasRank(top.getInput()) ? dimOf(top.getInput(), -1) : kDynamic;
-  const bool keepsValues =
-      (onlyMovesData(op) && llvm::equal(dataOperandsOf(op), ArrayRef(0U))) || (isa_and_nonnull<CastOp>(op) && sizeOf(dtypeOf(x)) >= 4);
+  const bool keepsValues = (onlyMovesData(op) && llvm::equal(dataOperandsOf(op), ArrayRef(0U))) ||
+                           (isa_and_nonnull<CastOp>(op) && sizeOf(dtypeOf(x)) >= 4);
   return keepsValues ? classCountOf(op->getOperand(0)) : kDynamic;
 }
 

@@ -38,7 +38,8 @@ void setSpec(Operation *op, Type type) {
     return;
   mlir::Builder make(op->getContext());
   const auto dtype = mlir::TypeAttr::get(nn::typeOf(op->getContext(), nn::dtypeOf(type)));
-  for (const char *name : {"dtype", "DstT", "out_type", "output_type", "output_dtype", "element_dtype", "Tout", "type"})
+  for (const char *name : {"dtype", "DstT", "out_type", "output_type", "output_dtype",
+                           "element_dtype", "Tout", "type"})
     if (!op->hasAttr(name))
       op->setAttr(name, dtype);
   if (const auto shape = nn::specOf(type).shape; shape && is(op, "tf.VarHandleOp"))
@@ -249,7 +250,8 @@ public:
 
   void run() {
     // The converter dumps each function alone around a pass that works on functions.
-    if (auto functions = module.getOps<FuncOp>(); llvm::hasSingleElement(functions) && !(*functions.begin()).isExternal())
+    if (auto functions = module.getOps<FuncOp>();
+        llvm::hasSingleElement(functions) && !(*functions.begin()).isExternal())
       (*functions.begin()).setPublic();
     const SmallVector<FuncOp> exported = nn::signaturesOf(module);
     for (auto [i, function] : llvm::enumerate(exported)) {
@@ -296,12 +298,12 @@ private:
     const std::vector<nn::Port> inputs = nn::inputsOf(body);
     const ValueRange results = callWith(ops, body, [&](unsigned i) {
       const std::string name = portName(body, body.getArgAttrDict(i), "inputs", i, inputs[i].name);
-      LATHE_REQUIRE(nn::findDType(inputs[i].type),
-                    "the input ", quote(name), " has the type ", inputs[i].type,
-                    ", which is not supported",
+      LATHE_REQUIRE(nn::findDType(inputs[i].type), "the input ", quote(name), " has the type ",
+                    inputs[i].type, ", which is not supported",
                     subtypeOf(inputs[i].type) ? "; the text does not hold a variable's value" : "");
       const bool isScalar = !isa<mlir::TensorType>(inputs[i].type);
-      return nn::addInput(function, {name, isScalar ? nn::withShape(inputs[i].type, Shape()) : inputs[i].type});
+      return nn::addInput(
+          function, {name, isScalar ? nn::withShape(inputs[i].type, Shape()) : inputs[i].type});
     });
     std::vector<std::string> names = nn::namesOf(nn::outputsOf(body));
     for (auto [i, name] : llvm::enumerate(names))
@@ -358,7 +360,8 @@ void adoptOps(ModuleOp module) {
   });
 }
 
-mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, nn::FindLowering find, const nn::Selection &selection) {
+mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, nn::FindLowering find,
+                                       const nn::Selection &selection) {
   for (FuncOp function : module.getOps<FuncOp>())
     if (function.getBody().hasOneBlock())
       adoptBody(function);

@@ -8,6 +8,7 @@ namespace lathe::tf {
 void adoptOps(ModuleOp module);
 
 /// Imports a module whose ops have been adopted. The module is changed on the way.
-mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, nn::FindLowering find, const nn::Selection &selection);
+mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, nn::FindLowering find,
+                                       const nn::Selection &selection);
 
 } // namespace lathe::tf

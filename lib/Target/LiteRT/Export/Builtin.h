@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Dialect/NN/Build/Builder.h"
 #include "Target/LiteRT/Operators.h"
 
 #include <variant>
@@ -44,5 +45,7 @@ struct Builtin {
 
 /// For an op without regions or state. Dtypes and ranks are not checked here, but against the row.
 Builtin builtinFor(Operation *op);
+/// Its op in the tfl dialect.
+Operation *createBuiltin(nn::Builder &b, const Builtin &written, mlir::TypeRange results);
 
 } // namespace lathe::tfl

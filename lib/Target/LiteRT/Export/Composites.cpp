@@ -5,6 +5,7 @@
 #include "Dialect/NN/IR/CoreOps.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Target/LiteRT/Export/Lstm.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Operators.h"
 
@@ -36,6 +37,16 @@ FuncOp outlineBody(CompositeOp op, ModuleOp module, StringRef name) {
 
 } // namespace
 
+SmallVector<Value> operandsWithGaps(Operation *composite) {
+  SmallVector<Value> operands(composite->getOperands());
+  if (auto omitted =
+          cast<CompositeOp>(composite).getSettings().getAs<mlir::DenseI64ArrayAttr>(kOmitted))
+    for (const int64_t position : omitted.asArrayRef())
+      operands.insert(operands.begin() + std::clamp<int64_t>(position, 0, std::ssize(operands)),
+                      Value());
+  return operands;
+}
+
 void restoreWholeOps(ModuleOp module) {
   module.getContext()->loadDialect<TFLDialect>();
   SmallVector<Operation *> found;
@@ -49,14 +60,18 @@ void restoreWholeOps(ModuleOp module) {
       replace(op, kVariable, {}, op->getAttrDictionary().getValue());
       continue;
     }
+    if (isLstm(op)) {
+      exportLstm(op);
+      continue;
+    }
     mlir::OpBuilder ops(op);
     mlir::NamedAttrList settings(composite.getSettings());
-    Values operands(op->getOperands());
-    if (auto omitted = dyn_cast_or_null<mlir::DenseI64ArrayAttr>(settings.erase(kOmitted)))
-      for (const int64_t position : omitted.asArrayRef())
-        operands.insert(operands.begin() + position,
-                        ops.create(op->getLoc(), ops.getStringAttr(kNoValue), {}, ops.getNoneType())
-                            ->getResult(0));
+    settings.erase(kOmitted);
+    SmallVector<Value> operands = operandsWithGaps(op);
+    for (Value &operand : operands)
+      if (!operand)
+        operand = ops.create(op->getLoc(), ops.getStringAttr(kNoValue), {}, ops.getNoneType())
+                      ->getResult(0);
     if (settings.get(kDecomposition))
       settings.set(kDecomposition, mlir::FlatSymbolRefAttr::get(
                                        outlineBody(composite, module, cat("__composite", i))));

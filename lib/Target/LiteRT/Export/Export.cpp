@@ -7,6 +7,7 @@
 #include "Import/Detection.h"
 #include "Target/LiteRT/Export/Builtin.h"
 #include "Target/LiteRT/Export/Custom.h"
+#include "Target/LiteRT/Export/Lstm.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -30,24 +31,6 @@ Attribute toAttribute(mlir::Builder &make, const Builtin::Option &setting) {
   if (const auto *number = std::get_if<float>(&setting))
     return make.getF32FloatAttr(*number);
   return make.getDenseI64ArrayAttr(std::get<Shape>(setting));
-}
-
-Operation *create(Builder &b, const Builtin &written, mlir::TypeRange results) {
-  Values operands;
-  for (const Builtin::Operand &operand : written.operands) {
-    if (const auto *tensor = std::get_if<Tensor>(&operand))
-      operands.push_back(b.constant(*tensor));
-    else if (const Value value = std::get<Value>(operand))
-      operands.push_back(value);
-    else
-      operands.push_back(
-          b.ops.create(b.location, b.ops.getStringAttr(kNoValue), {}, b.ops.getNoneType())
-              ->getResult(0));
-  }
-  SmallVector<mlir::NamedAttribute> options;
-  for (const auto &[name, setting] : written.options)
-    options.emplace_back(name, toAttribute(b.ops, setting));
-  return create(b, written.row->name, operands, results, options);
 }
 
 /// LiteRT resizes the result of READ_VARIABLE only if it has no rank, and otherwise overruns it.
@@ -214,7 +197,7 @@ private:
       return create(b, cat("custom.", kDetection), op->getOperands(), op->getResultTypes(),
                     {{kCustomOptions, b.ops.getStringAttr(encodeOptions(detectionOptionsOf(op)))}});
     if (op->getNumRegions() == 0)
-      return create(b, builtinFor(op), op->getResultTypes());
+      return createBuiltin(b, builtinFor(op), op->getResultTypes());
 
     // Subgraphs capture nothing, so what the regions use from outside is passed in.
     llvm::SetVector<Value> outside;
@@ -317,9 +300,28 @@ private:
 
 } // namespace
 
+Operation *createBuiltin(Builder &b, const Builtin &written, mlir::TypeRange results) {
+  Values operands;
+  for (const Builtin::Operand &operand : written.operands) {
+    if (const auto *tensor = std::get_if<Tensor>(&operand))
+      operands.push_back(b.constant(*tensor));
+    else if (const Value value = std::get<Value>(operand))
+      operands.push_back(value);
+    else
+      operands.push_back(
+          b.ops.create(b.location, b.ops.getStringAttr(kNoValue), {}, b.ops.getNoneType())
+              ->getResult(0));
+  }
+  SmallVector<mlir::NamedAttribute> options;
+  for (const auto &[name, setting] : written.options)
+    options.emplace_back(name, toAttribute(b.ops, setting));
+  return create(b, written.row->name, operands, results, options);
+}
+
 void exportModule(ModuleOp module) {
   module.getContext()->loadDialect<TFLDialect>();
   Exporter(module).run();
+  startLstmStates(module);
 }
 
 } // namespace lathe::tfl

@@ -1,6 +1,8 @@
 #include "Target/LiteRT/Files/Metadata.h"
 
+#include "Target/LiteRT/Files/Description.h"
 #include "Target/LiteRT/LiteRT.h"
+#include "Target/LiteRT/Micro/Arena.h"
 #include "llvm/Support/Endian.h"
 
 namespace lathe::tfl {
@@ -12,11 +14,13 @@ using llvm::support::endian::write32le;
 
 constexpr llvm::StringLiteral kMetadata = "tfl.metadata";
 constexpr llvm::StringLiteral kArchive = "tfl.archive";
+/// The type of the signature that the description was written for.
+constexpr llvm::StringLiteral kDescribed = "tfl.described";
 
 /// These speak of operator versions, or of the places of operators, tensors and buffers.
-constexpr auto kStale = std::to_array<llvm::StringLiteral>(
-    {"min_runtime_version", "model_control_dependencies", "buffer_location",
-     "OfflineMemoryAllocation", "debug_metadata"});
+constexpr auto kStale =
+    std::to_array<llvm::StringLiteral>({"min_runtime_version", "model_control_dependencies",
+                                        "buffer_location", kOfflinePlan, "debug_metadata"});
 
 /// The position of the record that ends an archive, if `file` ends with one.
 std::optional<size_t> findArchiveEnd(StringRef file) {
@@ -80,12 +84,31 @@ void readMetadata(const wire::Model &model, const Bytes &file, ModuleOp module) 
     module->setAttr(kArchive, make.getStringAttr(archive));
 }
 
-SmallVector<std::pair<StringRef, StringRef>> metadataOf(ModuleOp module) {
-  SmallVector<std::pair<StringRef, StringRef>> entries;
+SmallVector<std::pair<StringRef, std::string>> metadataOf(ModuleOp module) {
+  SmallVector<std::pair<StringRef, std::string>> entries;
   if (auto stored = module->getAttrOfType<mlir::ArrayAttr>(kMetadata))
     for (const mlir::ArrayAttr entry : stored.getAsRange<mlir::ArrayAttr>())
-      entries.emplace_back(cast<mlir::StringAttr>(entry[0]), cast<mlir::StringAttr>(entry[1]));
+      entries.emplace_back(cast<mlir::StringAttr>(entry[0]),
+                           cast<mlir::StringAttr>(entry[1]).str());
+  const auto described = module->getAttrOfType<mlir::TypeAttr>(kDescribed);
+  for (auto &[name, bytes] : entries)
+    if (name == kDescription && described && isa<mlir::FunctionType>(described.getValue()))
+      bytes = describingPortsOf(nn::signaturesOf(module).front(),
+                                cast<mlir::FunctionType>(described.getValue()), bytes);
   return entries;
+}
+
+void setMetadata(ModuleOp module, StringRef name, StringRef bytes) {
+  mlir::Builder make(module);
+  SmallVector<Attribute> entries;
+  if (auto stored = module->getAttrOfType<mlir::ArrayAttr>(kMetadata))
+    entries.append(stored.begin(), stored.end());
+  const auto *old = llvm::find_if(entries, [&](Attribute entry) {
+    return cast<mlir::StringAttr>(cast<mlir::ArrayAttr>(entry)[0]) == name;
+  });
+  (old == entries.end() ? entries.emplace_back() : entries[old - entries.begin()]) =
+      make.getStrArrayAttr({name, bytes});
+  module->setAttr(kMetadata, make.getArrayAttr(entries));
 }
 
 std::string appendedArchiveOf(ModuleOp module, uint64_t place) {
@@ -93,15 +116,30 @@ std::string appendedArchiveOf(ModuleOp module, uint64_t place) {
   return archive ? movedArchive(archive.getValue(), place) : "";
 }
 
-void carryMetadata(ModuleOp edge, ModuleOp imported, const nn::Selection &selection) {
+void carryMetadata(ModuleOp edge, ModuleOp imported) {
   for (const StringRef name : {kMetadata, kArchive})
     if (const Attribute value = edge->getAttr(name))
       imported->setAttr(name, value);
-  const bool describesPorts =
-      llvm::is_contained(llvm::make_first_range(metadataOf(edge)), StringRef("TFLITE_METADATA"));
-  if (describesPorts && (!selection.inputs.empty() || !selection.outputs.empty()))
-    mlir::emitWarning(edge.getLoc(),
-                      "the metadata still describes the source's inputs and outputs");
+  FuncOp source = nn::signaturesOf(edge).front();
+  FuncOp signature = nn::signaturesOf(imported).front();
+  const bool hasOtherInputs =
+      nn::namesOf(nn::inputsOf(signature)) != nn::namesOf(nn::inputsOf(source));
+  const bool hasOtherOutputs =
+      nn::namesOf(nn::outputsOf(signature)) != nn::namesOf(nn::outputsOf(source));
+  for (const auto &[name, bytes] : metadataOf(edge)) {
+    if (name != kDescription)
+      continue;
+    const std::string kept = withoutPorts(bytes, hasOtherInputs, hasOtherOutputs);
+    if (kept != bytes)
+      mlir::emitWarning(edge.getLoc(),
+                        cat("the metadata loses what it says of the source's ",
+                            hasOtherInputs ? "inputs" : "",
+                            hasOtherInputs && hasOtherOutputs ? " and " : "",
+                            hasOtherOutputs ? "outputs" : "", ", as the model now has others"));
+    setMetadata(imported, name, kept);
+    imported->setAttr(kDescribed, mlir::TypeAttr::get(signature.getFunctionType()));
+    declarePixelRanges(kept, signature);
+  }
 }
 
 } // namespace lathe::tfl

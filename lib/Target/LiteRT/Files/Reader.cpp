@@ -2,6 +2,7 @@
 #include "Dialect/NN/IR/Constants.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Quantization.h"
+#include "Target/LiteRT/Export/Lstm.h"
 #include "Target/LiteRT/Files/Metadata.h"
 #include "Target/LiteRT/Files/Options.h"
 #include "Target/LiteRT/Files/Signatures.h"
@@ -78,6 +79,9 @@ private:
     const TensorReader tensors = tensorsOf(source);
     const mlir::ShapedType type = tensors.storedTypeOf(tensor);
     if (tensor.is_variable()) {
+      LATHE_REQUIRE(!starts.contains(index), "the variable tensor ", quote(textOf(tensor.name())),
+                    " is an operator's result, which is supported only before one LSTM");
+      variables.insert(index);
       const StringRef subgraph = cast<FuncOp>(ops.getBlock()->getParentOp()).getName();
       return create(kVariable, location, {}, type,
                     {{"key", ops.getStringAttr(cat(subgraph, ":", index))}});
@@ -107,12 +111,32 @@ private:
     return isUnranked ? nn::withShape(type, std::nullopt) : type;
   }
 
+  /// Whether it is the MAXIMUM of Export/Lstm.h, and the first use of its variable tensor.
+  bool startsState(const wire::SubGraph &source, const mlir::OperationState &op, Dims outputs) {
+    if (op.name.getStringRef() != "tfl.maximum" || op.operands.size() != 2 || outputs.size() != 1 ||
+        op.operands[0] != op.operands[1] || !nn::isConstant(op.operands[0]))
+      return false;
+    const wire::Tensor &tensor = element(source.tensors(), outputs[0], "tensor");
+    return tensor.is_variable() && !variables.contains(outputs[0]) &&
+           !starts.contains(outputs[0]) &&
+           tensorsOf(source).storedTypeOf(tensor) == op.operands[0].getType();
+  }
+
   void readOperator(const wire::SubGraph &source, const wire::Operator &stored) {
     const std::string name = nameOf(*model, stored);
     mlir::OperationState op(ops.getUnknownLoc(), "tfl." + name);
-    for (const int64_t input : intsOf(stored.inputs()))
-      op.addOperands(valueOf(source, input));
+    for (auto [i, input] : llvm::enumerate(intsOf(stored.inputs()))) {
+      const bool isState =
+          op.name.getStringRef() == kSequenceLstm && llvm::is_contained(kLstmStates, i);
+      const Value start =
+          isState && starts.contains(input) ? std::exchange(starts[input], Value()) : Value();
+      op.addOperands(start ? start : valueOf(source, input));
+    }
     const Shape outputs = intsOf(stored.outputs());
+    if (startsState(source, op, outputs)) {
+      starts[outputs[0]] = op.operands[0];
+      return;
+    }
     for (const int64_t output : outputs) {
       const wire::Tensor &tensor = element(source.tensors(), output, "tensor");
       LATHE_REQUIRE(!tensor.is_variable(), "the variable tensor ", quote(textOf(tensor.name())),
@@ -146,6 +170,8 @@ private:
   void readSubgraph(FuncOp function, const wire::SubGraph &source) {
     ops.setInsertionPointToEnd(&function.front());
     values.assign(countOf(source.tensors()), Value());
+    variables.clear();
+    starts.clear();
     for (const int64_t input : intsOf(source.inputs())) {
       const wire::Tensor &tensor = element(source.tensors(), input, "tensor");
       LATHE_REQUIRE(!tensor.is_variable(), "the input ", quote(textOf(tensor.name())),
@@ -193,6 +219,9 @@ private:
   std::vector<FuncOp> subgraphs;
   /// The current subgraph's tensors.
   std::vector<Value> values;
+  /// Of those, the variable ones that have been read, and what others have been set to.
+  llvm::DenseSet<int64_t> variables;
+  llvm::DenseMap<int64_t, Value> starts;
 };
 
 /// LiteRT runs a CALL_ONCE's subgraph before all else, which is what an initializer is for.

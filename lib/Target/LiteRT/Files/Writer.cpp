@@ -3,10 +3,12 @@
 #include "Dialect/NN/IR/Constants.h"
 #include "Dialect/NN/IR/Expression.h"
 #include "Dialect/NN/IR/Module.h"
+#include "Target/LiteRT/Export/Lstm.h"
 #include "Target/LiteRT/Files/Metadata.h"
 #include "Target/LiteRT/Files/Options.h"
 #include "Target/LiteRT/Files/Tensors.h"
 #include "Target/LiteRT/LiteRT.h"
+#include "Target/LiteRT/Releases.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/xxhash.h"
 
@@ -96,6 +98,8 @@ private:
   /// Writes a buffer's bytes after `end`, and returns the new end.
   uint64_t append(const FilePart &file, uint64_t end, StringRef bytes, const wire::Buffer &buffer) {
     const uint64_t start = llvm::alignTo(end + 4, kAlignment);
+    // The file may have been written before, so gaps are not sure to be zeros.
+    file.writeAt(end, std::string(start - end, '\0'));
     file.writeAt(start, bytes);
     if (buffer.offset() != 0) {
       asTable(&buffer)->SetField<uint64_t>(wire::Buffer::VT_OFFSET, start);
@@ -177,18 +181,17 @@ private:
       return indices[identity] =
                  addTensor(type, name, quantization, addBuffer(maker->getOperand(0)), false,
                            writeSparsity(builder, maker));
-    return indices[identity] = addTensor(type, name, quantization,
-                                         nn::isConstant(value) ? addBuffer(value) : 0, isVariable);
+    return indices[identity] =
+               addTensor(type, name, quantization, nn::isConstant(value) ? addBuffer(value) : 0,
+                         isVariable || (maker && maker->hasAttr(kStartsState)));
   }
 
   /// The place of the op's code among the model's.
   uint32_t addCode(Operation *op, const Operator *row) {
     StringRef custom = op->getName().getStringRef();
     LATHE_CHECK(row || custom.consume_front(kCustom), "", op->getName(), " cannot be written");
-    auto stated = op->getAttrOfType<mlir::IntegerAttr>(kVersion);
     const auto code = codes.insert({{row ? row->code : kCustomCode, row ? "" : custom}, 1}).first;
-    if (stated || row)
-      code->second = std::max<int>(code->second, stated ? stated.getInt() : versionOf(op));
+    code->second = std::max(code->second, writtenVersionOf(op));
     return code - codes.begin();
   }
 
@@ -262,6 +265,10 @@ private:
     if (current < signatureCount)
       signatures.push_back(wire::CreateSignatureDefDirect(builder, &namedInputs, &namedOutputs,
                                                           name.c_str(), current));
+    if (auto keys = function->getAttrOfType<mlir::ArrayAttr>(kOtherKeys))
+      for (const StringRef key : keys.getAsValueRange<mlir::StringAttr>())
+        signatures.push_back(wire::CreateSignatureDefDirect(builder, &namedInputs, &namedOutputs,
+                                                            key.str().c_str(), current));
     return wire::CreateSubGraphDirect(builder, &tensors, &inputs, &outputs, &stored, name.c_str());
   }
 
@@ -283,6 +290,8 @@ private:
                                                      : wire::CreateBuffer(builder, noBytes));
     std::vector<Offset<wire::Metadata>> metadata;
     auto entries = metadataOf(module);
+    entries.emplace_back("min_runtime_version", minRuntimeOf(module));
+    entries.back().second.resize(16);
     if (constantBytes > kInlineLimit)
       entries.emplace_back("buffer_location", "outside flatbuffers");
     for (const auto &[name, bytes] : entries) {

@@ -27,6 +27,12 @@ nn::Lowering findWholeLowering(Operation *op);
 /// The lowering of an op that is taken apart, for operands that are not quantized.
 nn::Lowering findPlainLowering(Operation *op);
 
+/// Null unless it is a custom op of MediaPipe's that ordinary ops can stand for.
+nn::Lowering findMediaPipeLowering(Operation *op);
+
+/// The operands of such a composite's operator, with null for those that were left out.
+SmallVector<Value> operandsWithGaps(Operation *composite);
+
 /// Variable tensors, sparse constants, QUANTIZE and DEQUANTIZE.
 void addStorageLowerings(Lowerings &rows);
 /// The meanings of LSTM, RNN and SVDF. They take quantized operands as they are.

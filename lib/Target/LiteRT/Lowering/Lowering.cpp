@@ -261,6 +261,8 @@ Lowering findPlainLowering(Operation *op) {
 Lowering findLowering(Operation *op) {
   if (op->getName().getDialectNamespace() != "tfl")
     return nullptr;
+  if (const Lowering custom = findMediaPipeLowering(op))
+    return custom;
   const Lowering whole = findWholeLowering(op);
   return whole ? whole : findPlainLowering(op);
 }

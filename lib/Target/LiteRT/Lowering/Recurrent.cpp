@@ -1,10 +1,11 @@
-// What LiteRT's fused recurrent kernels compute. The integer ones are followed in float, rounding
-// wherever they do.
+// What LiteRT's fused recurrent kernels compute. The plain integer LSTM is exactly Micro's. The
+// other integer ones are followed in float, rounding wherever they do.
 #include "Dialect/NN/Build/Cells.h"
 #include "Dialect/NN/IR/CompositeOps.h"
 #include "Dialect/NN/IR/Ops.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Kernels/UnaryKind.h"
+#include "Target/LiteRT/Export/Lstm.h"
 #include "Target/LiteRT/Lowering/Composites.h"
 #include "Target/LiteRT/Operators.h"
 
@@ -62,18 +63,18 @@ public:
 
   void keep(size_t operand, Value state) {
     Operation *variable = n.op->getOperand(operand).getDefiningOp();
+    if (variable && isConstant(variable) && n.op->getName().getStringRef() == kSequenceLstm)
+      return;
     LATHE_REQUIRE(variable && variable->getName().getStringRef() == kVariable, "its input ",
                   operand, " is not a variable tensor");
     const Value stored = convertTo(b, b.reshape(state, shapeOf(n[operand])), n[operand].getType());
     SetStateOp::create(b.ops, b.location, stored, variable->getAttrOfType<mlir::StringAttr>("key"));
   }
 
-  /// Maps the inputs of one moment and the states to new states, of which the first is the output.
-  using Step = function_ref<Values(ValueRange, ValueRange)>;
-
   /// Runs `step` along the inputs, [batch, width] or with an axis of time, from the states in the
   /// given operands, whose rows have the given widths.
-  Value scan(ValueRange inputs, Dims stateOperands, Dims widths, bool backward, Step step) {
+  Value scan(ValueRange inputs, Dims stateOperands, Dims widths, bool backward,
+             RecurrentStep step) {
     Values states;
     for (auto [operand, width] : llvm::zip(stateOperands, widths))
       states.push_back(b.reshape(dequantize(b, n[operand]), {-1, width}));
@@ -82,37 +83,11 @@ public:
       states = step(inputs, states);
       output = states[0];
     } else {
-      output = loop(inputs, states, backward, step);
+      output = scanSteps(b, inputs, states, n.flag("time_major", true) ? 0 : 1, backward, step);
     }
     for (auto [operand, state] : llvm::zip(stateOperands, states))
       keep(operand, state);
     return output;
-  }
-
-private:
-  Value loop(ValueRange inputs, Values &states, bool backward, Step step) {
-    const int64_t axis = n.flag("time_major", true) ? 0 : 1;
-    const Value length = b.dim(inputs[0], axis);
-    const Value shape = b.concat({b.dims(inputs[0], {0, 1}), b.dims(states[0], 1)}, 0);
-    Values initial{b.index(0), b.fill(shape, DType::F32, 0)};
-    initial.append(states);
-    const Values last = b.loop(
-        initial, [&](ValueRange values) { return b.less(values[0], length); },
-        [&](ValueRange values) {
-          const Value time = backward ? b.sub(b.sub(length, 1.0), values[0]) : values[0];
-          const Values next =
-              step(llvm::map_to_vector(inputs, [&](Value x) { return b.gather(x, time, axis); }),
-                   values.drop_front(2));
-          Values starts(3, b.index(0));
-          starts[axis] = time;
-          Values carried{
-              b.add(values[0], 1.0),
-              b.make<UpdateSliceOp>(values[1], b.expandDims(next[0], axis), b.stack(starts, 0))};
-          carried.append(next);
-          return carried;
-        });
-    states = ValueRange(last).drop_front(2);
-    return last[1];
   }
 };
 
@@ -182,8 +157,16 @@ Values lstmStep(Cell &c, const LstmOperands &at, ValueRange inputs, ValueRange s
 
 Value runLstm(Cell &c, const LstmOperands &at, ValueRange inputs, bool backward = false) {
   const Shape widths{dimOf(c.n[at.first + 7], -1), dimOf(c.n[at.first + 3], 0)};
-  return c.scan(inputs, {at.states, at.states + 1}, widths, backward,
-                [&](ValueRange now, ValueRange states) { return lstmStep(c, at, now, states); });
+  LATHE_REQUIRE(c.n.operands.size() > at.states + 1, "it has too few operands");
+  std::optional<Lstm> exact;
+  if (c.isInteger && c.n.op->getName().getStringRef() == kSequenceLstm &&
+      llvm::all_of(ValueRange(c.n.operands).slice(1, at.states - 1),
+                   [](Value x) { return !x || isConstant(x); }))
+    exact = plainLstmOf(c.n.operands, c.n.op->getAttrDictionary());
+  return c.scan(
+      inputs, {at.states, at.states + 1}, widths, backward, [&](ValueRange now, ValueRange states) {
+        return exact ? stepIntegerLstm(c.b, *exact, now[0], states) : lstmStep(c, at, now, states);
+      });
 }
 
 /// The operands from `first` on are the weights, the recurrent weights, the bias and the state.

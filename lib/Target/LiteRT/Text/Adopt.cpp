@@ -13,7 +13,8 @@ namespace {
 /// The words of an option's choices, in the order of their numbers.
 SmallVector<StringRef> choicesOf(StringRef option) {
   return llvm::StringSwitch<SmallVector<StringRef>>(option)
-      .Case("fused_activation_function", {"NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"})
+      .Case("fused_activation_function",
+            {"NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"})
       .Case("padding", {"SAME", "VALID"})
       .Case("weights_format", {"DEFAULT", "SHUFFLED4x16INT8"})
       .Case("mode", {"REFLECT", "SYMMETRIC"})
@@ -122,7 +123,8 @@ Type asStored(Type type) {
     LATHE_REQUIRE(zero >= stored.low && zero <= stored.high, "the zero point ", zero,
                   " does not fit in ", stored.storage);
   const std::optional<Shape> shape = nn::specOf(type).shape;
-  return nn::withShape(nn::quantizedType(type.getContext(), stored, shape.value_or(Shape())), shape);
+  return nn::withShape(nn::quantizedType(type.getContext(), stored, shape.value_or(Shape())),
+                       shape);
 }
 
 /// The operands that a recurrent builtin keeps from run to run.
@@ -174,7 +176,8 @@ private:
       if (!isa<mlir::NoneType>(inputs[i].type))
         continue;
       function.getArgument(i).replaceAllUsesWith(
-          ops.create(function.getLoc(), ops.getStringAttr(kNoValue), {}, inputs[i].type)->getResult(0));
+          ops.create(function.getLoc(), ops.getStringAttr(kNoValue), {}, inputs[i].type)
+              ->getResult(0));
       (void)function.eraseArgument(i);
     }
   }
@@ -219,7 +222,9 @@ private:
                                  "input_to_output", "effective_hidden_scale"})
       if (auto type = op->getAttrOfType<mlir::TypeAttr>(cat(stem, "_intermediate")))
         types.push_back(type.getValue());
-    if (llvm::none_of(types, [](Type type) { return isa<mlir::quant::UniformQuantizedType>(mlir::getElementTypeOrSelf(type)); }))
+    if (llvm::none_of(types, [](Type type) {
+          return isa<mlir::quant::UniformQuantizedType>(mlir::getElementTypeOrSelf(type));
+        }))
       return;
     for (Type &type : types) {
       LATHE_REQUIRE(isa<mlir::RankedTensorType>(type), "an intermediate type is no ranked tensor");
@@ -237,8 +242,9 @@ private:
     if (!maker || !maker->hasAttrOfType<mlir::ElementsAttr>("value"))
       return;
     const mlir::NamedAttribute key("key", ops.getStringAttr(cat("state:", variables++)));
-    state.set(ops.create(maker->getLoc(), ops.getStringAttr(kVariable), {}, state.get().getType(), key)
-                  ->getResult(0));
+    state.set(
+        ops.create(maker->getLoc(), ops.getStringAttr(kVariable), {}, state.get().getType(), key)
+            ->getResult(0));
   }
 
   /// LiteRT runs the function before all else, which is what an initializer is for.

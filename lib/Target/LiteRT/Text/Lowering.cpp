@@ -1,5 +1,6 @@
-// Constants and regions, which only the text has. Its builtins are those of a .tflite, but no runtime
-// has vouched for them, so those beyond their limits are taken apart and left to the legalizer.
+// Constants and regions, which only the text has. Its builtins are those of a .tflite, but no
+// runtime has vouched for them, so those beyond their limits are taken apart and left to the
+// legalizer.
 #include "Dialect/NN/Build/Idioms.h"
 #include "Dialect/NN/IR/CompositeOps.h"
 #include "Dialect/NN/IR/Quantization.h"
@@ -38,7 +39,8 @@ Values lowerConstant(Builder &b, Node &n) {
     return b.constant(toAttribute(type, Tensor::over(dtype, shape, fromAttribute(value).bytes())));
   Shape numbers;
   for (const llvm::APInt &number : n.attribute<mlir::DenseIntElementsAttr>("value"))
-    numbers.push_back((isSigned(dtype) ? number.sextOrTrunc(64) : number.zextOrTrunc(64)).getSExtValue());
+    numbers.push_back(
+        (isSigned(dtype) ? number.sextOrTrunc(64) : number.zextOrTrunc(64)).getSExtValue());
   return b.constant(toAttribute(type, Tensor::ofInts(dtype, shape, numbers)));
 }
 
@@ -111,12 +113,14 @@ bool staysWhole(const Node &n, ValueRange results) {
     return false;
   if (isQuantized(data))
     return llvm::is_contained({"embedding_lookup", "l2_normalization"}, row->name) ||
-           (quantizedVersion(*row, dtypeOf(data)) > 0 &&
-            llvm::all_of(n.operands, [](Value v) { return !v || isQuantized(v) || isConstant(v); }));
+           (quantizedVersion(*row, dtypeOf(data)) > 0 && llvm::all_of(n.operands, [](Value v) {
+              return !v || isQuantized(v) || isConstant(v);
+            }));
   // LiteRT aborts on shapes that do not broadcast, which an input may hold.
   if (row->name == "broadcast_args" && llvm::any_of(n.range(0), llvm::IsaPred<mlir::BlockArgument>))
     return false;
-  return row->dtypes.has(dtypeOf(data)) && !(row->name == "concatenation" && n.flag("fused_activation_function")) &&
+  return row->dtypes.has(dtypeOf(data)) &&
+         !(row->name == "concatenation" && n.flag("fused_activation_function")) &&
          (row->name == "fully_connected" ||
           llvm::none_of(n.operands, [](Value v) { return isQuantized(v); })) &&
          llvm::none_of(results, [](Value v) { return isQuantized(v); });
@@ -162,7 +166,8 @@ Values lowerBuiltin(Builder &b, Node &n) {
       !hasHybridKernel(n, n[1]))
     n.operands[1] = dequantize(b, n[1]);
   const Values results = findLowering(n.op)(b, n);
-  auto composite = dyn_cast_or_null<CompositeOp>(results.empty() ? nullptr : results[0].getDefiningOp());
+  auto composite =
+      dyn_cast_or_null<CompositeOp>(results.empty() ? nullptr : results[0].getDefiningOp());
   const bool isOwn = composite && !llvm::is_contained(n.operands, results[0]);
   const bool isKept = isOwn ? staysWhole(n, results) : name != "dequantize";
   if (isKept)

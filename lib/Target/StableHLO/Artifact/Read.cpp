@@ -150,8 +150,10 @@ private:
     for (const StringRef key : {"callee", "decomposition"})
       if (const Attribute function = state.attributes.get(key))
         state.attributes.set(key, asSymbol(function));
-    if (auto called = dyn_cast_or_null<mlir::ArrayAttr>(state.attributes.get("called_computations")))
-      state.attributes.set("called_computations", ops.getArrayAttr(llvm::map_to_vector(called, asSymbol)));
+    if (auto called =
+            dyn_cast_or_null<mlir::ArrayAttr>(state.attributes.get("called_computations")))
+      state.attributes.set("called_computations",
+                           ops.getArrayAttr(llvm::map_to_vector(called, asSymbol)));
     if (isKnown && name == "func")
       return makeFunction(state);
     const bool isPlain = isKnown && state.regions.empty();

@@ -111,8 +111,9 @@ Values preferNamedForm(Builder &b, Node &n, Lowering form, const Values &decompo
 
 Values lowerComposite(Builder &b, Node &n) {
   StringRef name = n.text("word0", "");
-  if (const Values data = withoutSizes(n); (name == "aten.gelu.default" || name.ends_with(".gelu")) &&
-                                           data.size() == 1 && isFloat(dtypeOf(data[0]))) {
+  if (const Values data = withoutSizes(n);
+      (name == "aten.gelu.default" || name.ends_with(".gelu")) && data.size() == 1 &&
+      isFloat(dtypeOf(data[0]))) {
     const Attribute how = n.op->getAttr("approximate");
     const bool isExact =
         !how || how == b.ops.getStringAttr("none") || how == b.ops.getBoolAttr(false);

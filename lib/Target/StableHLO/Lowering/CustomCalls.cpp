@@ -8,9 +8,9 @@ namespace {
 using namespace nn;
 
 /// Calls that say where or how a value is stored, or check it.
-constexpr auto kAnnotations = std::to_array<llvm::StringLiteral>(
-    {"Sharding", "shape_assertion", "annotate_device_placement", "LayoutConstraint",
-     "xla.sdy.FuncResultSharding"});
+constexpr auto kAnnotations =
+    std::to_array<llvm::StringLiteral>({"Sharding", "shape_assertion", "annotate_device_placement",
+                                        "LayoutConstraint", "xla.sdy.FuncResultSharding"});
 
 /// The k largest or smallest along the last axis, and their places.
 Values extremes(Builder &b, Value x, Value k, bool largest) {
@@ -44,9 +44,9 @@ Values lowerApproximateTopK(Builder &b, Node &n) {
     return holds.size() == 1 && uniformValue(holds[0]) == 1;
   };
   LATHE_REQUIRE(prefersFirst(1, 0) != prefersFirst(0, 1), "its comparator is not supported");
-  const Values found = extremes(b, b.moveAxis(n[0], axis, -1),
-                                n.optional(4) ? b.asInts(n[4]) : declaredSize(b, n, axis),
-                                prefersFirst(1, 0));
+  const Values found =
+      extremes(b, b.moveAxis(n[0], axis, -1),
+               n.optional(4) ? b.asInts(n[4]) : declaredSize(b, n, axis), prefersFirst(1, 0));
   const Value places = b.gather(b.moveAxis(n[1], axis, -1), found[1], -1, rankOf(n[0]) - 1);
   return {b.moveAxis(found[0], -1, axis), b.moveAxis(places, -1, axis)};
 }

@@ -198,7 +198,9 @@ void addFunctions(Lowerings &rows) {
     return (log(Expr(b, widened(b, n[0]))) / std::numbers::ln2).as(dtypeOf(n[0]));
   };
   rows["conj"] = [](Builder &b, Node &n) -> Values { return conjugate(b, n[0]); };
-  rows["is_inf"] = [](Builder &b, Node &n) -> Values { return equal(abs(operand(b, n)), kInfinity); };
+  rows["is_inf"] = [](Builder &b, Node &n) -> Values {
+    return equal(abs(operand(b, n)), kInfinity);
+  };
   rows["is_pos_inf"] = [](Builder &b, Node &n) -> Values { return b.equal(n[0], kInfinity); };
   rows["is_neg_inf"] = [](Builder &b, Node &n) -> Values { return b.equal(n[0], -kInfinity); };
   rows["sign"] = [](Builder &b, Node &n) -> Values {

@@ -26,9 +26,9 @@ Expr operand(Builder &b, const Node &n, size_t i = 0) {
 
 Values lowerTrsm(Builder &b, Node &n) {
   LATHE_REQUIRE(n.operands.size() == 2, "it must have two operands");
-  return solveSystem(b, n,
-                     {says(n, "uplo", 'L'), says(n, "side", 'L'), says(n, "diag", 'U'),
-                      !says(n, "trans_x", 'N')});
+  return solveSystem(
+      b, n,
+      {says(n, "uplo", 'L'), says(n, "side", 'L'), says(n, "diag", 'U'), !says(n, "trans_x", 'N')});
 }
 
 Values lowerPotrf(Builder &b, Node &n) {
