@@ -6,7 +6,17 @@ VENV := .venv/bin
 LITERT := $(BUILD)/lib/libLiteRt.so
 export LATHE_BIN := $(CURDIR)/$(BUILD)/bin
 
-.PHONY: all demo python wheel test tsan sanitize fuzz lint format benchmark lathe clean
+# Debian 12 has all that is needed as packages, if one may install them. Elsewhere it comes from
+# conda-forge, into build/toolchain.
+TOOLCHAIN ?= $(shell grep -qsx VERSION_CODENAME=bookworm /etc/os-release && \
+  { test -d /usr/lib/llvm-22/lib/cmake/mlir || test $$(id -u) = 0 || sudo -n true; } 2>/dev/null && \
+  echo debian || echo conda)
+ifeq ($(TOOLCHAIN),conda)
+export PATH := $(CURDIR)/build/toolchain/bin:$(PATH)
+export CMAKE_TOOLCHAIN_FILE := $(CURDIR)/cmake/Toolchain.cmake
+endif
+
+.PHONY: all demo python wheel test test-arm tsan sanitize fuzz lint format benchmark lathe clean
 
 all: $(BUILD)/build.ninja $(LITERT)
 	cmake --build $(BUILD) -j $(JOBS)
@@ -23,8 +33,8 @@ demo: lathe
 python: $(BUILD)/.with-python $(LITERT)
 	cmake --build $(BUILD) -j $(JOBS)
 
-# Builds a wheel, and tries it in a new virtual environment.
-wheel: build/.packages $(VENV)/.installed
+# Builds a wheel, and tries it on another system than this.
+wheel: $(VENV)/.installed build/judges/.installed
 	rm -rf build/wheel
 	$(VENV)/pip wheel --no-deps -w build/wheel .
 	scripts/check-package build/wheel/*.whl
@@ -32,9 +42,21 @@ wheel: build/.packages $(VENV)/.installed
 test: python build/.test-packages build/vulkan/.installed build/judges/.installed build/jax/.installed build/embedded/.installed
 	$(BUILD)/bin/lathe-unit-tests --gtest_brief=1
 	$(BUILD)/bin/lathe-api-tests --gtest_brief=1
+	$(if $(filter debian,$(TOOLCHAIN)),$(MAKE) test-arm)
 	$(VENV)/lit -sv test
 	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS)
 	$(PYTEST_ENV) build/judges/bin/pytest -q -n $(JOBS) test/Language test/Onnx test/Torch
+
+# The microkernels of AArch64, on an emulated CPU that has all their instructions.
+GTEST := /usr/src/googletest/googletest
+test-arm: build/aarch64/microkernel-tests
+	qemu-aarch64 -cpu max $< --gtest_brief=1
+
+build/aarch64/microkernel-tests: $(wildcard lib/Kernels/Microkernels/* test/Microkernels/*) \
+    lib/Kernels/Transpose.h | build/.test-packages
+	mkdir -p $(@D)
+	clang++-22 --target=aarch64-linux-gnu -std=c++20 -O1 -static -fuse-ld=lld -Ilib -I$(GTEST) \
+	  -I$(GTEST)/include $(GTEST)/src/gtest-all.cc $(GTEST)/src/gtest_main.cc $(filter %.cpp,$^) -o $@
 
 tsan: build/.packages
 	cmake --preset tsan
@@ -83,11 +105,8 @@ $(BUILD)/.with-python: $(VENV)/.installed | $(BUILD)/build.ninja
 $(LITERT): requirements-dev.txt | build/.packages
 	-scripts/install-litert $(@D)
 
-build/vulkan/.installed: scripts/install-vulkan | $(VENV)/.installed
-	$(VENV)/python $< $(@D)
-	touch $@
-
-build/judges/.installed build/jax/.installed: build/%/.installed: scripts/install-judges requirements-%.txt | $(VENV)/.installed
+build/vulkan/.installed build/judges/.installed build/jax/.installed: build/%/.installed: \
+    scripts/environments.py requirements-judges.txt requirements-jax.txt | $(VENV)/.installed
 	$(VENV)/python $< $* $(@D)
 	touch $@
 
@@ -96,6 +115,16 @@ build/embedded/.installed: requirements-embedded.txt | build/.packages
 	$(@D)/bin/pip install -q -r $<
 	touch $@
 
+ifeq ($(TOOLCHAIN),conda)
+build/.test-packages: | build/.packages
+	touch $@
+
+build/.packages: scripts/environments.py
+	python3 -m venv build/bootstrap
+	build/bootstrap/bin/pip install -q $$(grep ^py-rattler requirements-dev.txt)
+	build/bootstrap/bin/python $< toolchain build/toolchain
+	touch $@
+else
 build/.test-packages: scripts/packages.txt | build/.packages
 	scripts/install-packages tests
 	touch $@
@@ -103,6 +132,7 @@ build/.test-packages: scripts/packages.txt | build/.packages
 build/.packages: scripts/packages.txt
 	scripts/install-packages
 	mkdir -p build && touch $@
+endif
 
 $(VENV)/.installed: requirements-dev.txt | build/.packages
 	test -x $(VENV)/pip || python3 -m venv .venv

@@ -123,16 +123,25 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for tensor in [*self.fed, *map(c.c_void_p, self.outputs[0])]:
-            function("tensor_free")(tensor)
+        for address in {*(tensor.value for tensor in self.fed), *self.outputs[0]}:
+            function("tensor_free")(c.c_void_p(address))
         function("session_free")(self.session)
         function("model_free")(self.model)
 
-    def bind(self, inputs: Mapping[str, Array], threads: int = 0) -> Callable[[], int | None]:
-        """A call that runs on these inputs, and returns what `check` takes."""
+    def bind(
+        self, inputs: Mapping[str, Array], threads: int = 0, in_place: bool = False
+    ) -> Callable[[], int | None]:
+        """A call that runs on these inputs, and returns what `check` takes.
+
+        With `in_place`, an output goes into the input of its name.
+        """
         ports = self.signature.inputs[: self.signature.input_count]
         tensors = [to_tensor(np.asarray(inputs[port.name.decode()]), port.dtype) for port in ports]
         self.fed += tensors
+        by_name = {port.name: tensor for port, tensor in zip(ports, tensors, strict=True)}
+        for i, port in enumerate(self.signature.outputs[: len(self.outputs[0])]):
+            if in_place and port.name in by_name:
+                self.outputs[0][i] = by_name[port.name]
         options = c.pointer(RunOptions(c.sizeof(RunOptions), self.signature.key, threads))
         arguments = (self.session, *listed(c.c_void_p, tensors), *self.outputs, options)
         return partial(function("session_run"), *arguments)

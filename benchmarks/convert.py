@@ -4,6 +4,7 @@ Give SavedModel folders, or none to use freshly built Keras applications.
 """
 
 import argparse
+import itertools
 import os
 import statistics
 import subprocess
@@ -25,9 +26,12 @@ model = getattr(keras.applications, sys.argv[1])(weights=None, input_shape=(224,
 model.export(sys.argv[2], verbose=False)
 """
 PEER = """
-import pathlib, sys, tensorflow as tf
-converter = tf.lite.TFLiteConverter.from_saved_model(sys.argv[1], signature_keys=[sys.argv[3]])
+import pathlib, sys, time, tensorflow as tf
+from_saved_model = tf.lite.TFLiteConverter.from_saved_model
+start = time.perf_counter()
+converter = from_saved_model(sys.argv[1], signature_keys=[sys.argv[3]])
 pathlib.Path(sys.argv[2]).write_bytes(converter.convert())
+pathlib.Path(sys.argv[2] + ".seconds").write_text(str(time.perf_counter() - start))
 """
 
 
@@ -77,7 +81,7 @@ def main() -> None:
     args = parser.parse_args()
 
     print("| Model | lathe, in LiteRT | Peak memory | `builtin` | Peak memory ", end="")
-    print("| TensorFlow | Peak memory | Speed-ups |")
+    print("| TensorFlow | Peak memory | Once imported |")
     print("|---" + "|--:" * 7 + "|")
     ratios: list[list[float]] = []
     with tempfile.TemporaryDirectory() as scratch:
@@ -89,15 +93,20 @@ def main() -> None:
             peer = median_cost(
                 [sys.executable, "-c", PEER, model, output, SIGNATURE], output, args.peer_runs
             )
-            own = [peer.seconds / cost.seconds for cost in ours if cost and peer]
-            ratios += [own] if len(own) == len(RUNNERS) else []
+            imported = float(Path(f"{output}.seconds").read_text()) if peer else 0
+            if peer and all(ours):
+                times = (peer.seconds, imported)
+                ratios.append([t / cost.seconds for cost in ours if cost for t in times])
             name = model.parent.name if model.name == "saved_model" else model.name
-            row = [name, *map(cells, [*ours, peer]), ", ".join(f"{ratio:.0f}x" for ratio in own)]
+            row = [name, *map(cells, [*ours, peer]), f"{imported:.3g} s" if peer else ""]
             print("|", " | ".join(row), "|", flush=True)
     if not ratios:
         sys.exit("no model converted in both")
-    for runner, column in zip(RUNNERS, zip(*ratios, strict=True), strict=True):
-        print(f"Geometric mean with {runner}: {statistics.geometric_mean(column):.0f}x")
+    print("\n| Judge | TensorFlow's time | Speed-up: geometric mean | least |\n|---|---|--:|--:|")
+    kinds = itertools.product(RUNNERS, ("whole", "once imported"))
+    for (runner, kind), column in zip(kinds, zip(*ratios, strict=True), strict=True):
+        mean = statistics.geometric_mean(column)
+        print(f"| `{runner}` | {kind} | {mean:.0f} | {min(column):.1f} |")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from quality import Quality, Subject, timed
 
-MODES = ("fp16", "weight-int8", "weight-int4", "dynamic", "int8", "int16x8")
+MODES = ("fp16", "weight-int8", "weight-int4", "dynamic", "dynamic-int4", "int8", "int16x8")
 SAMPLES = """
 import pathlib, sys, numpy as np
 arrays = dict(np.load(sys.argv[3]))

@@ -140,7 +140,9 @@ def convert(model: Path, kind: str, scratch: Path) -> Path | None:
     if kind == "int8" and not calibration.exists():
         return None
     flags = [] if kind == "float" else ["--quantize", kind, "--min-sqnr", "0"]
-    flags += ["--calibration", str(calibration), "--eval", str(calibration)] if kind == "int8" else []
+    flags += (
+        ["--calibration", str(calibration), "--eval", str(calibration)] if kind == "int8" else []
+    )
     if not file.exists():
         words = ["--signature", SIGNATURE, "--no-verify", *flags]
         subprocess.check_output([BIN / "lathe", "convert", model, "-o", file, *words])

@@ -1,6 +1,5 @@
-# Static archives where Debian has them: each shared library adds to every start of `lathe`.
-set(Protobuf_USE_STATIC_LIBS ON)
-set(ZLIB_USE_STATIC_LIBS ON)
+# Static archives where there are any: each shared library adds to every start of `lathe`.
+set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Protobuf REQUIRED)
@@ -8,25 +7,25 @@ find_package(hwy REQUIRED CONFIG)
 find_package(Eigen3 REQUIRED CONFIG)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-find_library(SNAPPY_LIBRARY libsnappy.a REQUIRED)
-find_library(MINIZIP_LIBRARY libminizip.a REQUIRED)
-find_library(ZSTD_LIBRARY libzstd.a REQUIRED)
-find_library(FLATBUFFERS_LIBRARY libflatbuffers.a REQUIRED)
-# These archives have data of a kind that only an executable can hold.
-function(lathe_find_for_linked variable name)
-  find_library(${variable}_STATIC lib${name}.a REQUIRED)
-  find_library(${variable}_SHARED lib${name}.so REQUIRED)
-  set(${variable}
-    $<IF:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,${${variable}_STATIC},${${variable}_SHARED}>
-    PARENT_SCOPE)
-endfunction()
-lathe_find_for_linked(PROTOBUF_FOR_LINKED protobuf)
-lathe_find_for_linked(BZIP2_FOR_LINKED bz2)
-lathe_find_for_linked(LZMA_FOR_LINKED lzma)
+foreach(name archive bz2 flatbuffers lzma minizip protobuf snappy zstd)
+  string(TOUPPER ${name}_LIBRARY variable)
+  find_library(${variable} ${name} REQUIRED)
+endforeach()
+if(LATHE_TOOLCHAIN)
+  list(APPEND ARCHIVE_LIBRARY crypto iconv)
+else()
+  list(APPEND ARCHIVE_LIBRARY -l:libnettle.a)
+  # Debian's archives of these have data of a kind that only an executable can hold.
+  set(is_executable $<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>)
+  foreach(variable BZ2_LIBRARY LZMA_LIBRARY PROTOBUF_LIBRARY)
+    cmake_path(REPLACE_EXTENSION ${variable} .so OUTPUT_VARIABLE shared)
+    set(${variable} $<IF:${is_executable},${${variable}},${shared}>)
+  endforeach()
+endif()
 find_program(FLATC flatc REQUIRED)
 find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
-# Debian's MLIR archives ask for the shared libLLVM and libMLIR, which take 40 ms to load.
+# The packaged MLIR archives ask for the shared libLLVM and libMLIR, which take 40 ms to load.
 foreach(target IN LISTS MLIR_EXPORTED_TARGETS)
   get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
   if(libraries)

@@ -1,5 +1,6 @@
 # The shared library, and what `cmake --install` puts in place for find_package(Tensorlathe).
 include(CMakePackageConfigHelpers)
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
 include(GNUInstallDirs)
 
 add_library(LatheShared SHARED $<TARGET_OBJECTS:LatheAPI>)
@@ -21,8 +22,14 @@ set_target_properties(lathe PROPERTIES
 set_target_properties(LatheShared PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tensorlathe)
-install(TARGETS lathe)
-install(FILES ${PROJECT_BINARY_DIR}/lib/libLiteRt.so DESTINATION lib OPTIONAL)
+if(SKBUILD)
+  # A wheel holds no links, and its `lathe` is a script.
+  set_property(TARGET LatheShared PROPERTY SOVERSION)
+else()
+  install(TARGETS lathe)
+  install(FILES ${PROJECT_BINARY_DIR}/lib/libLiteRt.so ${PROJECT_BINARY_DIR}/lib/liblitert-lm.so
+    DESTINATION lib OPTIONAL)
+endif()
 install(TARGETS LatheShared EXPORT Tensorlathe)
 install(DIRECTORY include/lathe TYPE INCLUDE)
 install(EXPORT Tensorlathe NAMESPACE Tensorlathe:: FILE TensorlatheConfig.cmake

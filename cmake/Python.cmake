@@ -15,8 +15,9 @@ find_package(nanobind REQUIRED CONFIG)
 
 set(package ${PROJECT_BINARY_DIR}/python/tensorlathe)
 file(GLOB sources CONFIGURE_DEPENDS python/native/*.cpp)
-nanobind_add_module(LathePython NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN tensorlathe
-  ${sources})
+# With nanobind's backend as a package apart, one module serves every Python from 3.10 on.
+nanobind_add_module(LathePython BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS NOMINSIZE
+  NB_DOMAIN tensorlathe ${sources})
 target_link_libraries(LathePython PRIVATE LatheCommands LatheAPI)
 target_compile_definitions(LathePython PRIVATE LATHE_INTERNAL LATHE_VERSION="${PROJECT_VERSION}")
 # These link options replace the global ones: the module shares libstdc++ with its process.
@@ -34,26 +35,10 @@ foreach(module IN LISTS modules)
   file(CREATE_LINK ${link} ${package}/${name} SYMBOLIC)
 endforeach()
 
-# The wheel. It carries the libraries that cannot be linked into a shared object statically.
-set(wheel COMPONENT python EXCLUDE_FROM_ALL)
-install(TARGETS LathePython LIBRARY DESTINATION tensorlathe ${wheel})
 add_dependencies(LathePython LatheMediaModule)
-install(FILES $<TARGET_FILE:LatheMediaModule> DESTINATION tensorlathe/lib ${wheel})
 if(TARGET LatheJitModule)
   add_dependencies(LathePython LatheJitModule)
-  install(FILES $<TARGET_FILE:LatheJitModule> DESTINATION tensorlathe/lib ${wheel})
 endif()
-get_target_property(highway hwy::hwy LOCATION)
-foreach(library ${PROTOBUF_FOR_LINKED_SHARED} ${BZIP2_FOR_LINKED_SHARED} ${LZMA_FOR_LINKED_SHARED}
-    ${highway})
-  file(REAL_PATH ${library} file)
-  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${file} OUTPUT_VARIABLE headers
-    COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCH "SONAME +([^\n]+)" soname "${headers}")
-  install(FILES ${file} RENAME ${CMAKE_MATCH_1} DESTINATION tensorlathe/lib ${wheel})
-endforeach()
-file(STRINGS ${PROJECT_SOURCE_DIR}/scripts/packages.txt linked REGEX "^(lib|nettle|zlib).*-dev$")
-foreach(name IN LISTS linked)
-  install(FILES /usr/share/doc/${name}/copyright RENAME ${name}.txt
-    DESTINATION tensorlathe/licenses OPTIONAL ${wheel})
-endforeach()
+if(SKBUILD)
+  install(TARGETS LathePython LIBRARY DESTINATION .)
+endif()

@@ -1,8 +1,6 @@
-find_library(ARCHIVE_LIBRARY libarchive.a REQUIRED)
-find_library(NETTLE_LIBRARY libnettle.a REQUIRED)
 lathe_library(Support
-  LINKS LLVMSupport Threads::Threads ${ARCHIVE_LIBRARY} ${NETTLE_LIBRARY} ${BZIP2_FOR_LINKED}
-    ${LZMA_FOR_LINKED} ${ZSTD_LIBRARY} ${MINIZIP_LIBRARY} ZLIB::ZLIB)
+  LINKS LLVMSupport Threads::Threads ${ARCHIVE_LIBRARY} ${BZ2_LIBRARY} ${LZMA_LIBRARY}
+    ${ZSTD_LIBRARY} ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 lathe_library(Tensor USES Support)
 lathe_library(Kernels USES Tensor LINKS hwy::hwy)
 set_source_files_properties(Kernels/Fourier.cpp PROPERTIES
@@ -32,7 +30,7 @@ target_precompile_headers(LatheNN PRIVATE Dialect/NN/Precompiled.h)
 
 lathe_library(Interpreter USES NN)
 lathe_library(Import USES NN WITHOUT Language Onnx TensorFlow Torch
-  LINKS MLIRParser ${PROTOBUF_FOR_LINKED})
+  LINKS MLIRParser ${PROTOBUF_LIBRARY})
 lathe_library(Transforms USES Import)
 
 lathe_library(Runtime USES Interpreter LINKS LLVMTargetParser ${CMAKE_DL_LIBS})

@@ -3,12 +3,13 @@
 import argparse
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-LLVM = Path("/usr/lib/llvm-22")
+LLVM = Path(shutil.which("clang-22") or "").resolve().parents[1]
 Record = dict[str, Any]
 
 

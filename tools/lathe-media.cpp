@@ -1,11 +1,10 @@
-// liblathe-media.so: images, sound and tables, each through its library. It is apart from the rest
+// liblathe-media.so: images and sound, each through its library. It is apart from the rest
 // because loading those takes longer than converting a small model.
 #include "Data/Media.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <csv.h>
 #include <endian.h>
 #include <magick/api.h>
 #include <memory>
@@ -119,18 +118,6 @@ const char *readSound(const char *path, lathe::SoundFormat *format, int64_t firs
   return nullptr;
 }
 
-const char *readTable(const char *text, size_t size, char delimiter, void *context,
-                      void (*cell)(void *, size_t, void *), void (*endOfRow)(int, void *)) {
-  csv_parser parser{};
-  csv_init(&parser, CSV_REPALL_NL);
-  csv_set_delim(&parser, delimiter);
-  const bool isWhole = csv_parse(&parser, text, size, cell, endOfRow, context) == size &&
-                       csv_fini(&parser, cell, endOfRow, context) == 0;
-  const int problem = csv_error(&parser);
-  csv_free(&parser);
-  return isWhole ? nullptr : csv_strerror(problem);
-}
-
 } // namespace
 
-extern "C" const lathe::Media lathe_media_v1{readImage, readSound, readTable};
+extern "C" const lathe::Media lathe_media_v1{readImage, readSound};

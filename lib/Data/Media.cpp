@@ -12,8 +12,8 @@ const Media &media() {
     void *module = dlopen("liblathe-media.so", RTLD_NOW | RTLD_LOCAL);
     const void *table = module ? dlsym(module, "lathe_media_v1") : nullptr;
     LATHE_REQUIRE(table,
-                  "images, sound and tables are read with GraphicsMagick, libsndfile and "
-                  "libcsv; install them, or give the data as an .npz file (",
+                  "images and sound are read with GraphicsMagick and libsndfile; install them, "
+                  "or give the data as an .npz file (",
                   dlerror(), ")");
     return static_cast<const Media *>(table);
   }();

@@ -19,9 +19,6 @@ struct Media {
   /// be known already.
   const char *(*readSound)(const char *path, SoundFormat *format, int64_t first, int64_t count,
                            float *frames);
-  /// `endOfRow` is told each character that ends a line, so both of a "\r\n".
-  const char *(*readTable)(const char *text, size_t size, char delimiter, void *context,
-                           void (*cell)(void *, size_t, void *), void (*endOfRow)(int, void *));
 };
 
 /// Loads the module. Throws if it, or a library that it needs, is missing.

@@ -1,6 +1,5 @@
 #include "Data/Tables.h"
 
-#include "Data/Media.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <charconv>
@@ -14,31 +13,42 @@ struct Line {
 };
 using Lines = std::vector<Line>;
 
+/// Takes a cell as RFC 4180 has it off the text. No CSV library is in both Debian and conda-forge.
+std::string takeCell(StringRef &text, char delimiter) {
+  auto isEnd = [&](char c) { return c == delimiter || c == '\r' || c == '\n'; };
+  std::string cell;
+  text = text.drop_while([&](char c) { return !isEnd(c) && llvm::isSpace(c); });
+  while (text.consume_front("\"")) {
+    const size_t end = text.find('"');
+    LATHE_REQUIRE(end != StringRef::npos, "a quotation mark is never closed");
+    cell += text.take_front(text.substr(end).starts_with("\"\"") ? end + 1 : end);
+    text = text.drop_front(end + 1);
+  }
+  const StringRef rest = text.take_until(isEnd);
+  text = text.drop_front(rest.size());
+  return StringRef(cell += rest).trim().str();
+}
+
 /// Without the empty lines.
 Lines split(StringRef text, char delimiter) {
-  struct State {
-    Lines lines{1};
-    int end = 0;
-  } state;
-  auto addCell = [](void *bytes, size_t size, void *context) {
-    static_cast<State *>(context)->lines.back().cells.push_back(
-        StringRef(static_cast<char *>(bytes), size).trim().str());
-  };
-  auto endRow = [](int end, void *context) {
-    auto &[lines, last] = *static_cast<State *>(context);
-    if (std::exchange(last, end) != '\r' || end != '\n' || !lines.back().cells.empty())
-      lines.push_back({lines.back().number + 1});
-  };
-  const char *problem =
-      media().readTable(text.data(), text.size(), delimiter, &state, addCell, endRow);
-  LATHE_REQUIRE(!problem, "line ", state.lines.back().number, ": ", problem);
-  for (Line &line : state.lines)
+  Lines lines;
+  for (int64_t number = 1; !text.empty(); ++number) {
+    Line &line = lines.emplace_back(Line{number});
+    within(cat("line ", number), [&] {
+      do
+        line.cells.push_back(takeCell(text, delimiter));
+      while (text.consume_front({&delimiter, 1}));
+    });
+    text.consume_front("\r");
+    text.consume_front("\n");
+  }
+  for (Line &line : lines)
     if (delimiter == ' ')
       llvm::erase(line.cells, "");
-  std::erase_if(state.lines, [](const Line &line) {
+  std::erase_if(lines, [](const Line &line) {
     return llvm::all_of(line.cells, std::mem_fn(&std::string::empty));
   });
-  return std::move(state.lines);
+  return lines;
 }
 
 std::optional<double> numberIn(StringRef cell, bool hasDecimalComma) {

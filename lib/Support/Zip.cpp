@@ -61,6 +61,7 @@ bool writeMember(zipFile archive, const ZipMember &member) {
   info.tmz_date.tm_year = 1980;
   StringRef rest = member.content.view;
   bool written =
+      member.name.size() <= UINT16_MAX &&
       zipOpenNewFileInZip4_64(archive, member.name.c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
                               0, 0, 0, -MAX_WBITS, DEF_MEM_LEVEL, Z_DEFAULT_STRATEGY, nullptr, 0, 0,
                               kUtf8Names, rest.size() >= UINT32_MAX) == ZIP_OK;

@@ -13,5 +13,7 @@ void lowerTables(ModuleOp module);
 void simplifySizes(ModuleOp module);
 /// Drops the values that loops and branches need not carry, and moves work out of loops.
 void optimizeLoops(ModuleOp module);
+/// Divides each long loop over the rows of sequences into nested loops over windows of them.
+void tileLoops(ModuleOp module);
 
 } // namespace lathe::nn

@@ -5,6 +5,7 @@
 #include "lathe/Verb.h"
 
 #include <cxxabi.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace lathe::python {
@@ -58,7 +59,7 @@ Detached::~Detached() {
 
 bool isInterrupted() {
   // Python handles signals on its main thread alone, so no other need wait for the GIL.
-  if (gettid() != getpid())
+  if (syscall(SYS_gettid) != getpid())
     return false;
   const nb::gil_scoped_acquire acquire;
   return PyErr_Occurred() || PyErr_CheckSignals() != 0;

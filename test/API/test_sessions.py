@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import BIN, as_runs, assert_same, lathe, normal, run_session
-from tf_harness import freeze
+from harness import BIN, ROOT, as_runs, assert_same, convert, lathe, normal, run_lathe, run_session
+from tf_harness import check_saved_model, freeze, save
 
 needs_jit = pytest.mark.skipif(
     not (BIN.parent / "lib/liblathe-jit.so").exists(), reason="built without the JIT"
@@ -96,6 +96,65 @@ def test_a_scatter_overwrites_only_what_nothing_else_needs():
 
     inputs = [[normal(5, 4), np.int32(rows)] for rows in ([[0], [2], [0]], [[4], [1], [3]])]
     assert "scatter_nd" in steps_of(loop, *inputs)
+
+
+def test_a_variable_is_updated_where_it_lies():
+    cache = tf.Variable(normal(6, 4))
+
+    def write(row, x):
+        cache.scatter_nd_update(row[None, None], x[None])
+        return tf.gather(cache, [0, 3])
+
+    runs = as_runs(*[[np.int32(row), normal(4, seed=row)] for row in (3, 0, 3, 5)])
+    check_saved_model(save(write, runs, [cache]), runs)
+    np.savez("in.npz", **runs[0])
+    report = json.loads(
+        lathe("bench", "saved_model", "--data", "in.npz", "--runs", 1, "--json").stdout
+    )
+    assert not {"read_variable", "assign_variable"} & {layer["op"] for layer in report["layers"]}
+
+
+def test_what_was_read_of_a_variable_outlasts_its_update():
+    a, b = tf.Variable(normal(6, 4)), tf.Variable(normal(6, 4, seed=1))
+
+    def swap(row, x):
+        before, other = a.read_value(), b.read_value()
+        a.scatter_nd_update(row[None, None], x[None])
+        changed = a.read_value()
+        a.assign(tf.reverse(other, [0]))
+        b.assign(changed + before)
+        return before, changed, other[1:3], a.read_value()
+
+    runs = as_runs(*[[np.int32(row), normal(4, seed=row)] for row in (3, 0, 3, 5)])
+    check_saved_model(save(swap, runs, [a, b]), runs)
+
+
+def test_shared_steps_on_large_constants_are_evaluated_once():
+    def chain(x):
+        y = tf.constant(normal(600, 600))
+        for _ in range(40):
+            y += tf.sin(y)
+        return tf.reduce_mean(x * y, 0)
+
+    assert len(steps_of(chain, [normal(600)], rtol=1e-2)) <= 2
+
+
+@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512-vnni"])
+def test_each_instruction_set_gives_the_same_bytes(isa, monkeypatch):
+    digits = ROOT / "examples/digits"
+    samples = digits / "samples.npz"
+    convert(
+        digits / "saved_model", "--quantize", "int8", "--integer-only", "--calibration", samples
+    )
+    runs = [{"image": np.load(samples)["image"][:20]}]
+    wanted = run_lathe("model.tflite", runs)
+    monkeypatch.setenv("LATHE_ISA", isa)
+    assert_same(run_lathe("model.tflite", runs), wanted, rtol=0, atol=0)
+    monkeypatch.setenv("LATHE_ISA", "mmx")
+    assert (
+        "LATHE_ISA"
+        in lathe("run", "model.tflite", "--data", "in0.npz", "-o", "o.npz", status=2).stderr
+    )
 
 
 SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-20, 88.5, -87, 200, -200])

@@ -2,6 +2,7 @@
 #include "Fixture.h"
 #include "Kernels/BinaryKind.h"
 #include "Kernels/Elementwise.h"
+#include "Kernels/InstructionSet.h"
 #include "Kernels/Movement.h"
 #include "Kernels/Products.h"
 #include "Kernels/Products/Parts.h"
@@ -137,8 +138,16 @@ TEST_P(Products, InFloats) {
   forDrawnLayers([](const Layer &layer) { checkInFloats(layer, draw(0, 1), 1e-4); });
 }
 
+/// Any that this CPU has.
+void drawMicrokernel() {
+  const auto all = micro::microkernels();
+  const micro::Microkernel *kernel = all[draw(0, std::ssize(all) - 1)];
+  useMicrokernel(kernel->isSupported() ? kernel : nullptr);
+}
+
 TEST_P(Products, InIntegersAreExact) {
   forDrawnLayers([](const Layer &layer) {
+    drawMicrokernel();
     const DType dtype = draw(0, 2) ? DType::I8 : DType::U8;
     const Quantization ofX = bytes(dtype);
     const Quantization ofWeights = bytes(dtype);
@@ -187,6 +196,54 @@ TEST_P(Products, Winograd) {
   }
 }
 
+TEST_P(Products, WinogradKeepsALargePixelToItsWindows) {
+  const Window window({24, 24}, {3, 3}, {1, 1}, {}, Padding::Same);
+  const Tensor weights = noise({48, 3, 3, 32});
+  WeightStore store = storeOf(weights, {});
+  for (const float large : {1e6F, 1e30F, NAN}) {
+    Tensor x = noise({1, 24, 24, 32});
+    const int64_t row = draw(0, 23), column = draw(0, 23);
+    x.mutableData<float>()[(row * 24 + column) * 32 + 5] = large;
+    const Task task = winogradTask({.input = x, .weights = weights, .store = &store}, window);
+    ASSERT_TRUE(task);
+    const Tensor wanted = plain::conv(x, weights, window, {});
+    const Tensor got = runOnce(task, {x, weights, {}, {}}, DType::F32, wanted.shape());
+    for (int64_t i = 0; i < got.size(); ++i)
+      if (std::abs(i / 48 / 24 - row) > 1 || std::abs(i / 48 % 24 - column) > 1)
+        ASSERT_NEAR(got.data<float>()[i], wanted.data<float>()[i], 1e-3) << large;
+  }
+}
+
+TEST_P(Products, HybridOnesAreThoseOfTheRoundedInput) {
+  for (int i = 0; i < 60 && !HasFailure(); ++i) {
+    drawMicrokernel();
+    const int64_t blocks = draw(0, 1) ? 1 : draw(2, 4);
+    const int64_t depth = blocks == 1 ? draw(1, 200) : blocks * 32 * draw(1, 3);
+    const int64_t columns = draw(1, 90), high = blocks > 1 ? 7 : 127;
+    const bool asymmetric = draw(0, 1);
+    const Tensor scales = unary(Unary::Abs, noise(columns * blocks));
+    const Quantization q{DType::I8,
+                         -high - 1,
+                         high,
+                         {columns, blocks},
+                         scales.values<float>(),
+                         std::vector<int64_t>(columns * blocks)};
+    const Tensor weights = integers(DType::I8, {columns, depth}, q.low, q.high);
+    const Tensor x = noise({draw(1, draw(1, 70)), depth});
+    const Tensor bias = noise(columns);
+    WeightStore store = storeOf(weights, bias);
+    const Task task = matmulTask({.input = x,
+                                  .weights = View(weights).withLastAxesSwapped(),
+                                  .store = draw(0, 1) ? &store : nullptr,
+                                  .hybrid = hybridScheme(q, weights.shape(), 0, asymmetric)});
+    const Tensor rounded =
+        runOnce(roundRunsTask(x.size(), depth, asymmetric), x, DType::F32, x.shape());
+    const Tensor wanted = plain::matmul(rounded, dequantize(weights, q), false, true, {bias});
+    expectClose(runOnce(task, {x, weights, bias, {}}, DType::F32, wanted.shape()), wanted,
+                2e-4 * static_cast<double>(high));
+  }
+}
+
 TEST_P(Products, CompactWeightsGiveTheBitsOfDequantizedOnes) {
   for (const int64_t high : {127, 7}) {
     for (const Shape &grid : {Shape{}, Shape{270, 1}, Shape{270, 8}, Shape{1, 256}, Shape{5, 4}}) {
@@ -228,6 +285,21 @@ TEST_P(Products, Attention) {
       plain::matmul(plain::softmax(binary(Binary::Add, scores, mask)), v, false, false, {});
   const Task task = attentionTask(
       {q, View(k).withLastAxesSwapped(), v, 0.5F, View(mask).broadcastTo(scores.shape())});
+  expectClose(runOnce(task, {q, k, v, mask}, DType::F32, wanted.shape()), wanted, 1e-5);
+}
+
+TEST_P(Products, AttentionReadsNoMaskedEndOfACache) {
+  const Tensor q = noise({1, 2, 3, 8});
+  Tensor k = noise({1, 2, 300, 8});
+  const Tensor v = noise({1, 2, 300, 8});
+  Tensor mask = Tensor::zeros(DType::F32, {1, 1, 3, 300});
+  for (int64_t row = 0; row < 3; ++row)
+    std::fill_n(mask.mutableData<float>() + row * 300 + 20 + row, 280 - row, -kInfinity);
+  const Tensor scores = binary(Binary::Add, plain::matmul(q, k, false, true, {}), mask);
+  const Tensor wanted = plain::matmul(plain::softmax(scores), v, false, false, {});
+  k.mutableData<float>()[299 * 8] = NAN;
+  const Task task = attentionTask(
+      {q, View(k).withLastAxesSwapped(), v, 1, View(mask).broadcastTo(scores.shape())});
   expectClose(runOnce(task, {q, k, v, mask}, DType::F32, wanted.shape()), wanted, 1e-5);
 }
 

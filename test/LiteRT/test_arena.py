@@ -41,9 +41,13 @@ def test_each_kernel_takes_what_its_row_says():
             # Many copies make a wrong row show.
             form.graph.operators *= 64
             inputs = list(form.feeds.values())
-            if run_micro([inputs], form.save()) and "arena_bytes" in (report := inspect(form.save())):
+            if run_micro([inputs], form.save()) and "arena_bytes" in (
+                report := inspect(form.save())
+            ):
                 assert run_micro([inputs], form.save(), report["arena_bytes"]), builtin
-                assert not run_micro([inputs], form.save(), int(report["arena_bytes"] / 1.1)), builtin
+                assert not run_micro([inputs], form.save(), int(report["arena_bytes"] / 1.1)), (
+                    builtin
+                )
                 tried.add(builtin)
     assert len(tried) > 80
 
@@ -67,7 +71,9 @@ def test_an_offline_plan_reaches_the_peak_and_changes_no_result():
     assert planned["arena_tensor_bytes"] == 24 * 24 * (8 + 16) < plain["arena_tensor_bytes"]
     assert [part["bytes"] for part in planned["arena_peak"]] == [24 * 24 * 16, 24 * 24 * 8]
     assert inspect()["arena_bytes"] == planned["arena_bytes"]
-    assert f"Micro's arena: {planned['arena_bytes']} bytes" in lathe("inspect", "model.tflite").stdout
+    assert (
+        f"Micro's arena: {planned['arena_bytes']} bytes" in lathe("inspect", "model.tflite").stdout
+    )
     check_arena(plain["arena_bytes"], x, "plain.tflite")
     check_arena(planned["arena_bytes"], x)
     np.testing.assert_array_equal(run_micro([x]), run_micro([x], "plain.tflite"))
@@ -75,7 +81,9 @@ def test_an_offline_plan_reaches_the_peak_and_changes_no_result():
     assert left_on_cpu() == 0
     compiled = read_tflite("output/model_vela.tflite")
     (plan,) = (m for m in compiled.metadata if m.name == b"OfflineMemoryAllocation")
-    assert compiled.buffers[plan.buffer].data.view(np.int32)[2] == len(compiled.subgraphs[0].tensors)
+    assert compiled.buffers[plan.buffer].data.view(np.int32)[2] == len(
+        compiled.subgraphs[0].tensors
+    )
 
 
 def test_a_plan_holds_across_branches_reshapes_and_loops():
@@ -107,7 +115,9 @@ def test_variables_are_counted():
 
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
 def test_per_tensor_dense_layers_keep_no_tables(mode):
-    model = subject(lambda x: tf.nn.relu(x @ weights(32, 256) + 0.1) @ weights(256, 32), draws((1, 32)))
+    model = subject(
+        lambda x: tf.nn.relu(x @ weights(32, 256) + 0.1) @ weights(256, 32), draws((1, 32))
+    )
     usual = model.quantize(mode, *MICRO)["arena_bytes"]
     check_arena(usual, [model.runs[0]["x0"]])
     small = model.quantize(mode, *MICRO, "--per-tensor-dense")["arena_bytes"]
@@ -121,7 +131,9 @@ def test_per_tensor_dense_layers_keep_no_tables(mode):
 
 def test_signatures_that_do_the_same_share_a_subgraph():
     function = tf.function(lambda x: {"y": tf.tanh(x)}, [tf.TensorSpec((1, 4))])
-    tf.saved_model.save(tf.Module(), "saved_model", {"serve": function, "serving_default": function})
+    tf.saved_model.save(
+        tf.Module(), "saved_model", {"serve": function, "serving_default": function}
+    )
     assert convert("saved_model", *MICRO)["verified"]
     assert (len(read_tflite().subgraphs), len(read_tflite().signatureDefs)) == (1, 2)
 

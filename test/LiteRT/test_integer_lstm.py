@@ -107,8 +107,13 @@ def lstm_file(dtype, cell_exponent=-11, time_major=False, clip=0.0):
             for n in [6] * 4 + [24] * 4
         ]
         wide = "int32" if dtype == "int8" else "int64"
-        biases = [g.constant(rng.integers(-4000, 4000, 24) / unit, wide, scale=1e-4) for _ in "ifco"]
-        states = [g.state(state, dtype, **hidden), g.state(state, "int16", scale=2.0**cell_exponent)]
+        biases = [
+            g.constant(rng.integers(-4000, 4000, 24) / unit, wide, scale=1e-4) for _ in "ifco"
+        ]
+        states = [
+            g.state(state, dtype, **hidden),
+            g.state(state, "int16", scale=2.0**cell_exponent),
+        ]
         inner = [*(g.tensor([0]) for _ in "ifco"), g.tensor([0], dtype, **hidden)]
     operands = [x, *matrices, *[None] * 3, *biases, None, None, *states, *[None] * 4]
     options = {"fusedActivationFunction": 4, "timeMajor": time_major, "cellClip": clip}
@@ -118,7 +123,9 @@ def lstm_file(dtype, cell_exponent=-11, time_major=False, clip=0.0):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
-@pytest.mark.parametrize("form", [(-11, False, 0), (-15, True, 0), (-12, True, 1.3), (-9, False, 10)])
+@pytest.mark.parametrize(
+    "form", [(-11, False, 0), (-15, True, 0), (-12, True, 1.3), (-9, False, 10)]
+)
 def test_the_integer_kernel_is_followed_bit_for_bit(dtype, form):
     graph = lstm_file(dtype, *form)
     runs = graph.samples(12)
@@ -156,7 +163,9 @@ def test_a_state_that_eight_bits_would_lose_gets_sixteen(unroll):
 
         return tf.while_loop(lambda i, _: i < 60, step, (0, tf.zeros((1, 8))))[1]
 
-    model = subject(leaky_mean, [[x + normal(8, seed=i)] for i, (x,) in enumerate(draws((60, 1, 8)))])
+    model = subject(
+        leaky_mean, [[x + normal(8, seed=i)] for i, (x,) in enumerate(draws((60, 1, 8)))]
+    )
     report = model.quantize("int8", *MICRO, "--max-unroll", unroll)
     assert "float" not in report["quantization"]["ops_by_mode"]
     assert report["quantization"]["ops_by_mode"]["int16x8"] >= 3

@@ -141,4 +141,7 @@ def test_a_cut_drops_what_no_longer_holds():
     source, _, _ = classifier([0], [255])
     (warning,) = convert(source, "--outputs", "t0")["warnings"]
     assert "outputs" in warning
-    assert [table.VectorLen(field) for table, field in (described([3], 2), described([3], 3))] == [1, 0]
+    assert [table.VectorLen(field) for table, field in (described([3], 2), described([3], 3))] == [
+        1,
+        0,
+    ]

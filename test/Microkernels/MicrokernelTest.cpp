@@ -97,7 +97,8 @@ protected:
 
   void check(int64_t rows, int64_t depth, int64_t columns, int64_t blockDepth) {
     SCOPED_TRACE(testing::Message() << rows << " by " << depth << " by " << columns);
-    const Microkernel &kernel = GetParam();
+    const Microkernel &kernel =
+        blockDepth && GetParam().forBlocks ? *GetParam().forBlocks : GetParam();
     const int64_t least = kernel.input == Microkernel::Input::UInt8 ? 0 : -128;
     const int64_t size = kernel.input == Microkernel::Input::Int16 ? 2 : 1;
     const int64_t padded = blockDepth ? depth : kernel.paddedDepth(depth);

@@ -4,6 +4,7 @@ import html
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -33,6 +34,8 @@ document.documentElement.textContent = JSON.stringify((() => { BODY })());
 
 def in_browser(script):
     """What `script` returns when it runs after the page's own."""
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
     page = Path("probed.html").resolve()
     page.write_bytes(Path("report.html").read_bytes() + PROBE.replace("BODY", script).encode())
     # Chromium's sandbox does not start as root, or in most containers.

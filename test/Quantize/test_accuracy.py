@@ -53,7 +53,9 @@ def test_bias_correction_removes_the_mean_error():
         lambda x: x @ weights(64, 32), [[x / 4 + normal(64)] for (x,) in draws((8, 64))]
     )
     # The other methods take some of the same error away.
-    assert gain_of("correct_bias", model, "weight-int4", compensate_rounding=False, equalize=False) > 1
+    assert (
+        gain_of("correct_bias", model, "weight-int4", compensate_rounding=False, equalize=False) > 1
+    )
 
 
 def test_compensated_rounding_uses_the_correlation_of_inputs():

@@ -79,7 +79,10 @@ def test_four_bits_stay_on_xnnpack(mode, function, shape):
     assert xnnpack_partitions() == 1
     # All but the depthwise weights.
     narrow = sum(np.prod(t.shape) for kind, stored, t in tensors() if stored and kind == "INT4")
-    assert narrow == {cnn: (9 * 32 + 6 * 64 + 64) * 32, transformer: (4 * WIDTH + 512) * WIDTH}[function]
+    assert (
+        narrow
+        == {cnn: (9 * 32 + 6 * 64 + 64) * 32, transformer: (4 * WIDTH + 512) * WIDTH}[function]
+    )
 
 
 def test_an_addend_that_is_too_small_for_xnnpack():

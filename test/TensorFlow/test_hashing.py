@@ -45,7 +45,7 @@ def test_crosses():
         rows = tf.ragged.cross_hashed([second, ragged, sparse], 1000)
         return dense.values, mixed.indices, mixed.values, mixed.dense_shape, rows.to_tensor()
 
-    first, second = np.int64([[3, -2**40, 0], [0, 0, 0], [1, 2, 3]]), IDS[:6].reshape(3, 2)
+    first, second = np.int64([[3, -(2**40), 0], [0, 0, 0], [1, 2, 3]]), IDS[:6].reshape(3, 2)
     check(cross, first, second, also=[first[:2], second[1:]])
 
 

@@ -65,7 +65,9 @@ def test_einsum(equation, shapes):
 def test_squeeze_without_axes_follows_the_sizes():
     def pitch(x):
         shares = tf.nn.softmax(tf.squeeze(x))
-        return tf.reduce_sum(shares * [1.0, 2.0, 4.0], -1), tf.stack([tf.concat([shares] * 2, -1)], -2)
+        return tf.reduce_sum(shares * [1.0, 2.0, 4.0], -1), tf.stack(
+            [tf.concat([shares] * 2, -1)], -2
+        )
 
     check(pitch, normal(4, 1, 1, 3), also=[normal(1, 1, 1, 3)])
 

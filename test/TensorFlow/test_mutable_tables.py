@@ -8,7 +8,7 @@ from harness import as_runs, normal
 from tf_harness import check, check_saved_model, save
 
 Mutable, Dense = tf.lookup.experimental.MutableHashTable, tf.lookup.experimental.DenseHashTable
-WORDS, IDS = np.array([b"a", b"bc", b"", b"def"]), np.int64([5, -2**40, 0, 9])
+WORDS, IDS = np.array([b"a", b"bc", b"", b"def"]), np.int64([5, -(2**40), 0, 9])
 
 
 @pytest.mark.parametrize(

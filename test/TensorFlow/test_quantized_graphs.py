@@ -42,7 +42,9 @@ def test_quantize():
 
 def convolve(x):
     window = [1, 2, 2, 1], [1, 2, 2, 1], "SAME"
-    y = narrow(pair(gen_nn_ops.quantized_conv2d, x, quantize(normal(3, 3, 2, 4)), [1, 1, 1, 1], "SAME"))
+    y = narrow(
+        pair(gen_nn_ops.quantized_conv2d, x, quantize(normal(3, 3, 2, 4)), [1, 1, 1, 1], "SAME")
+    )
     y = narrow(pair(gen_nn_ops.quantized_bias_add, y, quantize(normal(4)), tf.qint32))
     y = gen_nn_ops.quantized_relu(*y)
     return gen_nn_ops.quantized_max_pool(*y, *window), gen_nn_ops.quantized_avg_pool(*y, *window)
@@ -51,7 +53,9 @@ def convolve(x):
 def dense(x):
     rows = gen_array_ops.quantized_reshape(x[0], [-1, 10], *x[1:])
     y = pair(gen_math_ops.quantized_mat_mul, rows, quantize(normal(4, 10)), transpose_b=True)
-    return y, gen_nn_ops.quantized_relu6(*gen_math_ops.quantize_down_and_shrink_range(*y, tf.quint8))
+    return y, gen_nn_ops.quantized_relu6(
+        *gen_math_ops.quantize_down_and_shrink_range(*y, tf.quint8)
+    )
 
 
 def join(x):

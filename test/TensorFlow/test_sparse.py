@@ -54,7 +54,9 @@ def test_arithmetic():
             *tf.sparse.split(a, 3, 1),
         )
 
-    check(compute, thinned(4, 5), thinned(4, 5, seed=1), also=[thinned(6, 7), thinned(6, 7, seed=1)])
+    check(
+        compute, thinned(4, 5), thinned(4, 5, seed=1), also=[thinned(6, 7), thinned(6, 7, seed=1)]
+    )
 
 
 def test_gradients():

@@ -88,5 +88,6 @@ def test_ops(function):
     runs = as_runs([normal(2, 6, 4)])
     wanted = tf.function(function, jit_compile=True, autograph=False)(runs[0]["x0"])
 
-
-    check_model(save(function, runs), runs, [{f"y{i}": y for i, y in enumerate(tf.nest.flatten(wanted))}])
+    check_model(
+        save(function, runs), runs, [{f"y{i}": y for i, y in enumerate(tf.nest.flatten(wanted))}]
+    )

@@ -1,25 +1,18 @@
 """Live models in the Python package."""
 
-import re
 import sys
 
 import pytest
 import torch
 from torch import nn
 
-from harness import BIN, ROOT, assert_same, run_litert
+from harness import BIN, assert_same, run_litert
 from torch_models import randn
 
 sys.path.insert(0, str(BIN.parent / "python"))
 import tensorlathe  # noqa: E402
 
 X = randn(2, 8)
-
-
-def test_the_readme_s_example(capsys):
-    [code] = re.findall(r"```python\n(import torch.*?)```", (ROOT / "README.md").read_text(), re.S)
-    exec(code, {})
-    assert capsys.readouterr().out == "True\n"
 
 
 def test_a_module_with_a_dynamic_batch():

@@ -44,6 +44,8 @@ struct Microkernel {
   int64_t rowStep = 1;
   /// If not 0, the kernel is fastest on depths that are a multiple of this.
   int64_t depthStep = 0;
+  /// If not null, that one is faster on 4-bit weights, and takes no others.
+  const Microkernel *forBlocks = nullptr;
 
   [[nodiscard]] int64_t paddedDepth(int64_t depth) const;
   [[nodiscard]] int64_t paddedWidth(int64_t columns) const;

@@ -22,6 +22,9 @@ struct Geometry {
   using Ints = Vec<int32_t, Lanes * RowsPerSum>;
   using Floats = Vec<float, Lanes * RowsPerSum>;
   using Bytes = Vec<int8_t, Lanes * Group>;
+  /// If not 0, `dot` sums 4-bit weights in 16 bits, which hold this depth. The set then also has
+  ///   static Bytes nibbles(Bytes both, bool high), and static Ints widen(Ints sums).
+  static constexpr int64_t kShortDepth = 0;
 };
 
 template <typename Isa, int Vectors>
@@ -70,8 +73,11 @@ class Tiles {
 #pragma unroll
       for (int v = 0; v < Vectors; ++v) {
         const auto both = load<Vec<uint8_t, sizeof(Bytes)>>(b + v * sizeof(Bytes));
-        weights[v] =
-            __builtin_bit_cast(Bytes, Half == 0 ? both : (Half == 1 ? both << 4 : both & 0xf0));
+        if constexpr (Isa::kShortDepth > 0)
+          weights[v] = Isa::nibbles(__builtin_bit_cast(Bytes, both), Half == 2);
+        else
+          weights[v] =
+              __builtin_bit_cast(Bytes, Half == 0 ? both : (Half == 1 ? both << 4 : both & 0xf0));
       }
 #pragma unroll
       for (int r = 0; r < Height; ++r) {
@@ -144,22 +150,37 @@ class Tiles {
       prefetcher.template fetch<Height>(b);
       b += kWidth * sizeof(float);
       const char *const end = b + blockBytes;
-      Sums<Height> sums{};
+      if constexpr (Isa::kShortDepth > 0)
+        for (constexpr int64_t kBytes = Isa::kShortDepth / 2 * kWidth; end - b > kBytes;)
+          addBlock<Height>(a, aStride, b, b + kBytes, scales, out, prefetcher);
+      addBlock<Height>(a, aStride, b, end, scales, out, prefetcher);
+    }
+  }
+
+  /// Moves `a` on, and `b` to `end`.
+  template <int Height>
+  [[gnu::always_inline]] static void addBlock(const char *&a, int64_t aStride, const char *&b,
+                                              const char *end, const float *scales, float *out,
+                                              Prefetcher &prefetcher) {
+    Sums<Height> sums{};
 #pragma nounroll
-      do {
-        prefetcher.template fetch<Height>(b);
-        sums.template add<1>(a, aStride, b);
-        // Loading the weights again is cheaper than keeping them.
-        asm volatile("" ::: "memory");
-        sums.template add<2>(a + Isa::kInputBytes, aStride, b);
-        a += 2 * Isa::kInputBytes;
-      } while ((b += kRowBytes) != end);
+    do {
+      prefetcher.template fetch<Height>(b);
+      sums.template add<1>(a, aStride, b);
+      // Loading the weights again is cheaper than keeping them.
+      asm volatile("" ::: "memory");
+      sums.template add<2>(a + Isa::kInputBytes, aStride, b);
+      a += 2 * Isa::kInputBytes;
+    } while ((b += kRowBytes) != end);
 #pragma unroll
-      for (int i = 0; i < Height * Vectors; ++i)
-        storeSums(loadSums<Floats>(out + placeOf(i), kWidth) +
-                      __builtin_convertvector(sums.of[i / Vectors][i % Vectors], Floats) *
-                          loadSums<Floats>(scales + i % Vectors * Isa::kLanes, 0),
-                  out + placeOf(i));
+    for (int i = 0; i < Height * Vectors; ++i) {
+      Ints sum = sums.of[i / Vectors][i % Vectors];
+      if constexpr (Isa::kShortDepth > 0)
+        sum = Isa::widen(sum);
+      storeSums(loadSums<Floats>(out + placeOf(i), kWidth) +
+                    __builtin_convertvector(sum, Floats) *
+                        loadSums<Floats>(scales + i % Vectors * Isa::kLanes, 0),
+                out + placeOf(i));
     }
   }
 
@@ -177,7 +198,7 @@ class Tiles {
     Prefetcher prefetcher = shared;
     for (; count > 0; --count, row += int64_t{Height} * Isa::kRowsPerSum) {
       const char *a = p.a + row * p.aStride;
-      if (p.blockDepth)
+      if (Isa::kShortDepth > 0 || p.blockDepth)
         ofBlocks<Height>(p, a, static_cast<float *>(p.sums) + row * kWidth, prefetcher);
       else
         ofBytes<Height>(p, a, static_cast<int32_t *>(p.sums) + row * kWidth, prefetcher);
@@ -205,9 +226,11 @@ public:
 };
 
 template <typename Isa>
-constexpr Microkernel microkernelOf(std::string_view name, bool (*isSupported)()) {
+constexpr Microkernel microkernelOf(std::string_view name, bool (*isSupported)(),
+                                    const Microkernel *forBlocks = nullptr) {
   return {name,        isSupported, Tiles<Isa, Isa::kVectors>::multiply,  Isa::kInput,
-          Isa::kLanes, Isa::kGroup, int64_t{Isa::kVectors} * Isa::kLanes, Isa::kRowsPerSum};
+          Isa::kLanes, Isa::kGroup, int64_t{Isa::kVectors} * Isa::kLanes, Isa::kRowsPerSum,
+          0,           forBlocks};
 }
 
 } // namespace lathe::kernels::micro

@@ -19,6 +19,11 @@ constexpr int64_t kCachedBytes = 320 << 10;
 /// Lists are read in whole vectors.
 constexpr int64_t kSlack = vector::kMaxLanes * sizeof(float);
 
+const micro::Microkernel *kernelFor(const Product &product) {
+  const micro::Microkernel &best = microkernel();
+  return product.hybrid && product.hybrid->blockDepth && best.forBlocks ? best.forBlocks : &best;
+}
+
 } // namespace
 
 vector::RunCode runCodeOf(const float *in, int64_t count, bool asymmetric) {
@@ -34,7 +39,7 @@ vector::RunCode runCodeOf(const float *in, int64_t count, bool asymmetric) {
 }
 
 ByteProduct::ByteProduct(const Product &given, Matrices matrices)
-    : product(given), kernel(&microkernel()), layout(std::move(matrices)),
+    : product(given), kernel(kernelFor(given)), layout(std::move(matrices)),
       blockDepth(given.hybrid ? given.hybrid->blockDepth : 0),
       paddedDepth(blockDepth ? layout.depth : kernel->paddedDepth(layout.depth)),
       rowBytes(

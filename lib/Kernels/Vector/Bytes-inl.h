@@ -72,6 +72,24 @@ public:
     put(2, _mm512_extracti32x4_epi32(bytes, 2));
     put(3, _mm512_extracti32x4_epi32(bytes, 3));
 #else
+#if HWY_TARGET == HWY_AVX2
+    if (count >= kLanes) {
+      const int shift = code.isSigned ? 0 : 128;
+      const __m256i zero = _mm256_set1_epi16(static_cast<int16_t>(code.zero - shift));
+      __m256i bytes = _mm256_packs_epi16(_mm256_adds_epi16(_mm256_packs_epi32(a.raw, b.raw), zero),
+                                         _mm256_adds_epi16(_mm256_packs_epi32(c.raw, d.raw), zero));
+      bytes = _mm256_max_epi8(bytes, _mm256_set1_epi8(static_cast<char>(code.low - shift)));
+      bytes = _mm256_min_epi8(bytes, _mm256_set1_epi8(static_cast<char>(code.high - shift)));
+      const auto rows = __builtin_bit_cast(
+          std::array<int64_t, 4>,
+          _mm256_permutevar8x32_epi32(bytes ^ _mm256_set1_epi8(static_cast<char>(shift)),
+                                      _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+#pragma unroll
+      for (int64_t row = 0; row < 4; ++row)
+        __builtin_memcpy(out + row * stride, &rows[row], sizeof(int64_t));
+      return;
+    }
+#endif
     one(a, out, count);
     one(b, out + stride, count);
     one(c, out + 2 * stride, count);

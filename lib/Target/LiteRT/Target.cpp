@@ -13,6 +13,7 @@
 #include "Target/LiteRT/Releases.h"
 #include "Target/LiteRT/Runtime/LiteRt.h"
 #include "Target/LiteRT/Xnnpack.h"
+#include "Transforms/ControlFlow.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Recurrence/Recurrence.h"
 
@@ -181,6 +182,10 @@ public:
     if (all || platform == Platform::Micro)
       passes.push_back({"nn-share-subgraphs", "Let signatures that do the same be one subgraph",
                         shareSubgraphs});
+    if (all || platform == Platform::LiteRt)
+      passes.push_back({"nn-tile-loops",
+                        "Let long loops hold few rows of their sequences at a time",
+                        nn::tileLoops});
     passes.push_back({"nn-legalize-litert", "Rewrite what LiteRT's builtins do not take",
                       [this](ModuleOp module) {
                         restoreWholeOps(module);
