@@ -56,7 +56,7 @@ build/aarch64/microkernel-tests: $(wildcard lib/Kernels/Microkernels/* test/Micr
     lib/Kernels/Transpose.h | build/.test-packages
 	mkdir -p $(@D)
 	clang++-22 --target=aarch64-linux-gnu -std=c++20 -O1 -static -fuse-ld=lld -Ilib -I$(GTEST) \
-	  -I$(GTEST)/include $(GTEST)/src/gtest-all.cc $(GTEST)/src/gtest_main.cc $(filter %.cpp,$^) -o $@
+	  -isystem $(GTEST)/include $(GTEST)/src/gtest-all.cc $(GTEST)/src/gtest_main.cc $(filter %.cpp,$^) -o $@
 
 tsan: build/.packages
 	cmake --preset tsan

@@ -22,7 +22,7 @@ TOOLS = [f"{name} =={LLVM}" for name in ("clangxx", "clang-tools", "lld", "llvmd
 TOOLS += [f"sysroot_{Platform.current()} =={GLIBC}", "ccache", "cmake", "ninja", "patchelf"]
 #: For the tests, whose TensorFlow limits it.
 PYTHON = "python 3.11.*"
-LIBRARIES = ["bzip2", "cli11 2.*", "eigen 3.4.*", "flatbuffers", "graphicsmagick", "gtest"]
+LIBRARIES = ["bzip2", "cli11 2.3.*", "eigen 3.4.*", "flatbuffers", "graphicsmagick", "gtest"]
 LIBRARIES += ["libarchive", "libhwy", "libsndfile", "minizip 1.*", "snappy", "zlib", "zstd"]
 # Later builds of Lerc and Protobuf need a newer libstdc++ than systems with that glibc have.
 LIBRARIES += ["lerc ==4.0.0 *_0"]

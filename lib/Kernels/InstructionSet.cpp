@@ -1,6 +1,6 @@
 #include "Kernels/InstructionSet.h"
 
-#include "Support/Flags.h"
+#include "Support/Error.h"
 #include "Support/Text.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -29,10 +29,9 @@ std::string_view cap() {
 const Microkernel &choose() {
   const auto all = micro::microkernels();
   auto best = cap().empty() ? all.end() - 1 : std::ranges::find(all, cap(), &Microkernel::name);
-  if (best == all.end())
-    misuse(cat("LATHE_ISA is ", quote(cap()), ", which is not among ",
-               quoteAll(llvm::map_to_vector(
-                   all, [](auto *kernel) { return std::string(kernel->name); }))));
+  LATHE_REQUIRE(
+      best != all.end(), "LATHE_ISA is ", quote(cap()), ", which is not among ",
+      quoteAll(llvm::map_to_vector(all, [](auto *kernel) { return std::string(kernel->name); })));
   while (!(*best)->isSupported())
     --best;
   return **best;

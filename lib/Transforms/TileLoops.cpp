@@ -6,7 +6,10 @@
 #include "Dialect/NN/IR/CompositeOps.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Dialect/NN/IR/Ops.h"
+#include "Dialect/NN/IR/Quantization.h"
+#include "Dialect/NN/IR/QuantizedOps.h"
 #include "Transforms/ControlFlow.h"
+#include "Transforms/LinearIndex.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace lathe::nn {
@@ -17,9 +20,32 @@ constexpr auto kWindows = std::to_array<int64_t>({1024, 32});
 /// A loop that is known to make fewer than so many windows is not worth dividing.
 constexpr int64_t kFewestWindows = 4;
 
+/// What `move` makes of operands whose first ones may be quantized alike.
+Value moved(Builder &b, ValueRange operands, function_ref<Value(ValueRange)> move) {
+  if (!isQuantized(operands[0]))
+    return move(operands);
+  const auto floats = llvm::map_to_vector(operands, [&](Value x) { return dequantize(b, x); });
+  return makeQuantized(b, move(floats).getDefiningOp(), operands, operands[0].getType())[0];
+}
+
+/// Traces sizes through a float copy of a quantized op, which is left dead.
+std::optional<Formula> dimOfQuantized(SizeAnalysis &sizes, Value x, int64_t axis) {
+  Operation *op = x.getDefiningOp();
+  if (!isa_and_nonnull<QuantizedOp>(op))
+    return std::nullopt;
+  mlir::OpBuilder ops(op);
+  Builder b(ops, op->getLoc());
+  const auto floats =
+      llvm::map_to_vector(op->getOperands(), [&](Value y) { return dequantize(b, y); });
+  return sizes.dim(b.remake(FloatTwin(op).op, floats)[cast<mlir::OpResult>(x).getResultNumber()],
+                   axis);
+}
+
 class Tiler {
 public:
-  Tiler(WhileOp loop, Builder &b) : loop(loop), body(loop.getBody().front()), b(b) {}
+  Tiler(WhileOp loop, Builder &b) : loop(loop), body(loop.getBody().front()), b(b) {
+    sizes.otherDim = [this](Value x, int64_t axis) { return dimOfQuantized(sizes, x, axis); };
+  }
 
   /// Whether the loop counts from 0 through rows that it reads or writes.
   bool match() {
@@ -31,15 +57,14 @@ public:
     if (!next || next.getLhs() != index || uniformValue(next.getRhs()) != 1 ||
         specOf(next) != Spec{DType::I32, Shape()} || uniformValue(loop.getOperand(*counter)) != 0)
       return false;
-    for (Operation &op : body) {
-      if (auto read = dyn_cast<GatherOp>(op); read && readsRow(read))
-        reads.push_back(&op);
-      if (auto write = dyn_cast<UpdateSliceOp>(op); write && writesRow(write))
-        lists.push_back(cast<mlir::BlockArgument>(write.getInput()).getArgNumber());
-    }
-    return !(reads.empty() && lists.empty()) && llvm::none_of(bounds, [](Value bound) {
-      return uniformValue(bound).value_or(kInfinity) < kFewestWindows * kWindows.back();
-    });
+    for (const Value bound : bounds)
+      last = static_cast<int64_t>(
+          std::min(static_cast<double>(last), uniformValue(bound).value_or(kInfinity) - 1));
+    if (last + 1 < kFewestWindows * kWindows.back())
+      return false;
+    for (Operation &op : body.without_terminator())
+      addAccess(&op);
+    return !reads.empty() || !lists.empty();
   }
 
   Values build() {
@@ -50,7 +75,7 @@ public:
     Window all{b.index(0), count, {}};
     for (Operation *read : reads)
       all.sequences.push_back(read->getOperand(0));
-    const bool isLong = uniformValue(count).value_or(kInfinity) >= kFewestWindows * kWindows[0];
+    const bool isLong = last + 1 >= kFewestWindows * kWindows[0];
     return nest(ArrayRef(kWindows).drop_front(isLong ? 0 : 1), all, loop.getInitial());
   }
 
@@ -79,36 +104,70 @@ private:
   }
 
   bool hasRowForEachIteration(Value rows) {
-    return hasRank(rows) && rankOf(rows) > 0 && isNumeric(dtypeOf(rows)) &&
-           llvm::any_of(bounds, [&](Value bound) {
+    return isNumeric(dtypeOf(rows)) && llvm::any_of(bounds, [&](Value bound) {
              const std::optional<Formulas> count = sizes.elements(bound);
              return count && (sizes.dim(rows, 0) + count->front() * -1).constant() >= 0;
            });
   }
 
-  bool readsRow(GatherOp read) {
-    return read.getIndices() == body.getArgument(*counter) && read.getAxis() == 0 &&
-           isOutside(read.getInput()) && !isConstant(read.getInput()) &&
-           hasRowForEachIteration(read.getInput());
+  /// Whether `index` is the counter and `first` along the first axis, and fixed along the others.
+  bool follows(Value index, int64_t first) {
+    const std::optional<LinearIndex> found =
+        LinearIndex::of(index, body.getArgument(*counter), last);
+    if (!found || found->start[0] != first || found->slope[0] != 1 ||
+        llvm::any_of(llvm::drop_begin(found->slope), [](int64_t slope) { return slope != 0; }))
+      return false;
+    indices[index] = *found;
+    return true;
   }
 
-  bool writesRow(UpdateSliceOp write) {
-    auto list = dyn_cast<mlir::BlockArgument>(write.getInput());
-    if (!list || list.getOwner() != &body || !list.hasOneUse() || !write->hasOneUse() ||
-        body.back().getOperand(list.getArgNumber()) != write.getResult() ||
-        !hasRowForEachIteration(loop.getOperand(list.getArgNumber())) ||
-        !hasRank(write.getUpdate()) || dimOf(write.getUpdate(), 0) != 1)
-      return false;
-    std::optional<Formulas> wanted = sizes.elements(body.getArgument(*counter));
-    if (wanted)
-      wanted->resize(rankOf(write.getUpdate()));
-    return wanted && sizes.elements(write.getStarts()) == wanted;
+  bool readsRow(Operation *op) {
+    auto firstIsOne = [](Value x) { return constantInts(x).value_or(Shape{0})[0] == 1; };
+    if (auto gather = dyn_cast<GatherOp>(op))
+      return gather.getAxis() == 0 && rankOf(gather.getIndices()) == 0 &&
+             follows(gather.getIndices(), 0);
+    if (isa<SliceOp>(op))
+      return follows(op->getOperand(1), 0) && firstIsOne(op->getOperand(2));
+    return isa<StridedSliceOp>(op) && follows(op->getOperand(1), 0) &&
+           follows(op->getOperand(2), 1) && firstIsOne(op->getOperand(3));
+  }
+
+  bool writesRow(Operation *op) {
+    auto write = dyn_cast<UpdateSliceOp>(op);
+    return write && hasRank(write.getUpdate()) && dimOf(write.getUpdate(), 0) == 1 &&
+           follows(write.getStarts(), 0);
+  }
+
+  void addAccess(Operation *op) {
+    if (op->getNumOperands() < 2 ||
+        !llvm::all_of(op->getOperands(), [](Value x) { return hasRank(x); }))
+      return;
+    std::optional<FloatTwin> twin;
+    Operation *meaning = isa<QuantizedOp>(op) ? twin.emplace(op).op : op;
+    const Value rows = op->getOperand(0);
+    auto list = dyn_cast<mlir::BlockArgument>(rows);
+    if (isOutside(rows)) {
+      if (!isConstant(rows) && rankOf(rows) > 0 && readsRow(meaning) &&
+          hasRowForEachIteration(rows))
+        reads.push_back(op);
+    } else if (list && list.hasOneUse() && op->hasOneUse() &&
+               body.back().getOperand(list.getArgNumber()) == op->getResult(0) &&
+               rankOf(rows) > 0 && writesRow(meaning) &&
+               hasRowForEachIteration(loop.getOperand(list.getArgNumber()))) {
+      lists.push_back(list.getArgNumber());
+      writes.push_back(op);
+    }
+  }
+
+  Value rowsOf(Value sequence, Value rows) {
+    return moved(b, {sequence, rows}, [&](ValueRange x) { return b.gather(x[0], x[1]); });
   }
 
   Value writeRows(Value list, Value first, Value rows) {
     Shape axis(rankOf(list), 0);
     axis[0] = 1;
-    return b.make<UpdateSliceOp>(list, rows, b.mul(first, b.ints(axis)));
+    return moved(b, {list, rows, b.mul(first, b.ints(axis))},
+                 [&](ValueRange x) { return b.make<UpdateSliceOp>(x[0], x[1], x[2]); });
   }
 
   /// The counter among the `initial` values counts within the window.
@@ -118,18 +177,18 @@ private:
       return b.loop(initial, goesOn, [&](ValueRange values) { return iterate(window, values); });
     const Value width = b.min(window.count, static_cast<double>(widths[0]));
     const Value places = b.make<RangeOp>(b.index(0), width, b.index(1));
-    const Value last = b.sub(window.count, width);
+    const Value latest = b.sub(window.count, width);
     return b.loop(initial, goesOn, [&](ValueRange values) {
       // The last window reaches back, so that all have one size.
-      const Value first = b.min(values[*counter], last);
+      const Value first = b.min(values[*counter], latest);
       const Value rows = b.add(places, first);
       Window part{b.add(window.offset, first), width, {}};
       for (const Value sequence : window.sequences)
-        part.sequences.push_back(b.gather(sequence, rows));
+        part.sequences.push_back(rowsOf(sequence, rows));
       Values next(values);
       next[*counter] = b.sub(values[*counter], first);
       for (const unsigned list : lists)
-        next[list] = b.gather(values[list], rows);
+        next[list] = rowsOf(values[list], rows);
       next = nest(widths.drop_front(), part, next);
       next[*counter] = b.add(first, width);
       for (const unsigned list : lists)
@@ -138,22 +197,33 @@ private:
     });
   }
 
+  Value at(const LinearIndex &index, Value row) {
+    const Value scaled = b.mul(row, b.ints(index.slope));
+    return llvm::count(index.start, 0) == std::ssize(index.start)
+               ? scaled
+               : b.add(scaled, b.ints(index.start));
+  }
+
   Values iterate(const Window &window, ValueRange values) {
     const Value row = values[*counter];
     mlir::IRMapping copies;
     copies.map(body.getArguments(), values);
     copies.map(body.getArgument(*counter), b.add(window.offset, row));
     for (Operation &op : body.without_terminator()) {
-      auto write = dyn_cast<UpdateSliceOp>(op);
+      Operation *copy = b.ops.clone(op, copies);
       if (const auto *read = llvm::find(reads, &op); read != reads.end())
-        copies.map(op.getResult(0), b.gather(window.sequences[read - reads.begin()], row));
-      else if (write && llvm::any_of(lists, [&](unsigned list) {
-                 return write.getInput() == body.getArgument(list);
-               }))
-        copies.map(op.getResult(0), writeRows(copies.lookup(write.getInput()), row,
-                                              copies.lookupOrDefault(write.getUpdate())));
+        copy->setOperand(0, window.sequences[read - reads.begin()]);
+      else if (llvm::is_contained(writes, &op))
+        copy->getResult(0).setType(copy->getOperand(0).getType());
       else
-        b.ops.clone(op, copies);
+        continue;
+      const mlir::OpBuilder::InsertionGuard guard(b.ops);
+      b.ops.setInsertionPoint(copy);
+      for (mlir::OpOperand &operand :
+           op.getOpOperands().drop_front(llvm::is_contained(writes, &op) ? 2 : 1))
+        if (const auto index = indices.find(operand.get()); index != indices.end())
+          copy->setOperand(operand.getOperandNumber(),
+                           rankOf(operand.get()) == 0 ? row : at(index->second, row));
     }
     Values next;
     for (const Value result : body.back().getOperands())
@@ -168,7 +238,10 @@ private:
   SizeAnalysis sizes;
   std::optional<unsigned> counter;
   Values bounds;
-  SmallVector<Operation *> reads;
+  /// The greatest counter. No tensor has more rows than this allows.
+  int64_t last = INT32_MAX - 2;
+  llvm::DenseMap<Value, LinearIndex> indices;
+  SmallVector<Operation *> reads, writes;
   SmallVector<unsigned> lists;
 };
 
@@ -184,13 +257,13 @@ void tileLoops(ModuleOp module) {
     mlir::OpBuilder ops(loop);
     Builder b(ops, loop.getLoc());
     Tiler tiler(loop, b);
-    if (!tiler.match())
-      continue;
-    const auto function = loop->getParentOfType<FuncOp>();
-    loop->replaceAllUsesWith(tiler.build());
-    loop.erase();
-    eraseDeadOps(function);
+    if (tiler.match()) {
+      loop->replaceAllUsesWith(tiler.build());
+      loop.erase();
+    }
   }
+  if (!loops.empty())
+    eraseDeadOps(module);
 }
 
 } // namespace lathe::nn

@@ -153,7 +153,7 @@ def test_each_instruction_set_gives_the_same_bytes(isa, monkeypatch):
     monkeypatch.setenv("LATHE_ISA", "mmx")
     assert (
         "LATHE_ISA"
-        in lathe("run", "model.tflite", "--data", "in0.npz", "-o", "o.npz", status=2).stderr
+        in lathe("run", "model.tflite", "--data", "in0.npz", "-o", "o.npz", status=1).stderr
     )
 
 

@@ -7,6 +7,7 @@ from harness import BIN, ROOT
 
 GENERATORS = {
     "ops.md": [BIN / "lathe-opt", "--print-ops-page"],
+    "flags.md": [sys.executable, ROOT / "scripts/flags_page.py", BIN / "lathe"],
     "ir.md": [sys.executable, ROOT / "scripts/ir_page.py", BIN / "lathe-opt"],
 }
 

@@ -13,7 +13,15 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").gl
 PATHS = ["docs/jax.md", "docs/keras.md", "docs/microcontrollers.md"]
 #: test/Torch follows them.
 ELSEWHERE = ["docs/language-models.md", "docs/onnx.md", "docs/pytorch.md"]
-OF_OTHER_PROGRAMS = {"--include", "--local-dir", "--prompt", "--prefix", "--install", "--no-deps"}
+OF_OTHER_PROGRAMS = {
+    "--include",
+    "--local-dir",
+    "--prompt",
+    "--prefix",
+    "--install",
+    "--no-deps",
+    "--print-ops-page",
+}
 
 
 def text_of(page):

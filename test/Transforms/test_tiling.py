@@ -1,9 +1,13 @@
 """Long loops over sequences become nested loops over windows of them."""
 
+from pathlib import Path
+
+import jax
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 from harness import as_runs, assert_same, convert, normal, operators, run_litert
 from tf_harness import check, check_runs, save
@@ -17,7 +21,7 @@ def running_sums(x):
     count = tf.shape(x)[0]
     sums = tf.TensorArray(tf.float32, count, element_shape=[3])
     i, total, sums = tf.while_loop(lambda i, *_: i < count, body, (0, tf.zeros(3), sums))
-    return i, total, sums.stack()
+    return i, tf.concat([sums.stack(), total[None]], 0)
 
 
 @pytest.mark.parametrize("length, loops", [(100, 1), (128, 2), (333, 2), (5000, 3)])
@@ -28,6 +32,18 @@ def test_a_fixed_length(length, loops):
 def test_a_dynamic_length():
     lengths = [5, 0, 1, 32, 33, 1024, 1025, 2100]
     assert check_runs(running_sums, *[[normal(n, 3)] for n in lengths])["WHILE"] == 3
+
+
+def test_a_scan_of_jax():
+    def scan(x):
+        return jax.lax.scan(lambda last, row: (jax.numpy.tanh(last + row),) * 2, x[0], x)[1]
+
+    x = normal(300, 3)
+    Path("scan.mlir").write_text(jax.jit(scan).lower(x).as_text())
+    assert convert("scan.mlir")["verified"] and operators()["WHILE"] == 2
+    run = Interpreter("model.tflite").get_signature_runner()
+    [got] = run(**dict.fromkeys(run.get_input_details(), x)).values()
+    np.testing.assert_allclose(got, scan(x), atol=1e-5)
 
 
 def test_a_list_that_is_also_read_stays_whole():

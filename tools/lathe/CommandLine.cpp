@@ -104,9 +104,10 @@ void occupyClosedStreams() {
 } // namespace
 
 Flag modelFlag(std::string &path) {
-  return required(
-      textFlag("MODEL", "PATH",
-               "A SavedModel, a GraphDef, a .tflite file, StableHLO, or an archive of one", path));
+  return required(textFlag("MODEL", "PATH",
+                           "A SavedModel, .pt2, ONNX, .tflite, StableHLO or GraphDef, a language "
+                           "model's folder, or an archive of one",
+                           path));
 }
 
 Verbs allVerbs(const ConvertHooks &hooks) {

@@ -2,6 +2,7 @@
 
 #include "Dialect/NN/Analysis/ShapeValues.h"
 #include "Dialect/NN/IR/Ops.h"
+#include "Dialect/NN/IR/QuantizedOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace lathe::nn {
@@ -254,7 +255,7 @@ std::optional<Formula> SizeAnalysis::traceDim(Value x, int64_t axis) {
                ? std::optional(limit->front())
                : std::nullopt;
   }
-  if (!isa<Computation>(op))
+  if (!isa<Computation>(op) || isa<QuantizedOp>(op))
     return otherDim ? otherDim(x, axis) : std::nullopt;
   const std::optional<Formula> moved = traceLayout(op, x, axis);
   return moved ? moved : traceSlicing(op, axis);
