@@ -1,8 +1,9 @@
 """Times Session beside LiteRT (with XNNPACK) and TensorFlow.
 
 Give SavedModel folders. Each needs a file inputs_0.npz beside it; with a calibration.npz there too,
-it is also timed in int8. All are timed in float and dynamic. LiteRT runs the .tflite that lathe writes. The rivals take turns in one
-process, and a figure is the lowest decile of the times of single runs.
+it is also timed in int8. All are timed in float and dynamic. LiteRT runs the .tflite that lathe
+writes. The rivals take turns in one process,
+and a figure is the lowest decile of the times of single runs.
 """
 
 import argparse
@@ -119,15 +120,18 @@ def time_model(model: Path, file: Path, threads: int, arguments: argparse.Namesp
     is_float = file.stem.endswith("float")
     inputs = inputs_of(model)
     litert, wanted = in_litert(file, inputs, threads)
+    allowed = {name: 1e-3 * np.abs(array).max(initial=0) for name, array in wanted.items()}
     if not is_float:
         # XNNPACK rounds integers its own way, which is enough to reorder a detector's boxes.
         data, results = model.parent / "inputs_0.npz", file.with_suffix(".npz")
         subprocess.check_output([BIN / "lathe", "run", file, "--data", data, "-o", results])
-        wanted = dict(np.load(results))
+        theirs, wanted = wanted, dict(np.load(results))
+        # Inputs that are rounded on each run amplify the last bit of a float, in LiteRT too.
+        for name in wanted if file.stem.endswith("dynamic") else ():
+            allowed[name] += 3 * np.abs(theirs[name] - wanted[name]).max(initial=0)
     with Session(model if is_float else file, SELECTION) as session:
         for name, got in session.run(inputs, threads).items():
-            allowed = 1e-3 * np.abs(wanted[name]).max(initial=0)
-            np.testing.assert_allclose(got, wanted[name], atol=allowed, err_msg=str(file))
+            np.testing.assert_allclose(got, wanted[name], atol=allowed[name], err_msg=str(file))
         calls = [session.bind(inputs, threads), litert]
         if is_float and not arguments.no_tensorflow:
             calls.append(in_tensorflow(model, inputs, threads))

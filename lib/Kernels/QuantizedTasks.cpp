@@ -1,5 +1,6 @@
 #include "Kernels/QuantizedTasks.h"
 
+#include "Kernels/Movement.h"
 #include "Kernels/Products/ByteProduct.h"
 #include "Kernels/Walk.h"
 #include "llvm/ADT/Sequence.h"
@@ -56,7 +57,18 @@ Task mapTask(int64_t count, Work work) {
 /// An op on two operands of bytes: `dense(a, b, out, length)` takes the runs in which both move.
 template <typename Dense>
 Task pairsTask(const Tensor &table, const View &a, const View &b, Dense dense) {
-  return {[=, walk = Walk<2>(a.shape, {a.strides, b.strides})](Addresses at) {
+  const Walk<2> walk(a.shape, {a.strides, b.strides});
+  // Short runs, as under a gate of channels, are faster joined: the other operand is repeated.
+  constexpr int64_t kLongRun = 1024;
+  if constexpr (!std::is_null_pointer_v<Dense>)
+    if (walk.runLength() < std::min(kLongRun, walk.size()) && a.isDense() != b.isDense())
+      return {[repeats = a.isDense() ? 1 : 0, repeat = copyTask(a.isDense() ? b : a, a.dense()),
+               joined = pairsTask(table, a.dense(), b.dense(), dense)](Addresses at) {
+                repeat({at.get(repeats), at.get(3)});
+                joined({at.get(repeats ? 0 : 3), at.get(repeats ? 3 : 1), at.get(2)});
+              },
+              a.bytes()};
+  return {[=](Addresses at) {
     walk.inParallel([&](int64_t position, Walk<2>::Offsets from, int64_t length) {
       const auto [stepA, stepB] = walk.steps();
       const char *x = at.get(0) + from[0];

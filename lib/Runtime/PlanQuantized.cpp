@@ -64,6 +64,26 @@ Slots lookUp(Planner &p, Site &site) {
   return p.emit(table->task(results, views), operands, {results.dtype(), site.out[0].shape});
 }
 
+/// dequantize -> a float function -> quantize, as one table.
+Slots lookUpThroughFloats(Planner &p, Site &site) {
+  auto isBytes = [](Value x) {
+    return isQuantized(x) && sizeOf(dtypeOf(x)) == 1 &&
+           quantizationOf(x.getType()).scales.size() == 1;
+  };
+  const Value input = site.op->getOperand(0);
+  Operation *function = isa<DequantizeOp>(site.op) && isBytes(input) ? p.follower(site) : nullptr;
+  Operation *last = isa_and_nonnull<UnaryOp>(function) ? p.follower({.last = function}) : nullptr;
+  if (!isa_and_nonnull<QuantizeOp>(last) || !isBytes(last->getResult(0)))
+    return {};
+  Tensor table = kernels::allBytes(dtypeOf(input));
+  for (Operation *op : {site.op, function, last})
+    table = evaluate(op, table)[0];
+  p.absorb(site, function);
+  p.absorb(site, last);
+  return p.emit(kernels::lookUpTask(table, site.in[0].view.size()), p.dense(site.in[0]),
+                {table.dtype(), site.out[0].shape});
+}
+
 /// The float op between dequantizing and quantizing.
 Slots inFloats(Planner &p, const Site &site, const QuantizedKernel &kernel) {
   auto adjusted = [&](const Quantization &q) {
@@ -119,8 +139,9 @@ Slots planQuantized(Planner &p, Site &site) {
   Operation *op = site.op;
   if (!isQuantizedFamily(op))
     return {};
-  if (Slots found = lookUp(p, site); !found.empty())
-    return found;
+  for (const auto plan : {lookUp, lookUpThroughFloats})
+    if (Slots found = plan(p, site); !found.empty())
+      return found;
   const Slot x = site.in[0];
   const Value input = op->getOperand(0);
   if (isa<QuantizeOp>(op))

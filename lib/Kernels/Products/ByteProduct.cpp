@@ -114,16 +114,14 @@ void ByteProduct::prepare(const Rows &rows, int64_t first, int64_t count, Prepar
   char *const bytes = isWide ? narrow.as<char>() : to.rows;
   if (!product.hybrid || rows.codes)
     vector::gatherRows(rows.bytes, first, count, inputShift ? 0x80 : 0, bytes, stride);
+  else
+    vector::roundRows(
+        {reinterpret_cast<const float *>(rows.bytes.first) + first * rows.bytes.stride, count,
+         layout.depth, rows.bytes.stride},
+        product.hybrid->asymmetric, inputShift == 0, to.codes, bytes, stride);
   for (int64_t r = 0; r < count && product.hybrid; ++r) {
-    if (rows.codes) {
+    if (rows.codes)
       to.codes[r] = rows.codes[(first + r) / rows.perCode];
-    } else {
-      const float *row =
-          reinterpret_cast<const float *>(rows.bytes.first) + (first + r) * rows.bytes.stride;
-      to.codes[r] =
-          vector::runCodeFor(vector::rangeOf(row, layout.depth), product.hybrid->asymmetric);
-      vector::roundToBytes(row, to.codes[r], inputShift == 0, bytes + r * stride, layout.depth);
-    }
     to.codes[r].zero += inputShift;
   }
   for (int64_t r = 0; r < count && hasWeightZeros; ++r) {

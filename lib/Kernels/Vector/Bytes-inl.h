@@ -101,6 +101,31 @@ private:
   const ByteCode code;
 };
 
+/// For floats that fit. Highway's also saturates, which costs more than the conversion.
+HWY_INLINE VI truncated(V x) {
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+  return VI{_mm512_cvttps_epi32(x.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return VI{_mm256_cvttps_epi32(x.raw)};
+#else
+  return hn::ConvertTo(kInts, x);
+#endif
+}
+
+/// Stores `centred(x)` for each vector x of `in`.
+template <typename Centred>
+HWY_INLINE void storeAll(const ByteStore &bytes, const float *in, char *out, int64_t count,
+                         Centred centred) {
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes)
+    bytes.four(centred(load(in + i)), centred(load(in + i + kLanes)),
+               centred(load(in + i + 2 * kLanes)), centred(load(in + i + 3 * kLanes)), out + i,
+               kLanes, kLanes);
+  for (; i < count; i += kLanes)
+    bytes.one(centred(i + kLanes <= count ? load(in + i) : loadSome(in + i, count - i)), out + i,
+              count - i);
+}
+
 /// Adds just under a half, away from zero: truncating this rounds as std::round does.
 template <typename D>
 HWY_INLINE hn::Vec<D> nudged(D tag, hn::Vec<D> x) {

@@ -40,6 +40,20 @@ Interval rangeOf(const float *in, int64_t count) {
   return {hn::GetLane(hn::MinOfLanes(kTag, low)), hn::GetLane(hn::MaxOfLanes(kTag, high))};
 }
 
+RunCode runCodeFor(Interval range, bool asymmetric) {
+  const float span = asymmetric ? range.high - range.low : std::max(-range.low, range.high);
+  if (!std::isfinite(span))
+    return {std::numeric_limits<float>::quiet_NaN(), 0, 0};
+  const float levels = asymmetric ? 255 : 127;
+  // The inverse of a scale that is not normal is infinite.
+  if (span < levels * std::numeric_limits<float>::min())
+    return {};
+  const float scale = span / levels;
+  if (!asymmetric)
+    return {scale, levels / span, 0};
+  return {scale, 1 / scale, static_cast<int32_t>(std::round(-128 - range.low / scale))};
+}
+
 /// The stored numbers of x, as floats to be truncated.
 HWY_INLINE V stepsOf(V x, const RunCode &code) {
   // LiteRT rounds the product before it adds the zero point.
@@ -51,22 +65,18 @@ void roundToBytes(const float *in, const RunCode &given, bool isSigned, char *ou
   const RunCode code = given;
   const int32_t shift = isSigned ? 0 : 128;
   const ByteStore bytes({isSigned, 1, shift, shift - 128, shift + 127});
-  auto stored = [&](V x) HWY_ATTR {
-#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
-    // Highway's also saturates, of which there is no need.
-    return VI{_mm512_cvttps_epi32(stepsOf(x, code).raw)};
-#else
-    return hn::ConvertTo(kInts, stepsOf(x, code));
-#endif
-  };
-  int64_t i = 0;
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes)
-    bytes.four(stored(load(in + i)), stored(load(in + i + kLanes)),
-               stored(load(in + i + 2 * kLanes)), stored(load(in + i + 3 * kLanes)), out + i,
-               kLanes, kLanes);
-  for (; i < count; i += kLanes)
-    bytes.one(stored(i + kLanes <= count ? load(in + i) : loadSome(in + i, count - i)), out + i,
-              count - i);
+  storeAll(bytes, in, out, count, [&](V x) HWY_ATTR { return truncated(stepsOf(x, code)); });
+}
+
+[[gnu::flatten]] void roundRows(const FloatRows &rows, bool asymmetric, bool isSigned,
+                                RunCode *codes, char *out, int64_t stride) {
+  // Apart, so that the divisions of several rows overlap.
+  for (int64_t r = 0; r < rows.count; ++r)
+    codes[r] =
+        HWY_NAMESPACE::runCodeFor(rangeOf(rows.first + r * rows.stride, rows.length), asymmetric);
+  for (int64_t r = 0; r < rows.count; ++r)
+    HWY_NAMESPACE::roundToBytes(rows.first + r * rows.stride, codes[r], isSigned, out + r * stride,
+                                rows.length);
 }
 
 void roundToFloats(const float *in, const RunCode &given, float *out, int64_t count) {
@@ -124,22 +134,19 @@ HWY_AFTER_NAMESPACE();
 namespace lathe::kernels::vector {
 
 HWY_EXPORT(rangeOf);
+HWY_EXPORT(runCodeFor);
+HWY_EXPORT(roundRows);
 HWY_EXPORT(roundToBytes);
 HWY_EXPORT(roundToFloats);
 HWY_EXPORT(scaleSums);
 
 RunCode runCodeFor(Interval range, bool asymmetric) {
-  const float span = asymmetric ? range.high - range.low : std::max(-range.low, range.high);
-  if (!std::isfinite(span))
-    return {std::numeric_limits<float>::quiet_NaN(), 0, 0};
-  const float levels = asymmetric ? 255 : 127;
-  // The inverse of a scale that is not normal is infinite.
-  if (span < levels * std::numeric_limits<float>::min())
-    return {};
-  const float scale = span / levels;
-  if (!asymmetric)
-    return {scale, levels / span, 0};
-  return {scale, 1 / scale, static_cast<int32_t>(std::round(-128 - range.low / scale))};
+  return HWY_DYNAMIC_DISPATCH(runCodeFor)(range, asymmetric);
+}
+
+void roundRows(const FloatRows &rows, bool asymmetric, bool isSigned, RunCode *codes, char *out,
+               int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(roundRows)(rows, asymmetric, isSigned, codes, out, stride);
 }
 
 Interval rangeOf(const float *in, int64_t count) {

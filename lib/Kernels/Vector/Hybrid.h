@@ -18,6 +18,13 @@ RunCode runCodeFor(Interval range, bool asymmetric);
 
 /// Unsigned bytes are 128 more than the int8 ones.
 void roundToBytes(const float *in, const RunCode &code, bool isSigned, char *out, int64_t count);
+struct FloatRows {
+  const float *first;
+  int64_t count, length, stride;
+};
+/// The same for each row, over its own range.
+void roundRows(const FloatRows &rows, bool asymmetric, bool isSigned, RunCode *codes, char *out,
+               int64_t stride);
 /// To int8 and back.
 void roundToFloats(const float *in, const RunCode &code, float *out, int64_t count);
 

@@ -38,11 +38,10 @@ void quantize(const float *in, const ByteCode &given, char *out, int64_t count) 
   const ByteCode code = given;
   const V low = all(static_cast<float>(code.low - code.zero));
   const V high = all(static_cast<float>(code.high - code.zero));
-  for (int64_t i = 0; i < count; i += kLanes) {
-    V x = (i + kLanes <= count ? load(in + i) : loadSome(in + i, count - i)) / all(code.scale);
-    x = hn::Min(hn::IfThenElse(x > low, x, low), high);
-    storeBytes(hn::ConvertTo(kInts, nudged(kTag, x)) + ints(code.zero), out + i, count - i);
-  }
+  storeAll(ByteStore(code), in, out, count, [&](V x) HWY_ATTR {
+    x = x / all(code.scale);
+    return truncated(nudged(kTag, hn::Min(hn::IfThenElse(x > low, x, low), high)));
+  });
 }
 
 void lookUp(const uint8_t *table, const uint8_t *in, uint8_t *out, int64_t count) {

@@ -18,6 +18,15 @@ constexpr hn::Repartition<uint64_t, Floats> kBits;
 
 HWY_INLINE VI oddLanes(VI x) { return hn::Shuffle2301(x); }
 
+/// `size` is 0 where x is.
+HWY_INLINE VI withSignOf(VI x, VI size) {
+#if HWY_TARGET == HWY_AVX2
+  return VI{_mm256_sign_epi32(size.raw, x.raw)};
+#else
+  return hn::IfThenElse(x < ints(0), hn::Neg(size), size);
+#endif
+}
+
 /// Two roundings: the high half of a product, and then a shift whose ties go away from zero.
 struct TwoSteps {
   TwoSteps(const Rescale &by, int64_t column)
@@ -34,7 +43,7 @@ struct TwoSteps {
     const auto shift = hn::BitCast(kUnsigned, right);
     const auto half = hn::ShiftRight<1>(hn::Set(kUnsigned, 1) << shift);
     const VI size = hn::BitCast(kInts, (hn::BitCast(kUnsigned, hn::Abs(x)) + half) >> shift);
-    return hn::IfThenElse(x < ints(0), hn::Neg(size), size);
+    return withSignOf(x, size);
   }
 
   VI left, fraction, right;
@@ -65,7 +74,7 @@ struct OneStep {
     const VI evens = hn::BitCast(kInts, product(size, fraction) + evenNudge);
     const VI odds = hn::BitCast(kInts, product(oddLanes(size), oddFraction) + oddNudge);
     const VI rounded = hn::OddEven(odds, oddLanes(evens)) >> shift;
-    return IsMirrored ? hn::IfThenElse(x < ints(0), hn::Neg(rounded), rounded) : rounded;
+    return IsMirrored ? withSignOf(x, rounded) : rounded;
   }
 
   VI fraction, oddFraction, shift;
