@@ -148,5 +148,9 @@ class Session:
 
     def run(self, inputs: Mapping[str, Array], threads: int = 0) -> Arrays:
         check(self.bind(inputs, threads)())
+        return self.results()
+
+    def results(self) -> Arrays:
+        """Those of the last run."""
         names = [port.name.decode() for port in self.signature.outputs[: len(self.outputs[0])]]
         return {n: to_array(c.c_void_p(t)) for n, t in zip(names, self.outputs[0], strict=True)}

@@ -20,7 +20,6 @@ LINKED_IN = ["bzip2", "cli11", "eigen", "flatbuffers", "libarchive", "libiconv",
 LINKED_IN += ["graphicsmagick", "llvmdev", "mlir", "zlib"]
 
 build_sdist = build.build_sdist
-prepare_metadata_for_build_wheel = build.prepare_metadata_for_build_wheel
 
 
 def python(*words: str | Path) -> None:

@@ -4,6 +4,7 @@ usage: python scripts/environments.py NAME FOLDER, where NAME is one of the func
 """
 
 import asyncio
+import os
 import re
 import subprocess
 import sys
@@ -87,3 +88,5 @@ def vulkan(folder: Path) -> None:
 if __name__ == "__main__":
     makers: list[Callable[[Path], None]] = [toolchain, judges, jax, oldest_python, vulkan]
     {maker.__name__: maker for maker in makers}[sys.argv[1]](Path(sys.argv[2]).resolve())
+    # The threads of rattler can crash an interpreter that shuts down under them.
+    os._exit(0)

@@ -150,8 +150,10 @@ private:
     }
     if (made.empty() && outcome.obstacle == Obstacle::None && mode != Mode::Float &&
         llvm::any_of(op->getOperands(), [&](Value x) {
+          // A gain for each channel of a wide layer is not worth naming.
           return isFloat32(x) && isConstant(x) &&
-                 elementsOf(x) >= std::max(recipe.minElements, kLargeConstant);
+                 elementsOf(x) >=
+                     std::max(recipe.minElements, kLargeConstant * (rankOf(x) > 1 ? 1 : 32));
         }))
       outcome.obstacle = Obstacle::NoWeights;
     result.outcomes[op] =

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from c_api import Session, check
 
 from harness import BIN, ROOT, as_runs, assert_same, convert, lathe, normal, run_lathe, run_session
 from tf_harness import check_saved_model, freeze, save
@@ -127,6 +128,22 @@ def test_what_was_read_of_a_variable_outlasts_its_update():
 
     runs = as_runs(*[[np.int32(row), normal(4, seed=row)] for row in (3, 0, 3, 5)])
     check_saved_model(save(swap, runs, [a, b]), runs)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_cache_may_be_its_own_output(in_place):
+    def write(cache, row, x):
+        cache = tf.tensor_scatter_nd_add(cache, row[None, None], x[None])
+        return {"x0": cache, "sum": tf.reduce_sum(cache, 0)}
+
+    [inputs] = runs = as_runs([normal(6, 4), np.int32(2), normal(4)])
+    with Session(save(write, runs), [("signature", "serving_default")]) as session:
+        call = session.bind(inputs, in_place=in_place)
+        for step in range(1, 5):
+            check(call())
+            wanted = inputs["x0"].copy()
+            wanted[2] += inputs["x2"] * (step if in_place else 1)
+            assert_same([session.results()], [{"x0": wanted, "sum": wanted.sum(0)}])
 
 
 def test_shared_steps_on_large_constants_are_evaluated_once():

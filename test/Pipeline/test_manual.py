@@ -20,6 +20,7 @@ OF_OTHER_PROGRAMS = {
     "--prefix",
     "--install",
     "--no-deps",
+    "--help",
     "--print-ops-page",
 }
 
