@@ -46,6 +46,7 @@ test: python build/.test-packages build/vulkan/.installed build/judges/.installe
 	$(VENV)/lit -sv test
 	$(PYTEST_ENV) $(VENV)/pytest -q -n $(JOBS)
 	$(PYTEST_ENV) build/judges/bin/pytest -q -n $(JOBS) test/Language test/Onnx test/Torch
+	$(PYTEST_ENV) build/jax/bin/pytest -q -n $(JOBS) test/Jax test/StableHLO/test_reading.py
 
 # The microkernels of AArch64, on an emulated CPU that has all their instructions.
 GTEST := /usr/src/googletest/googletest

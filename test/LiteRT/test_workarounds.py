@@ -215,3 +215,16 @@ def test_tensors_have_different_names_in_all_subgraphs():
     )
     names = [t.name for subgraph in read_tflite().subgraphs for t in subgraph.tensors]
     assert len(read_tflite().subgraphs) == 3 and len(set(names)) == len(names)
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [lambda x: tf.boolean_mask(x, x[:, 0] > 0), lambda x: x[: tf.argmin(x[:, 0], 0, tf.int32)]],
+)
+def test_xnnpack_multiplies_what_the_data_left_empty(keep):
+    def products(x):
+        rows = keep(x)
+        return tf.matmul(rows, rows, True), tf.reduce_sum(tf.matmul(x, rows, False, True), 1)
+
+    some, none = np.float32([[2, 1], [1, 3], [-1, 5]]), np.float32([[-3, 1], [-1, 3], [-2, 5]])
+    check_runs(products, [some], [none], [some])

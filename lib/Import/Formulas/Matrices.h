@@ -18,6 +18,12 @@ inline Expr diagonalOf(Expr a) {
   return equal(rowNumbers(a), columnNumbers(a)).choose(a, 0.0).sum(-2);
 }
 inline Expr upperOf(Expr a) { return (rowNumbers(a) <= columnNumbers(a)).choose(a, 0.0); }
+/// The largest magnitude, or 1 among zeros, as [..., 1, 1]. Divided by it, `a` has squares that
+/// neither overflow nor vanish.
+inline Expr magnitudeOf(Expr a) {
+  const Expr largest = a.with(a.b->reduce(Reduction::Max, abs(a), {-2, -1}, true));
+  return (largest > 0).choose(largest, 1.0);
+}
 /// The smaller of its two sizes.
 inline Value shortSideOf(Expr a) { return a.b->min(a.b->dim(a, -2), a.b->dim(a, -1)); }
 

@@ -6,7 +6,8 @@ namespace {
 
 /// Zeroes column k below the diagonal, and keeps the reflection there. `scales` is [..., 1, n].
 Values reflectColumn(Expr a, Expr scales, Expr k) {
-  const Expr column = columnOf(a, k);
+  const Expr given = (rowNumbers(a) >= k).choose(columnOf(a, k), 0.0);
+  const Expr column = given / magnitudeOf(given);
   const Expr head = rowOf(column, k);
   const Expr isBelow = rowNumbers(a) > k;
   const Expr tail = isBelow.choose(column, 0.0);
@@ -55,7 +56,8 @@ std::pair<Reflections, Expr> reflectWithPivots(Expr a) {
                      b.broadcastTo(places, b.shape(transposed(a).at(0)))};
   const Values result = repeat(b, shortSideOf(a), start, [&](Expr k, ValueRange now) {
     const Expr columns = transposed({b, now[0]});
-    const Expr lengths = (columnNumbers(columns) >= k).choose(columns * columns, 0.0).sum(-1, true);
+    const Expr rest = (columnNumbers(columns) >= k).choose(columns / magnitudeOf(columns), 0.0);
+    const Expr lengths = (rest * rest).sum(-1, true);
     const Expr longest = rowOfLargest((places >= k).choose(lengths, -1.0));
     Values next = reflectColumn(transposed(swapRows(columns, k, longest)), {b, now[1]}, k);
     next.push_back(swapRows({b, now[2]}, k, longest));

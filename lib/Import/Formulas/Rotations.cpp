@@ -41,9 +41,10 @@ std::pair<Expr, Expr> rotateToRest(Expr a, bool oneSided) {
 
 std::pair<Expr, Expr> symmetricEigenpairs(Expr a) {
   Builder &b = *a.b;
-  const auto [diagonal, vectors] =
-      rotateToRest((rowNumbers(a) >= columnNumbers(a)).choose(a, transposed(a)), false);
-  const Values sorted = b.makeSeveral<TopKOp>(2, (-diagonalOf(diagonal)).value, b.dim(a, -1));
+  a = (rowNumbers(a) >= columnNumbers(a)).choose(a, transposed(a));
+  const Expr unit = magnitudeOf(a);
+  const auto [diagonal, vectors] = rotateToRest(a / unit, false);
+  const Values sorted = b.makeSeveral<TopKOp>(2, (-diagonalOf(diagonal * unit)).value, b.dim(a, -1));
   return {-Expr(b, sorted[0]), reorderColumns(vectors, sorted[1])};
 }
 
@@ -52,9 +53,10 @@ Svd factorSvd(Expr a, SvdVectors vectors) {
   // Either way round is right. It is cheaper to rotate the shorter side, which a known one may be.
   const bool wide =
       dimOf(a, -2) != kDynamic && (dimOf(a, -1) == kDynamic || dimOf(a, -2) < dimOf(a, -1));
-  const auto [columns, rotations] = rotateToRest(wide ? transposed(a) : a, true);
-  const Values sorted =
-      b.makeSeveral<TopKOp>(2, sqrt((columns * columns).sum(-2)).value, b.dim(columns, -1));
+  const Expr unit = magnitudeOf(a);
+  const auto [columns, rotations] = rotateToRest((wide ? transposed(a) : a) / unit, true);
+  const Value values = b.squeeze(sqrt((columns * columns).sum(-2, true)) * unit, -2);
+  const Values sorted = b.makeSeveral<TopKOp>(2, values, b.dim(columns, -1));
   auto leading = [&](Value x) { return sliceAlong(b, x, -1, int64_t{0}, shortSideOf(a)); };
   if (vectors == SvdVectors::None)
     return {leading(sorted[0]), {}, {}};

@@ -303,6 +303,7 @@ void addWorkarounds(Rules &rules) {
   rules.add<liftCarriedList>();
   rules.add<liftUpdate>();
   rules.add<searchBoolsAsIntegers>();
+  addEmptyProducts(rules);
   rules.add<avoidDense>();
 }
 

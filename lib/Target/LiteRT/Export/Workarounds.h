@@ -6,6 +6,8 @@ namespace lathe::tfl {
 
 /// Rewrites the forms that LiteRT's kernels, XNNPACK or the GPU accelerator take, and get wrong.
 void addWorkarounds(nn::Rules &rules);
+/// The part of those that keeps XNNPACK from empty products.
+void addEmptyProducts(nn::Rules &rules);
 /// Rewrites the forms that the GPU would leave to the CPU, where it has another.
 void addGpuForms(nn::Rules &rules);
 /// Rewrites what Micro lacks into what it has.

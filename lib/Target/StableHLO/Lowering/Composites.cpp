@@ -50,6 +50,12 @@ Values buildRmsNorm(Builder &b, Node &n) {
   return b.mul(x * (mean + n.real("epsilon")).apply(Unary::Rsqrt), n[1]);
 }
 
+Values buildGelu(Builder &b, Node &n) {
+  const Attribute how = n.op->getAttr("approximate");
+  const bool isExact = !how || how == b.ops.getStringAttr("none") || how == b.ops.getBoolAttr(false);
+  return b.unary(isExact ? Unary::Gelu : Unary::GeluTanh, n[0]);
+}
+
 /// The forms that the names of LiteRT's composites stand for.
 Lowering findNamedForm(StringRef name) {
   static const Lowerings forms{
@@ -61,13 +67,17 @@ Lowering findNamedForm(StringRef name) {
       {"tfl.resize_nearest_neighbor", buildResize<Interpolation::Nearest>},
       {"aten.hardswish.default", lowerUnary<Unary::HardSwish>},
   };
-  return forms.lookup(name);
+  return name == "aten.gelu.default" || name.ends_with(".gelu") ? buildGelu : forms.lookup(name);
 }
 
 /// Normal numbers times `spread`; for integers, rows of the last operand.
 Tensor sampleFor(const Node &n, Value operand, double spread, std::mt19937 &random) {
-  const Shape shape = staticShapeOf(operand);
+  constexpr int64_t kTriedSize = 5;
+  Shape shape(shapeOf(operand));
+  llvm::replace(shape, kDynamic, kTriedSize);
   const DType dtype = dtypeOf(operand);
+  if (!llvm::is_contained(withoutSizes(n), operand))
+    return Tensor::ofInts(dtype, {}, kTriedSize);
   const int64_t limit = dtype == DType::Bool ? 8 : dimOf(n.operands.back(), 0);
   std::normal_distribution<double> normal(0, spread);
   std::vector<double> numbers(elementCount(shape));
@@ -103,7 +113,8 @@ bool agree(const Node &n, Value named, Value decomposed) {
 
 /// The named form if it gives the decomposition's values. Anyone can give a composite any name.
 Values preferNamedForm(Builder &b, Node &n, Lowering form, const Values &decomposed) try {
-  const Values named = form(b, n);
+  Node data(n.op, withoutSizes(n), n.importer);
+  const Values named = form(b, data);
   return decomposed.size() == 1 && agree(n, named[0], decomposed[0]) ? named : decomposed;
 } catch (const Error &) {
   return decomposed;
@@ -111,14 +122,6 @@ Values preferNamedForm(Builder &b, Node &n, Lowering form, const Values &decompo
 
 Values lowerComposite(Builder &b, Node &n) {
   StringRef name = n.text("word0", "");
-  if (const Values data = withoutSizes(n);
-      (name == "aten.gelu.default" || name.ends_with(".gelu")) && data.size() == 1 &&
-      isFloat(dtypeOf(data[0]))) {
-    const Attribute how = n.op->getAttr("approximate");
-    const bool isExact =
-        !how || how == b.ops.getStringAttr("none") || how == b.ops.getBoolAttr(false);
-    return b.unary(isExact ? Unary::Gelu : Unary::GeluTanh, data[0]);
-  }
   // StableHLO has no generator with a seed and a state, so these decompose into a placeholder.
   if (name == "odml.random_uniform" || name == "odml.random_standard_normal")
     return draw(b, n, n[n.operands.size() - 1],
