@@ -107,9 +107,13 @@ Tensors nonMaxSuppression(const Tensor &boxes, const Tensor &scores, const Suppr
   std::vector<std::pair<float, int32_t>> candidates;
   for (int32_t i = 0; i < scores.size(); ++i)
     candidates.emplace_back(scores.data<float>()[i], i);
+  auto isLow = [&](const auto &c) { return !(c.first > settings.scoreThreshold); };
+  std::erase_if(candidates, isLow);
+  // Even with repeats, no more are kept than there are candidates.
+  const int64_t limit = std::min<int64_t>(settings.limit, std::ssize(candidates));
   int64_t count = 0;
-  for (; count < settings.limit; ++count) {
-    std::erase_if(candidates, [&](const auto &c) { return !(c.first > settings.scoreThreshold); });
+  for (; count < limit; ++count) {
+    std::erase_if(candidates, isLow);
     if (candidates.empty())
       break;
     const auto [bestScore, best] = *llvm::max_element(candidates, llvm::less_first());

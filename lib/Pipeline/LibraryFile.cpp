@@ -3,7 +3,7 @@
 #include "Dialect/NN/IR/CoreOps.h"
 #include "Import/MlirText.h"
 #include "Import/TensorFlow/Operators.h"
-#include "Import/TensorFlow/Text/Adopt.h"
+#include "Import/TensorFlow/Text/Attributes.h"
 #include "Import/TensorFlow/Text/Syntax.h"
 #include "mlir/IR/Dominance.h"
 #include "llvm/Support/Regex.h"

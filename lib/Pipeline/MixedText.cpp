@@ -3,6 +3,7 @@
 #include "Import/MlirText.h"
 #include "Import/TensorFlow/Operators.h"
 #include "Import/TensorFlow/Text/Adopt.h"
+#include "Import/TensorFlow/Text/Attributes.h"
 #include "Import/TensorFlow/Text/Syntax.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Text/Text.h"

@@ -31,10 +31,16 @@ def save(exported, form="exported"):
 
 def check(function, *inputs, also=None, shapes=None, form="exported", **options):
     """Checks a function of arrays end to end. `also` is a second run, perhaps of other sizes."""
-    model = save(export(lambda *args: function(*args), *inputs, shapes=shapes), form)
+
+    def flat(*args):
+        return jax.tree.leaves(function(*args))
+
+    # JAX does not promise to keep this call, which is QR with pivots.
+    checks = [jax.export.DisabledSafetyCheck.custom_call("lapack_sgeqp3_ffi")]
+    model = save(export(flat, *inputs, shapes=shapes, disabled_checks=checks), form)
     runs, wanted = [], []
     for arrays in [inputs, *([also] if also else [])]:
-        results = jax.tree.leaves(function(*map(jnp.asarray, arrays)))
+        results = flat(*map(jnp.asarray, arrays))
         runs.append({f"arg{i}": x for i, x in enumerate(arrays)})
         wanted.append({f"result{i}": y for i, y in enumerate(results)})
     return check_model(model, runs, wanted, **options)

@@ -53,6 +53,7 @@ def test_a_known_name_becomes_its_builtin(function, shapes, builtin, form):
     assert check(function, *inputs, form=form)[builtin] == 1
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="JAX cannot export it")
 def test_with_a_symbolic_batch():
     function = composite("odml.gelu", gelu)
     assert check(function, normal(3, 7), also=[normal(1, 7)], shapes=("b, 7",)) == {"GELU": 1}

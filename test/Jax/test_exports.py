@@ -74,6 +74,9 @@ class Scores(NamedTuple):
     best: jax.Array
 
 
+jax.export.register_namedtuple_serialization(Scores, serialized_name="Scores")
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("batch", ["2", "b"])
 def test_the_authors_names_are_kept(form, batch):
@@ -109,7 +112,7 @@ def test_an_op_from_a_later_release_says_how_to_save_the_model():
 
 
 def test_a_call_for_an_accelerator_names_the_way_out():
-    model = save(export(jnp.linalg.qr, normal(3, 3), platforms=["tpu"]))
+    model = save(export(lambda a: jnp.linalg.qr(a)[1], normal(3, 3), platforms=["tpu"]))
     assert "platforms=['cpu']" in lathe("convert", model, "-o", "m.tflite", status=1).stderr
 
 

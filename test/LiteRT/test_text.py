@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import check_model, convert, lathe, normal, operators, run_lathe, run_litert
+from harness import check_model, lathe, normal
 
 X, Y = normal(2, 3), normal(2, 3, seed=1)
 T = "tensor<2x3xf32>"
@@ -58,6 +58,41 @@ def test_quantized_types():
       %y = "tfl.dequantize"(%s) : ({r}) -> {T}"""
     ops = check(write([T], T, body), [X], (np.round(X * 4) + stored - 3) / 4)
     assert ops == {"QUANTIZE": 1, "ADD": 1, "DEQUANTIZE": 1}
+
+
+def test_weights_that_are_yet_to_be_quantized():
+    def stored(name, values, kind):
+        real, q = "tensor<3xf32>", f"tensor<3x!quant.uniform<{kind}>>"
+        return f"""
+          %{name}0 = arith.constant dense<{values}> : {real}
+          %{name}1 = "tfl.quantize"(%{name}0) {{qtype = {q}}} : ({real}) -> {q}
+          %{name} = "tfl.dequantize"(%{name}1) : ({q}) -> {real}"""
+
+    body = stored("w", [0.3, -99.0, 1.1], "i8<-127:127>:f32, 0.25")
+    body += stored("b", [0.3, 0.3, -700.2], "i32:f32:0, {0.5, 0.125, 1.0}")
+    types = f'{{fused_activation_function = "NONE"}} : ({T}, tensor<3xf32>) -> {T}'
+    body += f"\n%p = tfl.mul(%a0, %w) {types}\n%y = tfl.add(%p, %b) {types}"
+    wanted = X * np.float32([0.25, -31.75, 1]) + np.float32([0.5, 0.25, -700])
+    assert "QUANTIZE" not in check(write([T], T, body), [X], wanted)
+
+
+def test_a_single_index_ignores_its_stride():
+    vector, row = "tensor<1xi32>", "tensor<3xf32>"
+    body = f"""%y = "tfl.strided_slice"(%a0, %a1, %a1, %a2) {{begin_mask = 0, end_mask = 0,
+      ellipsis_mask = 0, new_axis_mask = 0, shrink_axis_mask = 1, offset = false}}
+      : ({T}, {vector}, {vector}, {vector}) -> {row}"""
+    check(write([T, vector, vector], row, body), [X, np.int32([1]), np.int32([-1])], X[1])
+
+
+def test_suppression_repeats_an_empty_box_no_more_often_than_litert():
+    boxes, scores, kept = "tensor<3x4xf32>", "tensor<3xf32>", "tensor<6xi32>"
+    body = f"""
+      %most = arith.constant dense<6> : tensor<i32>
+      %half = arith.constant dense<0.5> : tensor<f32>
+      %y, %n = "tfl.non_max_suppression_v4"(%a0, %a1, %most, %half, %half)
+        : ({boxes}, {scores}, tensor<i32>, tensor<f32>, tensor<f32>) -> ({kept}, tensor<i32>)"""
+    inputs = np.float32([[0, 0, 1, 1], [2, 2, 2, 2], [5, 5, 6, 6]]), np.float32([0.6, 0.9, 0.1])
+    check(write([boxes, scores], kept, body), inputs, np.int32([1, 1, 0, 0, 0, 0]))
 
 
 def test_a_loop_with_regions():

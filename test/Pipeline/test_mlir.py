@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from harness import as_runs, check_model, convert, lathe, normal, run_lathe
+from harness import as_runs, check_model, convert, lathe, normal, operators, run_lathe, run_litert
 from tf_harness import freeze, run_tensorflow, save
 
 v1 = tf.compat.v1
@@ -50,6 +50,42 @@ def test_a_printed_function(pipeline):
     Path("model.mlir").write_text(printer.convert_function(function, pipeline))
     wanted = [{"identity_RetVal": function(*run.values())} for run in RUNS]
     check_model("model.mlir", RUNS, wanted)
+
+
+def test_a_printed_gradient_keeps_its_optionals_and_lists_of_lists():
+    def twice(body, x):
+        return tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, body(y)), (0, x))[1]
+
+    def step(x):
+        return tf.cond(x[0] > 0, lambda: tf.sin(x * x), lambda: x * x + 0.1)
+
+    def gradient(x):
+        return tf.gradients(twice(lambda y: twice(tf.sin, step(y)), x), x)[0]
+
+    function = tf.function(gradient, autograph=False)
+    traced = function.get_concrete_function(tf.TensorSpec([3], name="x0"))
+    Path("model.mlir").write_text(printer.convert_function(traced, ""))
+    runs = as_runs([normal(3)], [-normal(3)])
+    check_model("model.mlir", runs, [{"identity_RetVal": traced(run["x0"])} for run in runs])
+
+
+@pytest.mark.parametrize("quantizes", [False, True])
+def test_the_last_dump_of_tensorflows_converter(quantizes):
+    def model(x):
+        y = tf.nn.relu(tf.nn.conv2d(x, normal(3, 3, 2, 4), 1, "SAME") + normal(4))
+        return tf.reshape(tf.nn.max_pool2d(y, 2, 2, "VALID"), [1, 16]) @ normal(16, 3)
+
+    runs = as_runs([normal(1, 4, 4, 2)])
+    converter = tf.lite.TFLiteConverter.from_saved_model(save(model, runs))
+    converter.ir_dump_dir, converter.elide_elementsattrs_if_larger = "dumps", 1 << 30
+    converter.ir_dump_pass_regex = converter.ir_dump_func_regex = ".*"
+    if quantizes:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: runs
+    Path("theirs.tflite").write_bytes(converter.convert())
+    last = max(Path("dumps").glob("*/0*_after.mlir"))
+    ops = check_model(last, runs, run_litert("theirs.tflite", runs))
+    assert ops == operators("theirs.tflite")
 
 
 def test_a_printed_tf1_graph():

@@ -30,7 +30,8 @@ def test_litert_gives_jaxs_values_with_as_few_operators(models, name, suffix):
     convert(models / f"{name}_tensorflow", *signature, *pinned)
     from_tensorflow = operators()
 
-    given, result = ("arg0", "result0") if suffix else ("x", "output_0")
+    # Text without locations has no names.
+    given, result = "arg0" if suffix == ".mlir" else "x", "result0" if suffix else "output_0"
     batches = [2] if is_fixed else [2, 1]
     runs, wanted = [{given: x[:n]} for n in batches], [{result: y[:n]} for n in batches]
     ops = check_model(models / f"{name}_jax{suffix}", runs, wanted, *signature)

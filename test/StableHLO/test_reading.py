@@ -12,7 +12,7 @@ from harness import BIN, check_model, lathe, normal
 
 
 def check_jax(function, *inputs, generic=False, release=None):
-    module = jax.jit(function, keep_unused=True).lower(*inputs).compiler_ir()
+    module = jax.jit(lambda *args: function(*args), keep_unused=True).lower(*inputs).compiler_ir()
     text = module.operation.get_asm(print_generic_op_form=generic, enable_debug_info=True)
     Path("model.mlir").write_text(text)
     if release:
@@ -51,9 +51,13 @@ def test_artifacts_of_any_release(release):
     assert check_jax(cnn, normal(2, 12, 12, 3), release=release).total() == 5
 
 
+def exported(function, *specs):
+    return jax.export.export(jax.jit(lambda *args: function(*args)))(*specs).serialize()
+
+
 def export(function, shapes):
     specs = jax.export.symbolic_args_specs([np.float32(normal(1, 1, 1, 2))], [shapes])
-    Path("model.jax").write_bytes(jax.export.export(jax.jit(function))(*specs).serialize())
+    Path("model.jax").write_bytes(exported(function, *specs))
 
 
 @pytest.mark.parametrize(
@@ -184,7 +188,7 @@ def test_linear_algebra_through_lapack():
 
     x = normal(2, 4, 4)
     ops = check_jax(function, x)
-    Path("model.jax").write_bytes(jax.export.export(jax.jit(function))(x).serialize())
+    Path("model.jax").write_bytes(exported(function, x))
     wanted = {f"result{i}": y for i, y in enumerate(jax.tree.leaves(function(jnp.asarray(x))))}
     assert check_model("model.jax", [{"arg0": x}], [wanted]) == ops
 

@@ -4,69 +4,17 @@
 #include "Dialect/NN/IR/Module.h"
 #include "Import/TensorFlow/Dataflow.h"
 #include "Import/TensorFlow/Lowering/Families.h"
+#include "Import/TensorFlow/Text/Attributes.h"
 #include "Import/TensorFlow/Text/Syntax.h"
 #include "mlir/IR/Verifier.h"
 
 namespace lathe::tf {
 namespace {
 
-bool is(Operation *op, StringRef name) { return op && op->getName().getStringRef() == name; }
-
 Operation *create(mlir::OpBuilder &ops, Location location, StringRef name, ValueRange operands,
                   size_t results, ArrayRef<mlir::NamedAttribute> attributes = {}) {
   return ops.create(location, ops.getStringAttr(cat("tf.", name)), operands,
                     SmallVector<Type>(results, ops.getNoneType()), attributes);
-}
-
-/// TensorFlow's locations hold "Op:" and "node@function". Without them, the line has to do.
-Location nodeLocation(Operation *op) {
-  std::string name;
-  op->getLoc()->walk([&](Location part) {
-    if (auto named = dyn_cast<mlir::NameLoc>(part);
-        named && !named.getName().strref().ends_with(":"))
-      name = named.getName().strref().split('@').first;
-    else if (auto place = dyn_cast<mlir::FileLineColLoc>(part))
-      name = cat("line ", place.getLine());
-    return name.empty() ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
-  });
-  return mlir::NameLoc::get(mlir::StringAttr::get(op->getContext(), name));
-}
-
-/// The attributes that say what a tensor of `type` is.
-void setSpec(Operation *op, Type type) {
-  if (!type || !nn::findDType(type))
-    return;
-  mlir::Builder make(op->getContext());
-  const auto dtype = mlir::TypeAttr::get(nn::typeOf(op->getContext(), nn::dtypeOf(type)));
-  for (const char *name : {"dtype", "DstT", "out_type", "output_type", "output_dtype",
-                           "element_dtype", "Tout", "type"})
-    if (!op->hasAttr(name))
-      op->setAttr(name, dtype);
-  if (const auto shape = nn::specOf(type).shape; shape && is(op, "tf.VarHandleOp"))
-    op->setAttr("shape", make.getDenseI64ArrayAttr(*shape));
-}
-
-/// The text leaves out the attributes that the types imply.
-void restoreAttributes(Operation *op) {
-  if (auto properties = dyn_cast_or_null<mlir::DictionaryAttr>(op->getPropertiesAsAttribute()))
-    for (const mlir::NamedAttribute property : properties)
-      op->setDiscardableAttr(property.getName(), property.getValue());
-  if (op->getNumResults() == 0 || op->getName().getDialectNamespace() != "tf")
-    return;
-  const Type first = op->getResult(0).getType();
-  // Older text spells them out, as strings.
-  for (const mlir::NamedAttribute attribute : op->getDiscardableAttrDictionary())
-    if (auto text = dyn_cast<mlir::StringAttr>(attribute.getValue());
-        text && text.strref().starts_with("tfdtype$"))
-      op->removeAttr(attribute.getName());
-  setSpec(op, nn::findDType(first) ? first : subtypeOf(first));
-  if (op->getNumResults() > 1 && nn::findDType(op->getResult(1).getType()))
-    for (const char *name : {"out_idx", "index_type", "output_idx_type", "Targmax"})
-      op->setAttr(name, mlir::TypeAttr::get(mlir::getElementTypeOrSelf(op->getResult(1))));
-  // A cast of a handle only changes what its type says.
-  if (is(op, "tf.Cast") && op->getNumOperands() == 1 && isa<mlir::TensorType>(first) &&
-      !nn::findDType(first))
-    op->getResult(0).replaceAllUsesWith(op->getOperand(0));
 }
 
 /// Moves the nodes of a tf_executor.graph out of it, as plain ops.
@@ -350,15 +298,6 @@ private:
 };
 
 } // namespace
-
-void adoptOps(ModuleOp module) {
-  module.walk([](Operation *op) {
-    if (op->isRegistered())
-      return;
-    op->setLoc(nodeLocation(op));
-    restoreAttributes(op);
-  });
-}
 
 mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, nn::FindLowering find,
                                        const nn::Selection &selection) {

@@ -4,9 +4,6 @@
 
 namespace lathe::tf {
 
-/// Gives each parsed op its layer's name, and the attributes that the text leaves to its types.
-void adoptOps(ModuleOp module);
-
 /// Imports a module whose ops have been adopted. The module is changed on the way.
 mlir::OwningOpRef<ModuleOp> importText(ModuleOp module, nn::FindLowering find,
                                        const nn::Selection &selection);

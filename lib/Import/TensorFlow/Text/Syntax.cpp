@@ -208,6 +208,12 @@ void loadTextDialects(MLIRContext *context) {
 
 bool isControl(Type type) { return type == controlType(type.getContext()); }
 
+bool isVariant(Type type) {
+  auto tensor = dyn_cast<mlir::TensorType>(type);
+  auto element = tensor ? dyn_cast<mlir::OpaqueType>(tensor.getElementType()) : nullptr;
+  return element && element.getTypeData().starts_with("variant");
+}
+
 Type subtypeOf(Type type) {
   auto tensor = dyn_cast<mlir::TensorType>(type);
   auto element = tensor ? dyn_cast<mlir::OpaqueType>(tensor.getElementType()) : nullptr;

@@ -203,6 +203,9 @@ private:
     }
     mlir::NamedAttrList options = optionsOf(*row, op);
     addIntermediates(op, options);
+    if (auto type = op->getAttrOfType<mlir::TypeAttr>(kQuantizedType);
+        type && isa<mlir::TensorType>(type.getValue()) && nn::isQuantized(type.getValue()))
+      options.set(kQuantizedType, type);
     for (const int64_t state : stateOperandsOf(name))
       if (state < op->getNumOperands())
         makeVariable(op->getOpOperand(state));

@@ -6,6 +6,7 @@
 #include "Dialect/NN/IR/Quantization.h"
 #include "Import/Importer.h"
 #include "Import/Lowerings.h"
+#include "Kernels/BinaryKind.h"
 #include "Target/LiteRT/LiteRT.h"
 #include "Target/LiteRT/Lowering/Composites.h"
 #include "Target/LiteRT/Operators.h"
@@ -116,6 +117,9 @@ bool staysWhole(const Node &n, ValueRange results) {
            (quantizedVersion(*row, dtypeOf(data)) > 0 && llvm::all_of(n.operands, [](Value v) {
               return !v || isQuantized(v) || isConstant(v);
             }));
+  // Its kernel fails on a stride that a single index ignores, and on new axes beyond its rank.
+  if (row->name == "strided_slice" && (!isConstant(n[3]) || n.integer("new_axis_mask") != 0))
+    return false;
   // LiteRT aborts on shapes that do not broadcast, which an input may hold.
   if (row->name == "broadcast_args" && llvm::any_of(n.range(0), llvm::IsaPred<mlir::BlockArgument>))
     return false;
@@ -126,10 +130,17 @@ bool staysWhole(const Node &n, ValueRange results) {
          llvm::none_of(results, [](Value v) { return isQuantized(v); });
 }
 
+/// LiteRT dequantizes nothing as wide as a bias.
+Value realNumbersOf(Builder &b, Value x) {
+  if (!isConstant(x) || sizeOf(dtypeOf(x)) <= 2)
+    return dequantize(b, x);
+  return b.constant(kernels::dequantize(constantValue(x), quantizationOf(x.getType())));
+}
+
 /// The op on the real numbers of its operands, which is what a quantized one is defined as.
 Values lowerInFloat(Builder &b, Node &n, Lowering lowering) {
   for (Value &operand : n.operands)
-    operand = isQuantized(operand) ? dequantize(b, operand) : operand;
+    operand = isQuantized(operand) ? realNumbersOf(b, operand) : operand;
   Values results = lowering(b, n);
   for (auto [result, declared] : llvm::zip(results, n.op->getResultTypes()))
     result = isQuantized(declared) ? convertTo(b, result, declared) : result;
@@ -149,6 +160,20 @@ Values openComposite(Builder &b, CompositeOp composite) {
   return results;
 }
 
+/// Before its last passes, the converter has float weights behind a quantize, whose own type has
+/// their narrow range.
+Value quantizeConstant(Builder &b, const Node &n) {
+  const Type declared = n.op->getResult(0).getType();
+  auto narrow = n.op->getAttrOfType<mlir::TypeAttr>(kQuantizedType);
+  const Value rounded = quantize(b, n[0], narrow ? narrow.getValue() : declared);
+  const Tensor stored =
+      isConstant(rounded) ? constantValue(rounded)
+                          : evaluate(rounded.getDefiningOp(), Tensors{constantValue(n[0])})[0];
+  LATHE_REQUIRE(isQuantized(declared) && stored.spec() == specOf(declared), "it gives ",
+                stored.spec(), ", but its type says ", declared);
+  return b.constant(toAttribute(cast<mlir::ShapedType>(declared), stored));
+}
+
 Values lowerBuiltin(Builder &b, Node &n) {
   const StringRef name = n.op->getName().stripDialect();
   auto quantized = [](Type type) { return isQuantized(type); };
@@ -157,6 +182,10 @@ Values lowerBuiltin(Builder &b, Node &n) {
   for (const Type type : n.op->getResultTypes())
     LATHE_REQUIRE(isa<mlir::TensorType>(type) && (suitsActivations(type) || isFoldable),
                   "LiteRT cannot compute ", type);
+  if (name == "quantize" && isFoldable && givesQuantized && specOf(n.op->getResult(0)).isStatic())
+    return quantizeConstant(b, n);
+  if (name == "dequantize" && isFoldable && isQuantized(n[0]))
+    return realNumbersOf(b, n[0]);
   if (name == "reshape")
     n.operands = {n[0], flatten(b, b.asInts(n[1]))};
   if (name == "fill")
@@ -188,6 +217,10 @@ Values lowerBuiltin(Builder &b, Node &n) {
 Lowering findTextLowering(Operation *op) {
   static const Lowerings rows{
       {"arith.constant", lowerConstant},
+      {"arith.addf", lowerBinary<Binary::Add>},
+      {"arith.subf", lowerBinary<Binary::Sub>},
+      {"arith.mulf", lowerBinary<Binary::Mul>},
+      {"arith.divf", lowerBinary<Binary::Div>},
       {"tfl.pseudo_const", lowerConstant},
       {"tfl.pseudo_qconst", lowerConstant},
       {kNoValue, [](Builder &, Node &) -> Values { return Value(); }},
