@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 PARSERS = ["savedmodel", "bundle", "graphdef", "tflite", "stablehlo-text", "stablehlo-bytecode"]
-PARSERS += ["onnx", "pt2", "archive", "npz", "recipe", "statistics"]
+PARSERS += ["mlir-text", "onnx", "pt2", "archive", "npz", "recipe", "statistics"]
 # libFuzzer ends at a fault, so it runs in rounds, each on a part of the corpus.
 ROUND_SECONDS = 15
 ROUND_SEEDS = 30

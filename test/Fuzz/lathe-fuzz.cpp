@@ -31,6 +31,7 @@ constexpr auto kParsers = std::to_array<Parser>({
     {"pt2", "input", "input"},
     {"stablehlo-text", "input", "input"},
     {"stablehlo-bytecode", "input", "input"},
+    {"mlir-text", "input", "input"},
     {"archive", "input", "input"},
     {"npz", "input", "dense.pb"},
     {"recipe", "input", "dense.pb"},

@@ -48,6 +48,13 @@ def write_seeds(fixtures: Path, corpora: dict[str, Path]):
         lathe("convert", graph, "-o", corpora["tflite"] / f"{name}.tflite")
         lathe("convert", graph, "-o", corpora["stablehlo-text"] / f"{name}.mlir", "--to=stablehlo")
         lathe("convert", graph, "-o", corpora["stablehlo-bytecode"] / f"{name}.mlirbc")
+        lathe("convert", graph, "-o", corpora["stablehlo-bytecode"] / f"{name}.jax")
+        traced = tf.function(function).get_concrete_function(tf.TensorSpec(x.shape))
+        printed = tf.mlir.experimental.convert_function(traced)
+        (corpora["mlir-text"] / f"{name}.mlir").write_text(printed)
+
+    for text in Path(__file__).with_name("texts").iterdir():
+        shutil.copy(text, corpora["mlir-text" if text.stem == "tfl" else "stablehlo-text"])
 
     dense, data = shutil.copy(corpora["graphdef"] / "dense.pb", fixtures), fixtures / "dense.npz"
     np.savez(data, x0=normal(3, 2, 4))

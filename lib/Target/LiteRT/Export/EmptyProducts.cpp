@@ -45,19 +45,21 @@ bool dependsOnData(Value x, int64_t axis) {
 /// Adds a zero to each sum, and a column that is cut off again.
 Values padEmptyProduct(Builder &b, MatmulOp op) {
   const Value weights = op.getWeights();
-  if (op->hasAttr(kIsPadded) || !hasRank(weights) || !hasRank(op) || dtypeOf(op) != DType::F32)
+  if (op->hasAttr(kIsPadded) || !hasRank(weights) || !hasRank(op.getInput()) || dtypeOf(op) != DType::F32)
     return decline("it is no float32 product that is still to be padded");
   const int64_t rank = rankOf(weights);
   const int64_t inner = op.getTransposeWeights() ? rank - 1 : rank - 2;
   const int64_t outer = op.getTransposeWeights() ? rank - 2 : rank - 1;
-  const bool padsSums = dependsOnData(weights, inner);
+  const int64_t inputInner = rankOf(op.getInput()) - (op.getTransposeInput() ? 2 : 1);
+  const bool padsSums = dimOf(weights, inner) == kDynamic &&
+                        (dependsOnData(weights, inner) || dependsOnData(op.getInput(), inputInner));
   const bool padsColumns = !op.getBias() && dependsOnData(weights, outer);
   if (!padsSums && !padsColumns)
     return decline("the sizes of its weights do not depend on data");
   auto padded = [&](Value x, int64_t axis) { return padAlong(b, x, axis, int64_t{0}, int64_t{1}); };
   Values operands(op->getOperands());
   if (padsSums) {
-    operands[0] = padded(operands[0], op.getTransposeInput() ? -2 : -1);
+    operands[0] = padded(operands[0], inputInner);
     operands[1] = padded(operands[1], inner);
   }
   if (padsColumns)
