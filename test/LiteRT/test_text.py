@@ -128,6 +128,7 @@ def test_an_op_beyond_its_kernels_rank_is_taken_apart():
         (f'tfl.add %a0, %a0 {{fused_activation_function = "SWISH"}} : {T}', "not known"),
         (f'"tfl.softmax"(%a0) : ({T}) -> {T}', "'beta' is missing"),
         (f'"tfl.unheard_of"(%a0) : ({T}) -> {T}', "unheard_of"),
+        (f'"tfl.pseudo_const"() {{value = dense<0> : tensor<2x3xi7>}} : () -> {T}', "xi7"),
         (f'"tfl.pseudo_const"() {{value = dense_resource<__elided__> : {T}}} : () -> {T}', "elid"),
     ],
 )

@@ -28,8 +28,10 @@ Values lowerConstant(Builder &b, Node &n) {
   auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(value);
   LATHE_REQUIRE(!resource || !resource.getData().empty(),
                 "the text leaves its value out; print the module without eliding constants");
-  if (!isQuantized(n.op->getResult(0)))
+  if (!isQuantized(n.op->getResult(0))) {
+    LATHE_REQUIRE(findDType(value.getType()), "the type ", value.getType(), " is not supported");
     return b.constant(value);
+  }
   const Shape shape(value.getShapedType().getShape());
   LATHE_REQUIRE(specOf(n.op->getResult(0)).shape == shape, "its value has another shape than ",
                 specOf(n.op->getResult(0)));
