@@ -41,7 +41,9 @@ def gelu(x):
         (composite("aten.gelu.default", jax.nn.gelu, approximate="tanh"), [(3, 7)], "GELU"),
         (composite("odml.rms_norm", rms_norm, epsilon=1e-6), [(3, 8), (8,)], "RSQRT"),
         (
-            composite("odml.upsample_bilinear2d", lambda x: jax.image.resize(x, (1, 6, 8, 2), "linear")),
+            composite(
+                "odml.upsample_bilinear2d", lambda x: jax.image.resize(x, (1, 6, 8, 2), "linear")
+            ),
             [(1, 3, 4, 2)],
             "RESIZE_BILINEAR",
         ),

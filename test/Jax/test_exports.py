@@ -60,7 +60,12 @@ def test_samples_are_jaxs(generator):
 def test_random_bits_are_xlas(algorithm, form):
     def draw(state):
         results = []
-        for shape, dtype in [((3, 4), "uint32"), ((3, 5), "uint32"), ((7,), "uint8"), ((), "uint32")]:
+        for shape, dtype in [
+            ((3, 4), "uint32"),
+            ((3, 5), "uint32"),
+            ((7,), "uint8"),
+            ((), "uint32"),
+        ]:
             kind = getattr(lax.RandomAlgorithm, algorithm)
             state, bits = lax.rng_bit_generator(state, shape, dtype, kind)
             results.append(bits)

@@ -48,7 +48,9 @@ def test_ops_of_three_dialects():
 
 
 def test_quantized_types():
-    q, r = (f"tensor<2x3x!quant.uniform<{kind}>>" for kind in ("i8:f32, 0.25:3", "i8:f32, 0.125:-2"))
+    q, r = (
+        f"tensor<2x3x!quant.uniform<{kind}>>" for kind in ("i8:f32, 0.25:3", "i8:f32, 0.125:-2")
+    )
     stored = np.int8([[1, -5, 9], [0, 3, -7]])
     body = f"""
       %q = "tfl.quantize"(%a0) {{qtype = {q}}} : ({T}) -> {q}

@@ -44,7 +44,8 @@ std::pair<Expr, Expr> symmetricEigenpairs(Expr a) {
   a = (rowNumbers(a) >= columnNumbers(a)).choose(a, transposed(a));
   const Expr unit = magnitudeOf(a);
   const auto [diagonal, vectors] = rotateToRest(a / unit, false);
-  const Values sorted = b.makeSeveral<TopKOp>(2, (-diagonalOf(diagonal * unit)).value, b.dim(a, -1));
+  const Values sorted =
+      b.makeSeveral<TopKOp>(2, (-diagonalOf(diagonal * unit)).value, b.dim(a, -1));
   return {-Expr(b, sorted[0]), reorderColumns(vectors, sorted[1])};
 }
 

@@ -44,6 +44,8 @@ Value Builder::constant(const Tensor &tensor) {
 }
 
 Value Builder::constant(mlir::ElementsAttr elements) {
+  LATHE_REQUIRE(findDType(elements.getType()), "the type ", elements.getType(),
+                " is not supported");
   return ConstantOp::create(ops, location, elements.getType(), elements);
 }
 

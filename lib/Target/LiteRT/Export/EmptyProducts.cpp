@@ -1,5 +1,5 @@
-// XNNPACK fails on a product whose computed weights turn out to be empty, as after a mask that keeps
-// nothing or on an empty ragged row.
+// XNNPACK fails on a product whose computed weights turn out to be empty, as after a mask that
+// keeps nothing or on an empty ragged row.
 #include "Dialect/NN/Analysis/Sizes.h"
 #include "Dialect/NN/Build/Idioms.h"
 #include "Dialect/NN/IR/Ops.h"
@@ -45,7 +45,8 @@ bool dependsOnData(Value x, int64_t axis) {
 /// Adds a zero to each sum, and a column that is cut off again.
 Values padEmptyProduct(Builder &b, MatmulOp op) {
   const Value weights = op.getWeights();
-  if (op->hasAttr(kIsPadded) || !hasRank(weights) || !hasRank(op.getInput()) || dtypeOf(op) != DType::F32)
+  if (op->hasAttr(kIsPadded) || !hasRank(weights) || !hasRank(op.getInput()) ||
+      dtypeOf(op) != DType::F32)
     return decline("it is no float32 product that is still to be padded");
   const int64_t rank = rankOf(weights);
   const int64_t inner = op.getTransposeWeights() ? rank - 1 : rank - 2;

@@ -28,10 +28,8 @@ Values lowerConstant(Builder &b, Node &n) {
   auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(value);
   LATHE_REQUIRE(!resource || !resource.getData().empty(),
                 "the text leaves its value out; print the module without eliding constants");
-  if (!isQuantized(n.op->getResult(0))) {
-    LATHE_REQUIRE(findDType(value.getType()), "the type ", value.getType(), " is not supported");
+  if (!isQuantized(n.op->getResult(0)))
     return b.constant(value);
-  }
   const Shape shape(value.getShapedType().getShape());
   LATHE_REQUIRE(specOf(n.op->getResult(0)).shape == shape, "its value has another shape than ",
                 specOf(n.op->getResult(0)));
@@ -168,9 +166,9 @@ Value quantizeConstant(Builder &b, const Node &n) {
   const Type declared = n.op->getResult(0).getType();
   auto narrow = n.op->getAttrOfType<mlir::TypeAttr>(kQuantizedType);
   const Value rounded = quantize(b, n[0], narrow ? narrow.getValue() : declared);
-  const Tensor stored =
-      isConstant(rounded) ? constantValue(rounded)
-                          : evaluate(rounded.getDefiningOp(), Tensors{constantValue(n[0])})[0];
+  const Tensor stored = isConstant(rounded)
+                            ? constantValue(rounded)
+                            : evaluate(rounded.getDefiningOp(), Tensors{constantValue(n[0])})[0];
   LATHE_REQUIRE(isQuantized(declared) && stored.spec() == specOf(declared), "it gives ",
                 stored.spec(), ", but its type says ", declared);
   return b.constant(toAttribute(cast<mlir::ShapedType>(declared), stored));

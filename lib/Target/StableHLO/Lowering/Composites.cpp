@@ -52,7 +52,8 @@ Values buildRmsNorm(Builder &b, Node &n) {
 
 Values buildGelu(Builder &b, Node &n) {
   const Attribute how = n.op->getAttr("approximate");
-  const bool isExact = !how || how == b.ops.getStringAttr("none") || how == b.ops.getBoolAttr(false);
+  const bool isExact =
+      !how || how == b.ops.getStringAttr("none") || how == b.ops.getBoolAttr(false);
   return b.unary(isExact ? Unary::Gelu : Unary::GeluTanh, n[0]);
 }
 
