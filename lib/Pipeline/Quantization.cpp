@@ -34,17 +34,14 @@ struct Gathered {
   Statistics statistics;
 };
 
-bool holdsStatistics(const std::string &path) {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored) && looksLikeJson(mapFile(path).view);
-}
-
 Gathered gather(const CalibrationData &data, ModuleOp reference, ArrayRef<FuncOp> functions) {
   Gathered found;
   for (const std::string &path : data.paths) {
-    if (holdsStatistics(path))
+    std::error_code ignored;
+    const Bytes text = std::filesystem::is_regular_file(path, ignored) ? mapFile(path) : Bytes();
+    if (looksLikeJson(text.view))
       merge(found.statistics, within("the statistics " + quote(path), [&] {
-              return parseStatistics(mapFile(path).view, fingerprintOf(reference));
+              return parseStatistics(text.view, fingerprintOf(reference));
             }));
     else
       addSamples(found.samples, path, functions, data.images);
@@ -71,13 +68,12 @@ public:
                             ? std::vector<nn::Blocker>()
                             : nn::opaqueBlockers(module));
     const std::vector<Alias> aliases = removeAliases(module);
-    // Statistics are of the graph as every target has it.
-    if (job.target.prepareRecurrence && recipe.hasIntegerActivations() &&
-        llvm::none_of(options.calibration.paths, holdsStatistics))
-      job.target.prepareRecurrence(module);
-    prepare(module, job.target, recipe.hasIntegerActivations());
     functions = signaturesLike(reference, module);
     Gathered data = job.texts ? takeTexts(*job.texts) : gatherData();
+    if (recipe.hasIntegerActivations())
+      prepareWithRecurrence(module, job.target, data.statistics);
+    else
+      prepare(module, job.target, false);
     if (data.samples.empty() && !data.statistics.empty() && recipe.hasIntegerActivations() &&
         llvm::all_of(flatten(judges, 1),
                      [](const auto &load) { return load().trust != Trust::Full; }))
@@ -332,8 +328,8 @@ std::pair<std::string, int64_t> gatherStatistics(ModuleOp reference, ModuleOp op
                                                  const std::function<void(StringRef)> &progress) {
   nn::refuseIfBlocked(nn::opaqueBlockers(optimized));
   removeAliases(optimized);
-  prepare(optimized, target, true);
   Gathered found = gather(data, reference, signaturesLike(reference, optimized));
+  prepareWithRecurrence(optimized, target, found.statistics);
   CalibrationResult().adopt(optimized, found.statistics, !found.statistics.empty());
   merge(found.statistics, calibrate(optimized, flatten(found.samples), {.progress = progress}));
   int64_t samples = 0;

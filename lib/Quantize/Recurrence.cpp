@@ -5,6 +5,7 @@
 #include "Dialect/NN/IR/Quantization.h"
 #include "Quantize/Budget.h"
 #include "Quantize/Graph.h"
+#include "Quantize/Prepare.h"
 
 namespace lathe::quant {
 namespace {
@@ -100,7 +101,50 @@ double worstSqnrOf(const Quantized &quantized, const Evaluator &evaluator) {
   return worst;
 }
 
+/// Whether the statistics know the target's forms of recurrent layers as well as the plain ones.
+bool suitsForms(const Statistics &statistics, ModuleOp module, const TargetRules &target) {
+  auto unknownTensors = [&](bool hasForms) {
+    const mlir::OwningOpRef<ModuleOp> trial = module.clone();
+    if (hasForms)
+      target.prepareRecurrence(*trial);
+    prepare(*trial, target, true);
+    return llvm::count_if(keysOf(*trial),
+                          [&](const auto &entry) { return !statistics.contains(entry.second); });
+  };
+  return unknownTensors(true) <= unknownTensors(false);
+}
+
+/// Statistics of a loop that was unrolled have a key for each step, of which the loop would find
+/// only the first.
+void refuseUnrolledStatistics(const Statistics &statistics, ModuleOp prepared) {
+  const auto keys = keysOf(prepared);
+  llvm::StringMap<int64_t> counts;
+  for (const StringRef key : llvm::make_second_range(keys))
+    ++counts[key.rsplit('|').first];
+  for (const auto &[value, key] : keys) {
+    const StringRef stem = StringRef(key).rsplit('|').first;
+    Operation *op = value.getDefiningOp();
+    LATHE_REQUIRE(!op || !op->getParentOfType<WhileOp>() || !weightedLayer(op) ||
+                      !statistics.contains(cat(stem, "|", 2 * counts[stem] - 1)),
+                  "the statistics have the loop of ", quote(layerOf(op)),
+                  " unrolled; make them with the same --target and --max-unroll");
+  }
+}
+
 } // namespace
+
+void prepareWithRecurrence(ModuleOp module, const TargetRules &target,
+                           const Statistics &statistics) {
+  if (target.prepareRecurrence && (statistics.empty() || suitsForms(statistics, module, target)))
+    target.prepareRecurrence(module);
+  else if (target.prepareRecurrence)
+    mlir::emitWarning(mlir::UnknownLoc::get(module.getContext()),
+                      "recurrent layers are neither fused nor unrolled, as the statistics do not "
+                      "have them so; make those again with the same --target and --max-unroll");
+  prepare(module, target, true);
+  if (!statistics.empty())
+    refuseUnrolledStatistics(statistics, module);
+}
 
 Values buildIntegerLstm(QuantizedBuilder &d, Operation *op, DType storage) {
   Lstm lstm = lstmOf(op);

@@ -7,6 +7,11 @@
 
 namespace lathe::quant {
 
+/// prepare() for integers, with recurrent layers in the target's own forms, unless `statistics` were
+/// gathered without those.
+void prepareWithRecurrence(ModuleOp module, const nn::TargetRules &target,
+                           const Statistics &statistics);
+
 /// A fused LSTM with activations of that storage and a 16-bit cell. Nothing if a range is not
 /// known.
 nn::Values buildIntegerLstm(QuantizedBuilder &builder, Operation *op, DType storage);

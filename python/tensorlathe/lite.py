@@ -117,6 +117,11 @@ class TFLiteConverter:
         self.allow_custom_ops = False
         #: As --min-sqnr. With 0, even a ruined model is converted.
         self.min_sqnr: float | None = None
+        #: As --min-runtime: the oldest release that must get the file right, such as "2.14".
+        self.min_runtime: str | None = None
+        #: As --per-tensor-dense. The second is TensorFlow's name for it.
+        self.per_tensor_dense = False
+        self._experimental_disable_per_channel_quantization_for_dense_layers = False
 
     @classmethod
     def from_saved_model(
@@ -174,6 +179,10 @@ class TFLiteConverter:
                 options |= _port_order(staging, model)
             facts = staging.inspect(model, options)
             options |= self.__operators() | self.__quantization(facts["operators"])
+            options["per_tensor_dense"] = bool(options["quantize"]) and bool(
+                self.per_tensor_dense
+                or self._experimental_disable_per_channel_quantization_for_dense_layers
+            )
             staging.convert(model, output, options)
             with open(output, "rb") as file:
                 return file.read()
@@ -193,6 +202,7 @@ class TFLiteConverter:
             "sparsify": "EXPERIMENTAL_SPARSITY" in _names(self.optimizations, Optimize),
             # A script for tf.lite does not say which delegate will run its file.
             "no_xnnpack": True,
+            "min_runtime": self.min_runtime,
         }
 
     def __quantization(self, operators: Iterable[str]) -> dict[str, object]:

@@ -11,7 +11,8 @@ public:
              required(textFlag("--output", "FILE", "The JSON file to write", job.output))};
     llvm::append_range(flags, flagsOf(job.quantization.calibration));
     flags.push_back(formatFlag(job));
-    flags.push_back(findFlag(job.targets[0]->flags(), "--target"));
+    for (const char *name : {"--target", "--max-unroll"})
+      flags.push_back(findFlag(job.targets[0]->flags(), name));
     llvm::append_range(flags, flagsOf(job.selection));
   }
 
