@@ -70,7 +70,21 @@ void scale(const Parameter &parameter, ArrayRef<float> factors) {
             b.constant(Tensor::ofDoubles(DType::F32, shape, llvm::to_vector_of<double>(factors)))));
 }
 
-void equalizeAt(Value x, function_ref<bool(Operation *)> takesIntegers,
+std::vector<float> gainsFor(Value x, ArrayRef<Taker> takers, bool isDensePerTensor,
+                            const CalibrationResult &calibration) {
+  const Summary &summary = *calibration.find(x);
+  const Layer maker = weightedLayer(x.getDefiningOp());
+  if (!isDensePerTensor || !maker || !isDense(maker.operation()))
+    return bestGains(summary, takers);
+  const Tensor matrix = matrixOf(maker, constantValue(maker.weights()));
+  const Summary *inputs = calibration.find(maker.input());
+  return inputs && std::ssize(inputs->channels) == matrix.dim(1) &&
+                 llvm::all_of(x.getUsers(), isDense)
+             ? balancingGains(inputs->channels, matrix, summary, takers)
+             : std::vector<float>();
+}
+
+void equalizeAt(Value x, function_ref<bool(Operation *)> takesIntegers, bool isDensePerTensor,
                 CalibrationResult &calibration) {
   const Summary *summary = calibration.find(x);
   const auto channels = static_cast<int64_t>(summary ? summary->channels.size() : 0);
@@ -82,7 +96,7 @@ void equalizeAt(Value x, function_ref<bool(Operation *)> takesIntegers,
   for (Operation *user : x.getUsers())
     takers.push_back(
         {matrixOf(Layer(user), constantValue(user->getOperand(1))), isa<DepthwiseConvOp>(user)});
-  const std::vector<float> gains = bestGains(*summary, takers);
+  const std::vector<float> gains = gainsFor(x, takers, isDensePerTensor, calibration);
   if (gains.empty())
     return;
 
@@ -124,13 +138,13 @@ void amplify(Value x, ArrayRef<float> gains, CalibrationResult &calibration) {
   calibration.summaries[x] = after;
 }
 
-void equalize(ModuleOp module, function_ref<bool(Operation *)> takesIntegers,
+void equalize(ModuleOp module, function_ref<bool(Operation *)> takesIntegers, bool isDensePerTensor,
               CalibrationResult &calibration) {
   // Signatures often share weights, which would then be stored once for each.
   if (signaturesOf(module).size() != 1)
     return;
   for (const auto &[value, key] : keysOf(module))
-    equalizeAt(value, takesIntegers, calibration);
+    equalizeAt(value, takesIntegers, isDensePerTensor, calibration);
 }
 
 } // namespace lathe::quant

@@ -13,7 +13,7 @@ void amplify(Value x, ArrayRef<float> gains, CalibrationResult &calibration);
 /// Where the channels of an activation differ much in size, scales the small ones up in the op that
 /// makes them and down again in the layers that take them. That is cross-layer equalization after
 /// a layer, and smoothing after a norm. It is done only where it lowers the predicted error.
-void equalize(ModuleOp module, function_ref<bool(Operation *)> takesIntegers,
+void equalize(ModuleOp module, function_ref<bool(Operation *)> takesIntegers, bool isDensePerTensor,
               CalibrationResult &calibration);
 
 } // namespace lathe::quant

@@ -20,6 +20,8 @@ Quantization numbersOf(Value value) { return quantizationOf(value.getType()); }
 struct Steps {
   QuantizedBuilder &d;
   DType storage;
+  /// Whether the target takes every step so far.
+  bool isLegal = true;
 
   /// What `make` builds from floats, on `operands`.
   Value step(ValueRange operands, const Quantization &result,
@@ -33,7 +35,9 @@ struct Steps {
     mlir::OpBuilder ops(d.ops.getContext());
     ops.setInsertionPointToEnd(&sketch);
     Builder b(ops, d.b.location);
-    return d.quantized(make(b, floats).getDefiningOp(), operands, result)[0];
+    const Value made = d.quantized(make(b, floats).getDefiningOp(), operands, result)[0];
+    isLegal &= isConstant(made) || d.isLegal(made);
+    return made;
   }
   Value binary(Binary kind, Value x, Value y, Quantization result,
                Activation activation = Activation::None) {
@@ -85,8 +89,9 @@ Value gateOf(Steps &s, Unary kind, Value x) {
 Value inverseRoot(Steps &s, Value x, const Quantization &result) {
   const double peak = rangeOf(result).high;
   const double largest = rangeOf(numbersOf(x)).high;
-  const Value root = s.unary(Unary::Sqrt, x, s.upTo(std::sqrt(largest)));
-  if (largest * peak * peak < 64 || !s.d.isLegal(root))
+  Steps trial{s.d, s.storage};
+  const Value root = trial.unary(Unary::Sqrt, x, s.upTo(std::sqrt(largest)));
+  if (largest * peak * peak < 64 || !trial.isLegal)
     return s.unary(Unary::Rsqrt, x, result);
   const Value half = s.unary(Unary::Rsqrt, root, s.upTo(std::sqrt(peak)));
   return s.binary(Binary::Mul, half, half, result);
@@ -167,6 +172,25 @@ Value toTrainedGrid(QuantizedBuilder &d, Operation *op) {
   return s.step({x, top}, grid, [](Builder &b, ValueRange in) { return b.min(in[0], in[1]); });
 }
 
+/// Null if a range is not known.
+Value spellOut(Steps &s, Operation *op, const Quantization &result) {
+  if (isa<CastOp>(op))
+    return fromIntegers(s, s.d.made(op->getOperand(0)), result);
+  if (!isa<UnaryOp>(op)) {
+    const Value root = rootOf(s, isa<ReduceOp>(op) ? squaresAveragedBy(op) : cast<BinaryOp>(op));
+    if (!root)
+      return {};
+    return isa<ReduceOp>(op) ? meanSquare(s, root, result)
+                             : s.binary(Binary::Mul, root, root, result);
+  }
+  const Unary kind = cast<UnaryOp>(op).getKind();
+  const Value x = s.d.asIntegers(op->getOperand(0), s.storage);
+  if (!x)
+    return {};
+  return kind == Unary::Rsqrt ? inverseRoot(s, x, result)
+                              : s.binary(Binary::Mul, x, gateOf(s, kind, x), result);
+}
+
 } // namespace
 
 bool hasExpansion(Operation *op, DType storage) {
@@ -192,23 +216,8 @@ Values expand(QuantizedBuilder &builder, Operation *op, DType storage) {
   const std::optional<Quantization> result = builder.ranges.of(op->getResult(0), storage);
   if (!result)
     return {};
-  if (isa<CastOp>(op)) {
-    const Value made = fromIntegers(s, builder.made(op->getOperand(0)), *result);
-    return made ? made : Values();
-  }
-  if (!isa<UnaryOp>(op)) {
-    const Value root = rootOf(s, isa<ReduceOp>(op) ? squaresAveragedBy(op) : cast<BinaryOp>(op));
-    if (!root)
-      return {};
-    return isa<ReduceOp>(op) ? meanSquare(s, root, *result)
-                             : s.binary(Binary::Mul, root, root, *result);
-  }
-  const Unary kind = cast<UnaryOp>(op).getKind();
-  const Value x = builder.asIntegers(op->getOperand(0), storage);
-  if (!x)
-    return {};
-  return kind == Unary::Rsqrt ? inverseRoot(s, x, *result)
-                              : s.binary(Binary::Mul, x, gateOf(s, kind, x), *result);
+  const Value made = spellOut(s, op, *result);
+  return made && s.isLegal ? made : Values();
 }
 
 } // namespace lathe::quant

@@ -47,7 +47,7 @@ Values buildProduct(QuantizedBuilder &d, const Layer &layer, DType storage) {
   const bool isWide = storage == DType::I16;
   const auto &weights =
       d.weights.round(op, {.inputScale = isWide ? 0 : scaleOf(input),
-                           .isPerTensor = isDense(op) && !d.target.takesPerChannelDense});
+                           .isPerTensor = isDense(op) && d.target.perTensorDense.has(storage)});
   if (!weights)
     return {};
   Values operands{input, materialize(d.b, *weights, d.made(layer.weights()))};

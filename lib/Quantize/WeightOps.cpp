@@ -133,7 +133,7 @@ WeightFormat formatOf(Operation *op, Mode mode, const Recipe &recipe, const Ties
   constexpr int64_t kUsualBlock = 32;
   if (!hasFourBits(mode) || (mode == Mode::DynamicInt4 && ties.isHead(op)))
     return {.isPerTensor =
-                mode != Mode::WeightInt8 && isDense(op) && !target.takesPerChannelHybridDense};
+                mode != Mode::WeightInt8 && isDense(op) && target.perTensorDense.has(DType::F32)};
   const Layer layer(op);
   const Value weights = weightsOf(op);
   const int64_t rows = layer ? layer.channels() : dimOf(weights, 0);

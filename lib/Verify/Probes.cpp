@@ -194,6 +194,7 @@ private:
     ExecutorOptions watching = options;
     watching.loopTimeLimit = std::chrono::seconds(2) * (keep == Keep::Never ? 10 : 1);
     watching.before = [&](Operation *op, MutableArrayRef<Tensor> operands) {
+      refuseRunawaySizes(op, operands);
       if (isa<IfOp>(op))
         taken.insert({op, *operands[0].data<bool>()});
       if (auto loop = dyn_cast<WhileOp>(op->getParentOp());

@@ -70,7 +70,62 @@ double worthOf(Inputs outputs) {
   return worth;
 }
 
+/// A loop may never end on some guesses, such as a negative size or a factor above 1. So only one
+/// of them gets all the time, and one that runs out of it is not tried again.
+class GuessRunner {
+public:
+  GuessRunner(FuncOp function, const ExecutorOptions &options)
+      : function(function), options(options) {}
+
+  /// Nothing if it takes too long, but another guess may do.
+  std::optional<Tensors> run(const Guess &guess, Inputs inputs) {
+    using std::chrono::seconds;
+    if (endless.contains(&guess))
+      return std::nullopt;
+    ExecutorOptions limited = options;
+    const bool isLastChance = !slowest && !endless.empty();
+    if (options.loopTimeLimit && !isLastChance)
+      limited.loopTimeLimit = slowest ? std::min(*options.loopTimeLimit, 4 * *slowest)
+                                      : *options.loopTimeLimit / 4;
+    limited.before = refuseRunawaySizes;
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      Tensors outputs =
+          Executor(function->getParentOfType<ModuleOp>(), limited).run(function, inputs);
+      slowest = std::max(slowest.value_or(seconds(1)),
+                         std::chrono::ceil<seconds>(std::chrono::steady_clock::now() - start));
+      return outputs;
+    } catch (const Timeout &) {
+      if (isLastChance)
+        throw;
+      endless.insert(&guess);
+      return std::nullopt;
+    }
+  }
+
+private:
+  FuncOp function;
+  const ExecutorOptions &options;
+  llvm::SmallPtrSet<const Guess *, 4> endless;
+  /// Of the runs that ended.
+  std::optional<std::chrono::seconds> slowest;
+};
+
 } // namespace
+
+void refuseRunawaySizes(Operation *op, Inputs operands) {
+  auto computation = dyn_cast<Computation>(op);
+  if (!computation || llvm::all_of(op->getResults(), [](Value y) { return specOf(y).isStatic(); }))
+    return;
+  int64_t most = 1 << 24;
+  for (const Tensor &operand : operands)
+    if (operand && isData(operand.dtype()))
+      most = std::max(most, operand.size() * (op->getParentOfType<WhileOp>() ? 1 : 64));
+  const SmallVector<Fact, 4> facts(operands.begin(), operands.end());
+  for (const Spec &result : computation.infer(facts))
+    LATHE_REQUIRE(!result.isStatic() || elementCount(result.dims()) <= most,
+                  "it would give a tensor of the shape ", show(result.dims()));
+}
 
 Tensor generate(Value input, Dims shape, const Guess &guess, std::mt19937_64 &random) {
   const DType dtype = dtypeOf(input);
@@ -114,27 +169,21 @@ std::vector<Trial> generateTrials(FuncOp function, const ExecutorOptions &option
   std::mt19937_64 random(1);
   std::optional<std::string> firstFault;
   std::vector<Trial> trials;
-  // A loop may never end on a negative size or factor, so the first guess gets less time.
-  ArrayRef<Guess> guesses = kGuesses;
-  ExecutorOptions hasty = options;
-  if (hasty.loopTimeLimit)
-    *hasty.loopTimeLimit /= 4;
+  GuessRunner runner(function, options);
   for (const Sizes sizes : ArrayRef(kSizes).take_front(isDynamic ? kSizes.size() : 1)) {
     Trial best;
     double bestWorth = 0;
-    for (const Guess &guess : guesses) {
-      const bool isFirst = &guess == kGuesses.data();
+    for (const Guess &guess : kGuesses) {
       Trial trial{function};
       try {
         for (const Value input : function.getArguments())
           trial.inputs.push_back(generate(input, shapeFor(input, sizes), guess, random));
-        trial.outputs = Executor(function->getParentOfType<ModuleOp>(), isFirst ? hasty : options)
-                            .run(function, trial.inputs);
+        std::optional<Tensors> outputs = runner.run(guess, trial.inputs);
+        if (!outputs)
+          continue;
+        trial.outputs = std::move(*outputs);
       } catch (const Timeout &) {
-        if (!isFirst)
-          throw;
-        guesses = guesses.drop_front();
-        continue;
+        throw;
       } catch (const Error &error) {
         firstFault = firstFault.value_or(error.what());
         continue;

@@ -22,6 +22,10 @@ struct Guess {
   int64_t highInteger;
 };
 
+/// An executor's `before` for guessed inputs, on which a computed size may take all the memory
+/// there is. Throws if the op would make a huge tensor of much smaller ones.
+void refuseRunawaySizes(Operation *op, nn::Inputs operands);
+
 /// Values for `input`, an argument of a signature.
 Tensor generate(Value input, Dims shape, const Guess &guess, std::mt19937_64 &random);
 

@@ -77,16 +77,26 @@ def test_an_offline_plan_reaches_the_peak_and_changes_no_result():
     check_arena(plain["arena_bytes"], x, "plain.tflite")
     check_arena(planned["arena_bytes"], x)
     np.testing.assert_array_equal(run_micro([x]), run_micro([x], "plain.tflite"))
-    # Vela must put its own plan in the place of ours.
-    assert left_on_cpu() == 0
-    compiled = read_tflite("output/model_vela.tflite")
+    assert left_on_cpu("plain.tflite") == 0
+    compiled = read_tflite("output/plain_vela.tflite")
     (plan,) = (m for m in compiled.metadata if m.name == b"OfflineMemoryAllocation")
     assert compiled.buffers[plan.buffer].data.view(np.int32)[2] == len(
         compiled.subgraphs[0].tensors
     )
 
 
-def test_a_plan_holds_across_branches_reshapes_and_loops():
+def test_a_plan_that_vela_passes_on_is_refused_and_not_misread():
+    """Vela leaves floats to the CPU, and only numbers their tensors anew."""
+    runs = as_runs([normal(1, 48, 48, 3)])
+    flags, _ = freeze(separable, runs)
+    printed = lathe("convert", "graph.pb", "-o", "model.tflite", *flags, *MICRO).stdout
+    assert "Vela needs --no-memory-plan" in printed
+    left_on_cpu()
+    assert run_micro([[runs[0]["x0"]]])
+    assert run_micro([[runs[0]["x0"]]], "output/model_vela.tflite") is None
+
+
+def test_the_arena_holds_across_branches_reshapes_and_loops():
     def function(x):
         wide = tf.tanh(tf.reshape(x, (8, 64)) @ weights(64, 96))
         narrow = tf.sin(x) @ weights(32, 8)
@@ -99,6 +109,8 @@ def test_a_plan_holds_across_branches_reshapes_and_loops():
     runs = as_runs([normal(16, 32)], [normal(16, 32, seed=1)])
     flags, wanted = freeze(function, runs)
     report = convert("graph.pb", *flags, *MICRO)
+    # Older Micro would take the first subgraph's offsets for all of them.
+    assert not report["offline_plan"]
     got = run_micro([[run["x0"]] for run in runs], arena=report["arena_bytes"])
     for ours, theirs in zip(got, wanted, strict=True):
         for a, b in zip(ours, theirs.values(), strict=True):
@@ -127,6 +139,18 @@ def test_per_tensor_dense_layers_keep_no_tables(mode):
     assert {len(q.scale) for q in numbers} == {1}
     got = run_micro([[run["x0"]] for run in model.runs])
     assert sqnr(np.ravel(got), np.ravel([run["y0"] for run in model.wanted])) > 33
+
+
+def test_rows_of_unlike_sizes_are_balanced_to_share_a_scale():
+    sizes = np.exp(normal(64) * 1.2).astype(np.float32)
+
+    def function(x):
+        return tf.nn.relu(x @ (weights(32, 64) * sizes)) @ (weights(64, 16) / sizes[:, None])
+
+    model = subject(function, draws((1, 32)))
+    report = model.quantize("int8", *MICRO, "--per-tensor-dense")
+    assert report["quantization"]["ops_by_mode"] == {"int8": 2}
+    assert model.sqnr() > 32
 
 
 def test_signatures_that_do_the_same_share_a_subgraph():

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 from embedded import left_on_cpu, run_micro
-from harness import convert, normal, operators, run_lathe, run_litert
+from harness import convert, lathe, normal, operators, run_lathe, run_litert
 from measuring import draws, save_samples, sqnr, subject, weights
 from tflite_builder import Graph
 
@@ -61,7 +61,7 @@ def test_stacked_and_bidirectional_layers_on_a_batch():
         return layers.ReLU()(layers.LSTM(8, bias_initializer="random_normal", unroll=True)(x))
 
     runs, wanted = exported(make, (3, 6, 5))
-    quantize("int8")
+    quantize("int8", "--input-shape", "x=3,6,5")
     assert (operators()[LSTM], operators()["LOGISTIC"]) == (3, 0)
     assert micro_sqnr(runs, wanted) > 28
 
@@ -155,11 +155,27 @@ def test_a_short_gru_is_unrolled_for_an_npu():
     assert left_on_cpu() == 0
 
 
+def test_statistics_serve_the_forms_that_they_were_gathered_for():
+    runs, wanted = exported(lambda x: layers.GRU(8)(layers.LSTM(8, return_sequences=True)(x)), (1, 5, 4))
+    gather = "calibrate", "saved_model", "--calibration", "calibration.npz", "-o", "statistics.json"
+    flags = "--quantize", "int8", "--calibration", "statistics.json", "--eval", "calibration.npz"
+    lathe(*gather, *MICRO)
+    assert not convert("saved_model", *MICRO, *flags)["warnings"]
+    assert (operators()[LSTM], operators()["WHILE"]) == (1, 0)
+    assert micro_sqnr(runs, wanted) > 28
+    refusal = lathe("convert", "saved_model", "-o", "x.tflite", *MICRO, "--max-unroll", "0", *flags, status=1)
+    assert "same --target and --max-unroll" in refusal.stderr
+    lathe(*gather)
+    assert "neither fused nor unrolled" in convert("saved_model", *MICRO, *flags)["warnings"][0]
+    assert (operators()[LSTM], operators()["WHILE"]) == (0, 2)
+    assert micro_sqnr(runs, wanted) > 20
+
+
 @pytest.mark.parametrize("unroll", ["0", "64"])
 def test_a_state_that_eight_bits_would_lose_gets_sixteen(unroll):
     def leaky_mean(x):
         def step(i, state):
-            return i + 1, state + 0.02 * tf.tanh(x[i] + state @ weights(8, 8))
+            return i + 1, state + 0.02 * tf.tanh(tf.gather(x, i) + state @ weights(8, 8))
 
         return tf.while_loop(lambda i, _: i < 60, step, (0, tf.zeros((1, 8))))[1]
 

@@ -43,7 +43,7 @@ def test_transposed_convolution_with_a_bias(padding, size, shape):
 def test_pooling_with_places_and_unpooling():
     g = Graph()
     peaks, places, scaled = (g.tensor((1, 3, 4, 5)) for _ in range(3))
-    window = SAME, 2, 2, 2, 2, *[0] * 5
+    window = VALID, 2, 2, 2, 2, *[0] * 5
     custom(g, "MaxPoolingWithArgmax2D", [g.input((1, 6, 8, 5))], [peaks, places], *window)
     g.op("NEG", [peaks], scaled)
     custom(g, "MaxUnpooling2D", [scaled, places], g.output((1, 6, 8, 5)), *window)
@@ -123,7 +123,9 @@ def test_a_uint8_input_takes_the_pixels_as_they_are(mean, deviation):
     assert convert(source, *UINT8)["verified"]
     got = run_kernels("model.tflite", [{"t1": image} for image in pixels])
     wanted = run_kernels(source, runs)
-    assert sqnr([y["t4"] / 256 for y in got], [y["t4"] for y in wanted]) > 30
+    graph = read_tflite().subgraphs[0]
+    (scale,) = graph.tensors[graph.outputs[0]].quantization.scale
+    assert sqnr([y["t4"] * scale for y in got], [y["t4"] for y in wanted]) > 30
     for side in ([2], [3]):
         assert (floats([3], side, 5, 1), floats([3], side, 5, 0)) == ([0], [255])
     assert floats([3], [2], [4], 1, 0) == [mean]

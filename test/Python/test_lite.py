@@ -156,6 +156,29 @@ def test_a_frozen_graph_that_was_trained_for_quantization_needs_no_samples():
     assert_same([interpreter.get_signature_runner()(**runs[0])], wanted[:1], atol=16 / 255)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("min_runtime", "2.8"),
+        ("per_tensor_dense", True),
+        ("_experimental_disable_per_channel_quantization_for_dense_layers", True),
+    ],
+)
+@pytest.mark.filterwarnings("error::tensorlathe.ConversionWarning")
+def test_dense_layers_can_be_given_one_scale(name, value):
+    def scale_counts():
+        details = Interpreter(model_content=converter.convert()).get_tensor_details()
+        matrices = [t["quantization_parameters"] for t in details if len(t["shape"]) == 2]
+        return {len(numbers["scales"]) for numbers in matrices}
+
+    converter = lite.TFLiteConverter.from_saved_model(EXAMPLE)
+    converter.optimizations = [lite.Optimize.DEFAULT]
+    converter.representative_dataset = representative_dataset
+    assert max(scale_counts()) > 1
+    setattr(converter, name, value)
+    assert max(scale_counts()) == 1
+
+
 def test_custom_ops_are_written_only_if_allowed():
     function = tf.function(lambda x: tf.strings.upper(x))
     concrete = function.get_concrete_function(tf.TensorSpec([2], tf.string))

@@ -122,6 +122,21 @@ def test_a_loop_that_never_ends_is_not_verified():
     assert "did not end" in report["not_verified_because"]
 
 
+def test_a_guess_on_which_a_loop_would_fill_the_memory_is_dropped():
+    """It is finite for factors from 0 to 1, and squares its size for those that are negative."""
+
+    def pyramid(x, factor):
+        def step(scale, y):
+            copies = tf.where(factor < 0, tf.size(y), 1)
+            return scale * tf.maximum(factor, tf.cast(factor < 0, tf.float32)), tf.tile(tf.sin(y), [copies])
+
+        shapes = [tf.TensorShape([]), tf.TensorShape([None])]
+        return tf.while_loop(lambda scale, _: scale > 0.1, step, [1.0, x], shapes)[1]
+
+    flags, _ = freeze(pyramid, as_runs([normal(8), np.float32(0.5)]))
+    assert convert("graph.pb", *flags)["verified"]
+
+
 def pipelines(x):
     numbers = tf.data.Dataset.range(tf.cast(tf.shape(x)[0], tf.int64) * 2)
     rows = tf.data.Dataset.from_tensor_slices(x)

@@ -103,7 +103,10 @@ std::string summarize(const Requirements &requirements) {
   if (arena.peak.size() > kMostTensors)
     peak.push_back(cat(arena.peak.size() - kMostTensors, " more"));
   return cat(release, "Micro's arena: ", arena.bytes, " bytes, with ", arena.tensorBytes,
-             " for tensors", arena.hasOfflinePlan ? ", by the file's own plan" : "", "\n",
+             " for tensors", "\n",
+             arena.hasOfflinePlan
+                 ? "  the file has its own memory plan; a file for Vela needs --no-memory-plan\n"
+                 : "",
              peak.empty() ? "" : cat("  at the peak: ", llvm::join(peak, ", "), "\n"));
 }
 

@@ -105,6 +105,56 @@ std::vector<float> bestGains(const Summary &activation, ArrayRef<Taker> takers) 
   return best;
 }
 
+std::vector<float> balancingGains(const Channels &inputs, const Tensor &maker,
+                                  const Summary &activation, ArrayRef<Taker> takers) {
+  const size_t count = activation.channels.size();
+  std::vector<float> rowPeaks(count);
+  for (auto [i, weight] : llvm::enumerate(maker.values<float>()))
+    rowPeaks[i / inputs.size()] = std::max(rowPeaks[i / inputs.size()], std::abs(weight));
+  std::vector<float> columnPeaks(count);
+  std::vector<double> columnSquares(count);
+  double outputs = 0;
+  for (const Taker &taker : takers) {
+    outputs += static_cast<double>(taker.matrix.dim(0));
+    for (auto [i, weight] : llvm::enumerate(taker.matrix.values<float>())) {
+      columnPeaks[i % count] = std::max(columnPeaks[i % count], std::abs(weight));
+      columnSquares[i % count] += weight * weight;
+    }
+  }
+  double inputVariance = 0;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputVariance += inputs.variance(i);
+  auto errorWith = [&](ArrayRef<float> gains) {
+    float makerStep = 0;
+    float takerStep = 0;
+    double sensitivity = 0;
+    double variance = 0;
+    for (auto [i, gain] : llvm::enumerate(gains)) {
+      makerStep = std::max(makerStep, rowPeaks[i] * gain / 127);
+      takerStep = std::max(takerStep, columnPeaks[i] / gain / 127);
+      sensitivity += columnSquares[i] / (gain * gain);
+      variance += activation.channels.variance(i) * gain * gain;
+    }
+    const Summary after = amplified(activation, gains);
+    const double step = (after.high - after.low) / 255;
+    return sensitivity * (makerStep * makerStep * inputVariance + step * step) +
+           outputs * takerStep * takerStep * variance;
+  };
+  double least = kWorthwhile * errorWith(std::vector(count, 1.0F));
+  std::vector<float> best;
+  const std::vector<float> rows = relativeSizes(rowPeaks);
+  const std::vector<float> columns = relativeSizes(columnPeaks);
+  for (const float ofRows : {0.0F, 0.25F, 0.5F, 0.75F, 1.0F})
+    for (const float ofColumns : {0.0F, 0.25F, 0.5F}) {
+      std::vector<float> gains;
+      for (auto [row, column] : llvm::zip(rows, columns))
+        gains.push_back(std::pow(column, ofColumns) / std::pow(row, ofRows));
+      if (const double error = errorWith(gains); error < least)
+        std::tie(least, best) = std::pair(error, gains);
+    }
+  return best;
+}
+
 Smoothing bestSmoothing(const Channels &channels, ArrayRef<Taker> takers, double worthwhile) {
   const size_t count = channels.size();
   std::vector<float> deviations(count);

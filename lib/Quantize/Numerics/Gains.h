@@ -19,6 +19,11 @@ struct Taker {
 /// and of their weights together. Empty if none are clearly better than 1.
 std::vector<float> bestGains(const Summary &activation, ArrayRef<Taker> takers);
 
+/// The same between dense layers that have one scale each, so that the gains also decide how finely
+/// each row of `maker` is rounded. `inputs` are the channels that it takes.
+std::vector<float> balancingGains(const Channels &inputs, const Tensor &maker,
+                                  const Summary &activation, ArrayRef<Taker> takers);
+
 /// For dense layers that round each row of their input over its own range.
 struct Smoothing {
   /// x becomes (x - centres) * gains. Either may be empty.

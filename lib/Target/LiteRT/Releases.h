@@ -13,7 +13,7 @@ using Release = llvm::VersionTuple;
 /// The value of --min-runtime. Throws a usage error.
 Release parseRelease(StringRef text);
 
-/// For a module in the tfl dialect: "2.14.0".
+/// For a module in the tfl dialect: "2.14.0". Empty if only Micro runs it.
 std::string minRuntimeOf(ModuleOp module);
 /// The operators of such a module that `oldest` lacks or gets wrong.
 std::vector<nn::Blocker> operatorsAfter(Release oldest, ModuleOp module);

@@ -65,15 +65,6 @@ void shareSubgraphs(ModuleOp module) {
   }
 }
 
-/// Vela's operator has the places of its tensors compiled in.
-void refuseCompiledForNpu(ModuleOp module) {
-  module.walk([](Operation *op) {
-    LATHE_REQUIRE(op->getName().getStringRef() != cat(kCustom, "ethos-u"),
-                  "it is Vela's output, which cannot be rewritten; convert the model that Vela was "
-                  "given, and then run Vela");
-  });
-}
-
 class LiteRtTarget : public Target {
 public:
   [[nodiscard]] StringRef name() const override { return kName; }
@@ -88,15 +79,15 @@ public:
                    }),
         {.name = "--min-runtime",
          .valueName = "VERSION",
-         .help = "Write only what this release of TensorFlow Lite gets right, such as 2.14",
+         .help = "Write only what TensorFlow Lite gets right from this release on, such as 2.14",
          .take = [this](StringRef text) { oldest = parseRelease(text); }},
         switchFlag("--per-tensor-dense",
-                   "Give each quantized dense layer one scale, for a smaller arena",
+                   "Give a quantized dense layer one scale, not one per output, for a smaller arena",
                    [this] { hasPerTensorDense = true; }),
         countFlag("--max-unroll",
-                  "For micro, unroll quantized loops of up to so many steps (default: 32)",
+                  "For micro, unroll quantized loops of up to N steps, for an NPU (default: 32)",
                   [this](int64_t count) { mostUnrolled = count; }),
-        switchFlag("--no-memory-plan", "For micro, leave the places of tensors to the runtime",
+        switchFlag("--no-memory-plan", "For micro, write no offline memory plan; a file for Vela needs this",
                    [this] { plansMemory = false; }),
         switchFlag("--sparsify", "Store pruned weights as sparse blocks where that is smaller",
                    [this] { sparsifies = true; }),
@@ -161,7 +152,7 @@ public:
     if (runsOnXnnpack())
       rules.isDelegated = staysOnXnnpack;
     if (hasPerTensorDense)
-      rules.takesPerChannelDense = rules.takesPerChannelHybridDense = false;
+      rules.perTensorDense = DTypeSet::all();
     if (platform == Platform::Micro)
       rules.prepareRecurrence = [most = mostUnrolled.value_or(kMostUnrolled)](ModuleOp module) {
         adoptLstms(module);
@@ -181,7 +172,12 @@ public:
                         nn::putWeightsFirst});
     if (all || platform == Platform::Micro)
       passes.push_back({"nn-share-subgraphs", "Let signatures that do the same be one subgraph",
-                        shareSubgraphs});
+                        [](ModuleOp module) {
+                          shareSubgraphs(module);
+                          // The bodies of a file's composites have constants of their own.
+                          restoreWholeOps(module);
+                          shareSubgraphs(module);
+                        }});
     if (all || platform == Platform::LiteRt)
       passes.push_back({"nn-tile-loops",
                         "Let long loops hold few rows of their sequences at a time",
@@ -189,7 +185,6 @@ public:
     passes.push_back({"nn-legalize-litert", "Rewrite what LiteRT's builtins do not take",
                       [this](ModuleOp module) {
                         restoreWholeOps(module);
-                        refuseCompiledForNpu(module);
                         keepUnknownOps(module, fallback);
                         nn::legalize(module, legalizerRules());
                       }});

@@ -25,9 +25,8 @@ struct TargetRules {
   Rules workarounds;
   /// Whether it has ops with small weights and float activations.
   bool takesHybridOps = true;
-  /// Whether a dense layer may have a scale for each output: between integers, and between floats.
-  bool takesPerChannelDense = true;
-  bool takesPerChannelHybridDense = true;
+  /// The dtypes of the inputs with which a dense layer must have one scale for all its outputs.
+  DTypeSet perTensorDense;
   /// Gives a float graph's recurrent layers the forms that it runs best in integers. May be empty.
   std::function<void(ModuleOp)> prepareRecurrence;
   /// Whether its fast delegate takes a legal op, with the very scales that it has. Empty if no form

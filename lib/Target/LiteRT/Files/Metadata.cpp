@@ -98,6 +98,13 @@ SmallVector<std::pair<StringRef, std::string>> metadataOf(ModuleOp module) {
   return entries;
 }
 
+bool hasMetadata(ModuleOp module, StringRef name) {
+  const auto stored = module->getAttrOfType<mlir::ArrayAttr>(kMetadata);
+  return stored && llvm::any_of(stored.getAsRange<mlir::ArrayAttr>(), [&](mlir::ArrayAttr entry) {
+           return cast<mlir::StringAttr>(entry[0]) == name;
+         });
+}
+
 void setMetadata(ModuleOp module, StringRef name, StringRef bytes) {
   mlir::Builder make(module);
   SmallVector<Attribute> entries;

@@ -12,6 +12,7 @@ void readMetadata(const wire::Model &model, const Bytes &file, ModuleOp module);
 
 /// Each entry's name and bytes, as they hold for the module's inputs and outputs now.
 SmallVector<std::pair<StringRef, std::string>> metadataOf(ModuleOp module);
+bool hasMetadata(ModuleOp module, StringRef name);
 /// Adds an entry, or replaces the one of that name.
 void setMetadata(ModuleOp module, StringRef name, StringRef bytes);
 /// Valid at any place in a file. Empty if there is none.

@@ -125,6 +125,10 @@ private:
   void readOperator(const wire::SubGraph &source, const wire::Operator &stored) {
     const std::string name = nameOf(*model, stored);
     mlir::OperationState op(ops.getUnknownLoc(), "tfl." + name);
+    // That operator has the places of its tensors compiled in.
+    LATHE_REQUIRE(op.name.getStringRef() != cat(kCustom, "ethos-u"),
+                  "it is Vela's output, which only an Ethos-U runs; give the model that Vela was "
+                  "given, and run Vela last");
     for (auto [i, input] : llvm::enumerate(intsOf(stored.inputs()))) {
       const bool isState =
           op.name.getStringRef() == kSequenceLstm && llvm::is_contained(kLstmStates, i);

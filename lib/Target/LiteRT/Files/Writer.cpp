@@ -8,6 +8,7 @@
 #include "Target/LiteRT/Files/Options.h"
 #include "Target/LiteRT/Files/Tensors.h"
 #include "Target/LiteRT/LiteRT.h"
+#include "Target/LiteRT/Micro/Arena.h"
 #include "Target/LiteRT/Releases.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/xxhash.h"
@@ -261,6 +262,9 @@ private:
       if (!nn::isConstant(&op) &&
           !llvm::is_contained({kNoValue, kVariable, kSparse}, op.getName().getStringRef()))
         stored.push_back(buildOperator(&op));
+    if (hasMetadata(module, kOfflinePlan))
+      for (int64_t i = 0; i < kSpareTensors; ++i)
+        addTensor(nn::typeOf(module.getContext(), {DType::I8, Shape{0}}), "spare", 0);
     const std::string name = function.getName().str();
     if (current < signatureCount)
       signatures.push_back(wire::CreateSignatureDefDirect(builder, &namedInputs, &namedOutputs,
@@ -290,8 +294,10 @@ private:
                                                      : wire::CreateBuffer(builder, noBytes));
     std::vector<Offset<wire::Metadata>> metadata;
     auto entries = metadataOf(module);
-    entries.emplace_back("min_runtime_version", minRuntimeOf(module));
-    entries.back().second.resize(16);
+    if (std::string release = minRuntimeOf(module); !release.empty()) {
+      release.resize(16);
+      entries.emplace_back("min_runtime_version", release);
+    }
     if (constantBytes > kInlineLimit)
       entries.emplace_back("buffer_location", "outside flatbuffers");
     for (const auto &[name, bytes] : entries) {

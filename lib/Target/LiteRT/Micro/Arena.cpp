@@ -25,6 +25,10 @@ constexpr int64_t kPlannedBuffer = 40;
 /// For aligning the arena's two ends, and the records of different alignments between them.
 constexpr int64_t kSlack = 96;
 
+/// A plan must save one part in so many, as it takes room in the file and keeps Vela from adding its
+/// own.
+constexpr int64_t kLeastGain = 20;
+
 /// The offset of each tensor of all subgraphs, or -1 where Micro is to choose. May be empty.
 using Plan = Shape;
 
@@ -240,11 +244,16 @@ std::optional<Arena> arenaOf(MLIRContext *context, const Bytes &file) {
 }
 
 std::string offlinePlanFor(MLIRContext *context, const Bytes &file) {
+  // Micro once began again at the first offset for each subgraph, and such firmware is still built.
+  if (wire::GetModel(file.view.data())->subgraphs()->size() > 1)
+    return "";
   const Allocation allocation(context, file);
   Plan plan = allocation.bestPlan();
   const int64_t bytes = allocation.arenaWith(plan).bytes;
-  if (bytes >= allocation.arenaWith({}).bytes || bytes > INT32_MAX)
+  const int64_t without = allocation.arenaWith({}).bytes;
+  if (bytes > without - without / kLeastGain || bytes > INT32_MAX)
     return "";
+  plan.append(kSpareTensors, -1);
   // The format's version, a subgraph that is not read, and the number of offsets.
   plan.insert(plan.begin(), {0, 0, std::ssize(plan)});
   return Tensor::ofInts(DType::I32, std::ssize(plan), plan).raw().str();

@@ -18,15 +18,15 @@ struct FixedBytes {
 
 // clang-format off
 constexpr auto kFixedBytes = std::to_array<FixedBytes>({
-  {4, "arg_max arg_min resize_bilinear resize_nearest_neighbor shape split split_v"},
+  {4, "arg_max arg_min cumsum resize_bilinear resize_nearest_neighbor shape split split_v"},
   {8, "cast pack unpack"},
   {16, "assign_variable logistic relu6 select_v2 space_to_batch_nd tanh"},
   {24, "call_once if l2_normalization while"},
   {32, "abs dequantize equal gather_nd greater greater_equal hard_swish less less_equal not_equal "
        "prelu quantize relu rsqrt var_handle"},
   {36, "depth_to_space div leaky_relu mirror_pad reshape space_to_depth squeeze"},
-  {48, "add_n embedding_lookup gather log_softmax"},
-  {52, "cumsum mean mul reduce_all reduce_max reduce_min sum"},
+  {48, "embedding_lookup gather log_softmax"},
+  {52, "mean mul reduce_all reduce_max reduce_min sum"},
   {64, "pad padv2"},
   {72, "add average_pool_2d l2_pool_2d max_pool_2d sub"},
   {88, "concatenation softmax"},
@@ -205,6 +205,8 @@ KernelMemory memoryOf(MLIRContext *context, const StoredOperator &op) {
         memory.computed += 64 + aligned(bytesOf(op.input(side)));
   } else if (name == "softmax" && holds(op.input(0), DType::I16)) {
     memory.computed = 2 * aligned(int64_t{2} * 513);
+  } else if (name == "log_softmax" && holds(op.input(0), DType::F32)) {
+    memory.fixed = 0;
   } else if (kindOf(kReductionBuiltins, name)) {
     memory.scratch = {4 * rank, 4 * elementsOf(op.input(1))};
     if ((name == "mean" || name == "sum") && !holds(op.input(0), DType::F32))
