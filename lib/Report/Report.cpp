@@ -100,7 +100,8 @@ private:
     json::Array from;
     int64_t bytes = 0;
     std::pair<int64_t, std::string> largest;
-    SmallVector<Value> open(llvm::reverse(operands));
+    SmallVector<Value> open(operands);
+    std::ranges::reverse(open);
     while (!open.empty()) {
       const Value value = open.pop_back_val();
       if (const auto producer = producers.find(value); producer != producers.end()) {
