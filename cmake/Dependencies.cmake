@@ -35,5 +35,5 @@ foreach(target IN LISTS MLIR_EXPORTED_TARGETS)
   endif()
 endforeach()
 set_target_properties(LLVMSupport PROPERTIES
-  INTERFACE_LINK_LIBRARIES "LLVMDemangle;ZLIB::ZLIB;${ZSTD_LIBRARY};Threads::Threads")
+  INTERFACE_LINK_LIBRARIES "LLVMDemangle;ZLIB::ZLIB;${ZSTD_LIBRARY};Threads::Threads;${CMAKE_DL_LIBS};rt")
 set_property(TARGET MLIRRemarkStreamer APPEND PROPERTY INTERFACE_LINK_LIBRARIES LLVMRemarks)

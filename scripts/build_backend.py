@@ -17,7 +17,7 @@ from scikit_build_core import build
 TOOLCHAIN = ROOT / "build/toolchain"
 #: Packages whose code is in our own libraries. auditwheel brings the others.
 LINKED_IN = ["bzip2", "cli11", "eigen", "flatbuffers", "libarchive", "libiconv", "libstdcxx"]
-LINKED_IN += ["graphicsmagick", "llvmdev", "mlir", "zlib"]
+LINKED_IN += ["graphicsmagick", "libgcc", "llvmdev", "mlir", "zlib"]
 
 build_sdist = build.build_sdist
 

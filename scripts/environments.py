@@ -49,6 +49,14 @@ def pip_install(folder: Path, requirements: str) -> None:
     subprocess.run([*pip, "-r", ROOT / requirements], check=True)
 
 
+def patch(folder: Path, library: str, result: str, *flags: str) -> None:
+    """Writes a new file, as the installed ones are links into a cache."""
+    lib = folder / "lib"
+    command = [str(folder / "bin/patchelf"), *flags, "--output", "patched", library]
+    subprocess.run(command, cwd=lib, check=True)
+    (lib / "patched").replace(lib / result)
+
+
 def toolchain(folder: Path) -> None:
     """The compiler and the libraries. cmake/Toolchain.cmake uses them."""
     fetch(folder, [*TOOLS, PYTHON, *LIBRARIES], without_dependencies=ALONE)
@@ -56,6 +64,10 @@ def toolchain(folder: Path) -> None:
     targets = (folder / "lib/cmake/mlir/MLIRTargets-release.cmake").read_text()
     for name in re.findall(r'/(lib/lib\w+\.so[\d.]*)"', targets):
         (folder / name).touch()
+    # Highway wants one function of a new libgcc. Under another name, a wheel may carry that.
+    patch(folder, "libgcc_s.so.1", "libgcc_new.so.1", "--set-soname", "libgcc_new.so.1")
+    highway = (folder / "lib/libhwy.so").resolve().name
+    patch(folder, highway, highway, "--replace-needed", "libgcc_s.so.1", "libgcc_new.so.1")
     fetch(folder / "oldest", [], without_dependencies=["libstdcxx-ng ==7.5.0"])
 
 
