@@ -116,6 +116,18 @@ def test_an_op_from_a_later_release_says_how_to_save_the_model():
     assert "'tanh_v9'" in error and "1.99.0" in error and "serialize_portable_artifact" in error
 
 
+@pytest.mark.parametrize("as_artifact", [False, True])
+def test_a_lowered_function_has_its_weights_or_is_refused(as_artifact):
+    x, weights = normal(2, 40), normal(40, 40)
+    text = jax.jit(lambda x: x @ weights).lower(x).as_text()
+    artifact = stablehlo.serialize_portable_artifact_str(text, "1.10.0")
+    Path("model").write_bytes(artifact if as_artifact else text.encode())
+    if "jax.const" in text:
+        assert "left the weights out" in lathe("inspect", "model", status=1).stderr
+    else:
+        check_model("model", [{"arg0": x}], [{"result0": x @ weights}])
+
+
 def test_a_call_for_an_accelerator_names_the_way_out():
     model = save(export(lambda a: jnp.linalg.qr(a)[1], normal(3, 3), platforms=["tpu"]))
     assert "platforms=['cpu']" in lathe("convert", model, "-o", "m.tflite", status=1).stderr

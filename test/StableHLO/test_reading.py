@@ -6,14 +6,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.interpreters.mlir import ir, make_ir_context
 from jaxlib.mlir.dialects import stablehlo
 
 from harness import BIN, check_model, lathe, normal
 
 
 def check_jax(function, *inputs, generic=False, release=None):
-    module = jax.jit(lambda *args: function(*args), keep_unused=True).lower(*inputs).compiler_ir()
-    text = module.operation.get_asm(print_generic_op_form=generic, enable_debug_info=True)
+    jitted = jax.jit(lambda *args: function(*args), keep_unused=True)
+    with make_ir_context():
+        module = ir.Module.parse(jax.export.export(jitted)(*inputs).mlir_module())
+        text = module.operation.get_asm(print_generic_op_form=generic, enable_debug_info=True)
     Path("model.mlir").write_text(text)
     if release:
         Path("model.mlir").write_bytes(stablehlo.serialize_portable_artifact_str(text, release))

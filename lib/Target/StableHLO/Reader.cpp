@@ -200,6 +200,15 @@ void choosePlatform(FuncOp main, ArrayRef<std::string> platforms) {
   (void)main.eraseArgument(0);
 }
 
+/// JAX passes the arrays that a function closes over as arguments, unless it exports the function.
+void requireWeights(FuncOp main) {
+  for (unsigned i = 0; i < main.getNumArguments(); ++i)
+    if (auto isWeight = main.getArgAttrOfType<mlir::BoolAttr>(i, "jax.const"))
+      LATHE_REQUIRE(!isWeight.getValue(),
+                    "JAX left the weights out of this module, and made them arguments; save it "
+                    "with jax.export.export(jax.jit(f))(x).serialize(), which keeps them");
+}
+
 } // namespace
 
 nn::Lowering findLowering(Operation *op) { return plainLowering(op) ? lowerChecked : nullptr; }
@@ -277,6 +286,7 @@ mlir::OwningOpRef<ModuleOp> importFile(MLIRContext *context, const Bytes &file,
   const Exported exported = readExported(file.view).value_or(Exported{file.view});
   const mlir::OwningOpRef<ModuleOp> edge = parse(context, file.share(exported.artifact));
   if (auto main = edge.get().lookupSymbol<FuncOp>("main")) {
+    requireWeights(main);
     choosePlatform(main, exported.platforms);
     adoptJaxNames(main, exported.keptArguments);
     if (!edge.get().lookupSymbol(nn::kDefaultSignature))

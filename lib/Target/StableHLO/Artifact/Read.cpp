@@ -34,14 +34,15 @@ bool isRead(Operation *op) {
   return name == "return" || name == "tuple" || rowFor(name);
 }
 
-/// Of an argument's or a result's attributes, the strings are all that matters.
+/// Of an argument's or a result's attributes, the strings and the flags are all that matters.
 mlir::ArrayAttr portAttributes(mlir::Builder &make, Attribute stored, size_t count) {
   SmallVector<Attribute> ports(count, make.getDictionaryAttr({}));
   if (auto array = dyn_cast_or_null<mlir::ArrayAttr>(stored))
     for (auto [port, element] : llvm::zip(ports, array))
       if (auto all = dyn_cast<mlir::DictionaryAttr>(element))
         port = make.getDictionaryAttr(llvm::filter_to_vector(all, [](mlir::NamedAttribute one) {
-          return isa<mlir::StringAttr>(one.getValue()) && one.getName().getValue().contains('.');
+          return isa<mlir::StringAttr, mlir::BoolAttr>(one.getValue()) &&
+                 one.getName().getValue().contains('.');
         }));
   return make.getArrayAttr(ports);
 }
