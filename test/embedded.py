@@ -1,4 +1,4 @@
-"""Runs .tflite files in a given arena of Micro's and on an old runtime, and compiles them with Vela.
+"""Runs .tflite files in a given arena of Micro and on an old runtime, and compiles them with Vela.
 
 Both runtimes crash on some files, so each job is forked from a worker: this file, run as a script.
 It is also run with NumPy 1, so arrays cross as lists.

@@ -175,7 +175,10 @@ Storage Plan::widthForMoving(Operation *op, Storage width) const {
     allWant = allWant && (widthOf(user) || isa<ShapeOp>(user));
   }
   const bool takesIntegers = recipe.integerOnly || recipe.hasIntegerPorts();
-  return allWant || takesIntegers ? formFor(op, wanted ? wanted : width) : std::nullopt;
+  if (!allWant && !takesIntegers)
+    return std::nullopt;
+  const Storage form = formFor(op, wanted);
+  return form ? form : width;
 }
 
 Mode Plan::modeOf(Operation *op) const {

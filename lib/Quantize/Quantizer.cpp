@@ -41,7 +41,9 @@ void Quantizer::evenOutChannels(const Recipe &recipe) {
   const Plan plan(prepared, recipe, target,
                   Ranges(prepared, calibration, {.methods = {.clipRanges = false}}), ties);
   if (recipe.hasIntegerActivations())
-    equalize(prepared, [&](Operation *op) { return plan.askedOf(op).has_value(); }, target.perTensorDense.has(recipe.uses(Mode::Int8) ? DType::I8 : DType::I16), calibration);
+    equalize(
+        prepared, [&](Operation *op) { return plan.askedOf(op).has_value(); },
+        target.perTensorDense.has(recipe.uses(Mode::Int8) ? DType::I8 : DType::I16), calibration);
   auto hybridFormatOf = [&](Operation *op) -> std::optional<WeightFormat> {
     const Mode mode = isDense(op) ? plan.modeOf(op) : Mode::Float;
     if ((mode != Mode::Dynamic && !hasFourBits(mode)) ||

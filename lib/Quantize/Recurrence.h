@@ -7,8 +7,8 @@
 
 namespace lathe::quant {
 
-/// prepare() for integers, with recurrent layers in the target's own forms, unless `statistics` were
-/// gathered without those.
+/// prepare() for integers, with recurrent layers in the target's own forms, unless `statistics`
+/// were gathered without those.
 void prepareWithRecurrence(ModuleOp module, const nn::TargetRules &target,
                            const Statistics &statistics);
 

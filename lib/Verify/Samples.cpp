@@ -85,8 +85,8 @@ public:
     ExecutorOptions limited = options;
     const bool isLastChance = !slowest && !endless.empty();
     if (options.loopTimeLimit && !isLastChance)
-      limited.loopTimeLimit = slowest ? std::min(*options.loopTimeLimit, 4 * *slowest)
-                                      : *options.loopTimeLimit / 4;
+      limited.loopTimeLimit =
+          slowest ? std::min(*options.loopTimeLimit, 4 * *slowest) : *options.loopTimeLimit / 4;
     limited.before = refuseRunawaySizes;
     const auto start = std::chrono::steady_clock::now();
     try {

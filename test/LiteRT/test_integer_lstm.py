@@ -156,14 +156,18 @@ def test_a_short_gru_is_unrolled_for_an_npu():
 
 
 def test_statistics_serve_the_forms_that_they_were_gathered_for():
-    runs, wanted = exported(lambda x: layers.GRU(8)(layers.LSTM(8, return_sequences=True)(x)), (1, 5, 4))
+    runs, wanted = exported(
+        lambda x: layers.GRU(8)(layers.LSTM(8, return_sequences=True)(x)), (1, 5, 4)
+    )
     gather = "calibrate", "saved_model", "--calibration", "calibration.npz", "-o", "statistics.json"
     flags = "--quantize", "int8", "--calibration", "statistics.json", "--eval", "calibration.npz"
     lathe(*gather, *MICRO)
     assert not convert("saved_model", *MICRO, *flags)["warnings"]
     assert (operators()[LSTM], operators()["WHILE"]) == (1, 0)
     assert micro_sqnr(runs, wanted) > 28
-    refusal = lathe("convert", "saved_model", "-o", "x.tflite", *MICRO, "--max-unroll", "0", *flags, status=1)
+    refusal = lathe(
+        "convert", "saved_model", "-o", "x.tflite", *MICRO, "--max-unroll", "0", *flags, status=1
+    )
     assert "same --target and --max-unroll" in refusal.stderr
     lathe(*gather)
     assert "neither fused nor unrolled" in convert("saved_model", *MICRO, *flags)["warnings"][0]

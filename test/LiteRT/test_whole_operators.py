@@ -443,6 +443,7 @@ def test_metadata_and_appended_files_survive():
     convert("first.tflite")
     model = read_tflite()
     kept = {entry.name: bytes(model.buffers[entry.buffer].data) for entry in model.metadata}
+    assert kept.pop(b"min_runtime_version").rstrip(b"\0") == b"2.7.0"
     assert kept == {b"TFLITE_METADATA": b"\0about\xff"}
     with zipfile.ZipFile("model.tflite") as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == files

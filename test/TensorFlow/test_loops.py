@@ -128,7 +128,9 @@ def test_a_guess_on_which_a_loop_would_fill_the_memory_is_dropped():
     def pyramid(x, factor):
         def step(scale, y):
             copies = tf.where(factor < 0, tf.size(y), 1)
-            return scale * tf.maximum(factor, tf.cast(factor < 0, tf.float32)), tf.tile(tf.sin(y), [copies])
+            return scale * tf.maximum(factor, tf.cast(factor < 0, tf.float32)), tf.tile(
+                tf.sin(y), [copies]
+            )
 
         shapes = [tf.TensorShape([]), tf.TensorShape([None])]
         return tf.while_loop(lambda scale, _: scale > 0.1, step, [1.0, x], shapes)[1]

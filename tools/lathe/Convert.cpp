@@ -9,8 +9,10 @@ public:
   explicit Convert(const ConvertHooks &hooks)
       : Verb("convert", "Convert a model, and verify the result by running it") {
     job.hooks = hooks;
-    flags = {modelFlag(job.model.path),
-             required(textFlag("--output", "FILE", "The file to write; a .cc gives C++ for a microcontroller", job.output))};
+    flags = {
+        modelFlag(job.model.path),
+        required(textFlag("--output", "FILE",
+                          "The file to write; a .cc gives C++ for a microcontroller", job.output))};
     llvm::append_range(flags, flagsOf(job));
   }
 

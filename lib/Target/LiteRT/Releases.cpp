@@ -169,7 +169,8 @@ Need needOf(Operation *op) {
       need = {release, mend.form, mend.usualRank};
   if (const auto weights = row->name == "fully_connected" ? weightsOf(op) : std::nullopt)
     for (const auto &[input, release] : kPerChannelDense)
-      if (weights->scales.size() > 1 && dtypeOf(op->getOperand(0)) == input && release > need.release)
+      if (weights->scales.size() > 1 && dtypeOf(op->getOperand(0)) == input &&
+          release > need.release)
         need = {release, "with a scale for each output"};
   return need;
 }
@@ -233,7 +234,8 @@ void restrictTo(Release oldest, TargetRules &rules) {
     if (obstacle.empty())
       return legality;
     const int64_t rank = needOf(builtin).usualRank;
-    return Legality{rank > 0 ? Legality::Kind::RankTooHigh : Legality::Kind::NoForm, obstacle, rank};
+    return Legality{rank > 0 ? Legality::Kind::RankTooHigh : Legality::Kind::NoForm, obstacle,
+                    rank};
   };
 }
 

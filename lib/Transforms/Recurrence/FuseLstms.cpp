@@ -3,6 +3,7 @@
 #include "Dialect/NN/IR/CompositeOps.h"
 #include "Dialect/NN/IR/Module.h"
 #include "Kernels/UnaryKind.h"
+#include "Transforms/Legalize/Epilogue.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Recurrence/GateSums.h"
 #include "Transforms/Recurrence/Recurrence.h"
@@ -301,6 +302,25 @@ bool fuseChain(ArrayRef<Step> steps) {
   return true;
 }
 
+/// The activation of the next layer may have become part of the last step's product.
+bool splitActivatedOutputs(mlir::Block &block) {
+  bool changed = false;
+  for (BinaryOp op : llvm::make_early_inc_range(block.getOps<BinaryOp>())) {
+    auto takes = [&](Unary kind) {
+      return llvm::any_of(op->getOperands(), [&](Value x) { return bool(matchUnary(x, kind)); });
+    };
+    if (op.getKind() != Binary::Mul || op.getActivation() == Activation::None ||
+        !takes(Unary::Tanh) || !takes(Unary::Logistic))
+      continue;
+    mlir::OpBuilder ops(op);
+    Builder b(ops, op.getLoc());
+    op->replaceAllUsesWith(splitEpilogue(b, op));
+    op.erase();
+    changed = true;
+  }
+  return changed;
+}
+
 /// Each run of steps that hand a cell on, from zeros.
 std::vector<std::vector<Step>> chainsIn(mlir::Block &block) {
   std::vector<std::vector<Step>> chains;
@@ -327,6 +347,7 @@ void fuseLstms(ModuleOp module) {
       if (const std::optional<Iterations> iterations = Iterations::of(loop, kMostSteps);
           iterations && iterations->count() > 0 && mlir::isMemoryEffectFree(loop))
         changed |= LoopFuser(*iterations).run();
+    changed |= splitActivatedOutputs(function.front());
     for (const std::vector<Step> &chain : chainsIn(function.front()))
       changed |= chain.size() > 1 && fuseChain(chain);
   }

@@ -25,8 +25,8 @@ constexpr int64_t kPlannedBuffer = 40;
 /// For aligning the arena's two ends, and the records of different alignments between them.
 constexpr int64_t kSlack = 96;
 
-/// A plan must save one part in so many, as it takes room in the file and keeps Vela from adding its
-/// own.
+/// A plan must save one part in so many, as it takes room in the file and keeps Vela from adding
+/// its own.
 constexpr int64_t kLeastGain = 20;
 
 /// The offset of each tensor of all subgraphs, or -1 where Micro is to choose. May be empty.
