@@ -1,4 +1,5 @@
-// test/LiteRT/test_old_runtimes.py holds these rows against an old release.
+// The rows are as TensorFlow Lite 2.7 to 2.22 behave; 2.23 stands for any later release.
+// test/LiteRT/test_old_runtimes.py holds them against 2.14.
 #include "Target/LiteRT/Releases.h"
 
 #include "Dialect/NN/IR/Ops.h"
@@ -149,7 +150,8 @@ constexpr auto kMends = std::to_array<Mend>({
   {"div", 20, "of int8", [](Operation *op) { return holds(op, 0, DType::I8); }},
   {"embedding_lookup", 21, "of int16", [](Operation *op) { return holds(op, 1, DType::I16); }},
   {"sum", 14, "of quantized numbers", [](Operation *op) { return isQuantized(op->getOperand(0)); }},
-  {"fully_connected", 8, "of int16", [](Operation *op) { return holds(op, 0, DType::I16); }},
+  {"sum", 20, "of int16", [](Operation *op) { return holds(op, 0, DType::I16); }},
+  {"fully_connected", 9, "of int16", [](Operation *op) { return holds(op, 0, DType::I16); }},
   {"fully_connected", 20, "with weights in blocks", hasBlocks},
   {"fully_connected", 23, "of floats and 4-bit rows", hasFourBitRows},
 });
