@@ -14,6 +14,7 @@ PATHS = ["docs/jax.md", "docs/keras.md", "docs/microcontrollers.md"]
 #: test/Torch follows them.
 ELSEWHERE = ["docs/language-models.md", "docs/onnx.md", "docs/pytorch.md"]
 OF_OTHER_PROGRAMS = {
+    "--accelerator-config",
     "--include",
     "--local-dir",
     "--prompt",
