@@ -35,8 +35,12 @@ def add_licenses(unpacked: Path) -> None:
     for record in (TOOLCHAIN / "conda-meta").glob("*.json"):
         package = json.loads(record.read_text())
         if package["name"] in LINKED_IN or bundled & set(package["files"]):
-            texts = Path(package["extracted_package_dir"]) / "info/licenses"
-            shutil.copytree(texts, folder / f"{package['name']}-{package['version']}")
+            texts = [TOOLCHAIN / name for name in package["files"] if "share/licenses/" in name]
+            texts += Path(package["extracted_package_dir"]).glob("info/licenses/**/*")
+            own = folder / f"{package['name']}-{package['version']}"
+            own.mkdir()
+            for file in filter(Path.is_file, texts):
+                shutil.copy(file, own)
     [text] = Path(nanobind.__file__).parents[1].glob("nanobind-*.dist-info/licenses")
     shutil.copytree(text, folder / f"nanobind-{nanobind.__version__}")
 
@@ -54,7 +58,7 @@ def build_wheel(
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         plain = scratch / build.build_wheel(temporary, config_settings, metadata_directory)
-        python("-m", "auditwheel", "repair", "--plat", tag, "-w", scratch / "repaired", plain)
+        python("-m", "auditwheel", "repair", "--only-plat", "--plat", tag, "-w", scratch / "repaired", plain)
         python("-m", "wheel", "unpack", "-d", scratch / "open", *scratch.glob("repaired/*.whl"))
         [unpacked] = (scratch / "open").iterdir()
         add_licenses(unpacked)

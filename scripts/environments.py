@@ -54,6 +54,8 @@ def patch(folder: Path, library: str, result: str, *flags: str) -> None:
     lib = folder / "lib"
     command = [str(folder / "bin/patchelf"), *flags, "--output", "patched", library]
     subprocess.run(command, cwd=lib, check=True)
+    # auditwheel takes any version of this name for the system's.
+    (lib / "patched").write_bytes((lib / "patched").read_bytes().replace(b"GCC_12.", b"NEW_12."))
     (lib / "patched").replace(lib / result)
 
 

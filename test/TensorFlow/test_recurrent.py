@@ -21,7 +21,8 @@ def test_keras_layers_masked_backward_and_bidirectional():
     keras.Model(ids, layers.SimpleRNN(2)(x)).export("saved_model", verbose=False)
     runs = [{"ids": I32([[1, 5, 0, 0], [3, 8, 2, 7]])}, {"ids": I32([[4], [2], [6]])}]
     ops = check_saved_model("saved_model", runs)
-    assert ops["WHILE"] == 4
+    # Each of the four is tiled, as its length is dynamic.
+    assert ops["WHILE"] == 4 * 3
     assert not ops["PAD"]
 
 
