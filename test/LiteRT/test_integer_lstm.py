@@ -155,6 +155,14 @@ def test_a_short_gru_is_unrolled_for_an_npu():
     assert left_on_cpu() == 0
 
 
+def test_the_stated_arena_holds_hundreds_of_mixed_operators():
+    runs, _ = exported(lambda x: layers.GRU(8)(layers.GRU(8, return_sequences=True)(x)), (1, 24, 4))
+    stated = quantize("int8")["arena_bytes"]
+    assert operators().total() > 500
+    assert run_micro([[runs[0]["x"]]], arena=stated)
+    assert not run_micro([[runs[0]["x"]]], arena=int(stated / 1.1))
+
+
 def test_statistics_serve_the_forms_that_they_were_gathered_for():
     runs, wanted = exported(
         lambda x: layers.GRU(8)(layers.LSTM(8, return_sequences=True)(x)), (1, 5, 4)

@@ -69,7 +69,8 @@ public:
     forEachOperator(model, [&](const StoredOperator &op) {
       const KernelMemory memory = memoryOf(context, op);
       isKnown &= op.row() || op.name() == nn::kDetection;
-      lasting += kNode + memory.fixed;
+      // The next operator's options may have to start at a multiple of 8.
+      lasting += kNode + static_cast<int64_t>(llvm::alignTo(memory.fixed, 8));
       computed += memory.computed;
       preparing = std::max(preparing, computed + memory.temporary);
       addScratch(op, memory.scratch);
