@@ -58,7 +58,17 @@ def build_wheel(
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         plain = scratch / build.build_wheel(temporary, config_settings, metadata_directory)
-        python("-m", "auditwheel", "repair", "--only-plat", "--plat", tag, "-w", scratch / "repaired", plain)
+        python(
+            "-m",
+            "auditwheel",
+            "repair",
+            "--only-plat",
+            "--plat",
+            tag,
+            "-w",
+            scratch / "repaired",
+            plain,
+        )
         python("-m", "wheel", "unpack", "-d", scratch / "open", *scratch.glob("repaired/*.whl"))
         [unpacked] = (scratch / "open").iterdir()
         add_licenses(unpacked)
