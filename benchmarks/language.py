@@ -74,7 +74,7 @@ def convert_all(arguments: argparse.Namespace, scratch: Path) -> list[Bundle]:
     flags: dict[str, list[str | Path]] = {"float": []}
     flags |= {mode: ["--quantize", mode] for mode in PEER_RECIPES}
     flags["dynamic-int4, calibrated"] = [*flags["dynamic-int4"], "--calibration", calibration]
-    bundles = []
+    bundles: list[Bundle] = []
     for name, own in flags.items():
         path = scratch / f"{len(bundles)}.litertlm"
         command = [LATHE, "convert", arguments.folder, "-o", path, *own]

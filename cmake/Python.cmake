@@ -15,9 +15,12 @@ find_package(nanobind REQUIRED CONFIG)
 
 set(package ${PROJECT_BINARY_DIR}/python/tensorlathe)
 file(GLOB sources CONFIGURE_DEPENDS python/native/*.cpp)
-# With nanobind's backend as a package apart, one module serves every Python from 3.10 on.
-nanobind_add_module(LathePython BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS NOMINSIZE
-  NB_DOMAIN tensorlathe ${sources})
+# With nanobind's backend as a package apart, one wheel serves every Python from 3.10 on.
+if(SKBUILD)
+  set(backend BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(LathePython ${backend} NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN tensorlathe
+  ${sources})
 target_link_libraries(LathePython PRIVATE LatheCommands LatheAPI)
 target_compile_definitions(LathePython PRIVATE LATHE_INTERNAL LATHE_VERSION="${PROJECT_VERSION}")
 # These link options replace the global ones: the module shares libstdc++ with its process.

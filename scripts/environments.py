@@ -45,7 +45,7 @@ def fetch(folder: Path, specs: list[str], without_dependencies: Sequence[str] = 
 
 
 def pip_install(folder: Path, requirements: str) -> None:
-    pip = [folder / "bin/python", "-m", "pip", "install", "-q", "--root-user-action=ignore"]
+    pip = [str(folder / "bin/python"), "-m", "pip", "install", "-q", "--root-user-action=ignore"]
     subprocess.run([*pip, "-r", ROOT / requirements], check=True)
 
 

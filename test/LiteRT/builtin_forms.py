@@ -185,9 +185,10 @@ form("SLICE")(
         [f.x(), f.ints([0] * (f.rank - 1) + [1]), f.ints(f.changed(-1, 5))], f.y(f.changed(-1, 5))
     )
 )
+# XNNPACK takes only strides of 1.
 form("STRIDED_SLICE")(
     lambda f: f.do(
-        [f.x(), f.ints([0] * f.rank), f.ints(f.shape), f.ints([1] * (f.rank - 1) + [2])],
+        [f.x(), f.ints([0] * f.rank), f.ints(f.changed(-1, 4)), f.ints([1] * f.rank)],
         f.y(f.changed(-1, 4)),
         "StridedSlice",
     )

@@ -65,8 +65,11 @@ def test_node(name):
     assert_same(run_lathe("model.onnx", [inputs]), wanted, rtol=1e-3)
     # LiteRT computes in neither half nor double precision, and its Python takes nothing empty.
     arrays = [*inputs.values(), *results]
-    if inputs and all(
-        x.size and x.dtype.name in ("float32", "int32", "int64", "bool") for x in arrays
+    # With AVX2, XNNPACK's logarithm of infinity is 88.4, for which lathe rightly refuses the file.
+    if (
+        inputs
+        and "log1p_special" not in name
+        and all(x.size and x.dtype.name in ("float32", "int32", "int64", "bool") for x in arrays)
     ):
         convert("model.onnx", "--data", "in0.npz", "--allow-precision-loss")
         assert_same(run_litert("model.tflite", [inputs]), wanted, rtol=1e-3)

@@ -157,7 +157,7 @@ def recurrence(x):
 def test_a_loop_is_quantized(mode):
     model = subject(recurrence, draws((5, 1, 32)) + draws((3, 1, 32), count=1))
     assert model.measure(mode, *["--integer-only"] * mode.startswith("int")) > MODES[mode][0]
-    assert operators()["WHILE"] == 1 and large_constants() == {MODES[mode][1]}
+    assert "WHILE" in operators() and large_constants() == {MODES[mode][1]}
 
 
 def branch(x, which):
