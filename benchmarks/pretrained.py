@@ -10,10 +10,10 @@ from quality import Quality, Subject
 
 #: A budget that nothing misses makes lathe hold out the same samples as for auto.
 LOOSE = ("--min-cosine", "-1")
-MODES = ("dynamic", "weight-int4", "weight-int4 --block-size 32", "int8", "int8 --integer-only")
+MODES = ("dynamic", "dynamic-int4", "int8", "int8 --integer-only")
 
 
-def judge(subject: Subject, mode: str) -> None:
+def judge(subject: Subject, mode: str, repairs: bool) -> None:
     """Prints a row for the mode as it is, and one for its repair if it gets one."""
 
     def row(verdict: str, quality: Quality, report: dict[str, Any]) -> None:
@@ -21,7 +21,7 @@ def judge(subject: Subject, mode: str) -> None:
         task = f"{quality.perplexity:.1f}" if quality.perplexity else ""
         print(
             f"| {subject.folder.name} | `{mode}` | {verdict} | {own['sqnr_db']:.1f} "
-            f"| {100 * own['top1_agreement']:.0f}% | {own['kl_divergence']:.3f} "
+            f"| {own['cosine']:.4f} | {100 * own['top1_agreement']:.0f}% | {own['kl_divergence']:.3f} "
             f"| {quality.agreement:.0f}% | {task} | {quality.size / 1e6:.1f} "
             f"| {quality.seconds:.0f} |",
             flush=True,
@@ -30,7 +30,7 @@ def judge(subject: Subject, mode: str) -> None:
     flags: list[str | Path] = [*mode.split(), "--calibration", subject.calibration]
     quality, report = subject.quantize(*flags, "--min-sqnr", "0")
     row("ruined" if report["outputs"][0]["collapsed"] else "usable", quality, report)
-    if "int4" not in mode and report["outputs"][0]["sqnr_db"] < 20:
+    if repairs and "int4" not in mode and report["outputs"][0]["sqnr_db"] < 20:
         quality, report = subject.quantize(*flags)
         row(f"{len(report['repaired'])} layers repaired", quality, report)
 
@@ -61,8 +61,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the models are written, and found again")
     parser.add_argument("--only", choices=pretrained_models.MODELS)
     parser.add_argument("--budgets", action="store_true", help="measure --quantize auto instead")
+    parser.add_argument("--repairs", action="store_true", help="also repair what is under 20 dB")
     args = parser.parse_args()
-    own = ["Verdict", "dB", "Top-1", "KL", "LiteRT: top-1", "Perplexity", "MB"]
+    own = ["Verdict", "dB", "Cosine", "Top-1", "KL", "LiteRT: top-1", "Perplexity", "MB"]
     if args.budgets:
         own = ["Ops", "MB", "Held out: dB", "LiteRT: dB", "Top-1 agreement"]
     print("|", " | ".join(["Model", "`--quantize`", *own, "s"]), "|")
@@ -73,13 +74,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             subject = Subject(args.folder / name, Path(scratch))
             if args.budgets:
-                between(subject, "weight-int4", "weight-int8")
+                between(subject, "dynamic-int4", "dynamic")
                 between(subject, "int8", "int16x8", "--integer-only")
                 continue
             if task := subject.measure(subject.float_file).perplexity:
-                print(f"| {name} | float | | | | | | {task:.1f} | | |")
+                print(f"| {name} | float | | | | | | | {task:.1f} | | |")
             for mode in MODES:
-                judge(subject, mode)
+                judge(subject, mode, args.repairs)
 
 
 if __name__ == "__main__":
