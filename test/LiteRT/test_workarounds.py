@@ -98,6 +98,25 @@ def test_hybrid_layers_run_on_the_gpu(mode):
     assert stayed and not operators()["DEQUANTIZE"]
 
 
+SPOILERS = {
+    "log": tf.math.log,
+    "rsqrt": tf.math.rsqrt,
+    "shifted_root": lambda x: tf.sqrt(x - 0.5),
+    "standardized": lambda x: (x - normal(6)) / np.float32([1, 2, 1e-3, 3, 5, 7]),
+}
+SUMS = {
+    "dense": lambda x: x @ normal(6, 8),
+    "conv": lambda x: tf.nn.conv2d(tf.reshape(x, [1, 2, 2, 6]), normal(1, 1, 6, 8), 1, "SAME"),
+    "sum": lambda x: tf.reduce_sum(x, -1),
+}
+
+
+@pytest.mark.parametrize("total", SUMS)
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_the_gpus_spare_channels_spoil_no_sum(spoiler, total):
+    assert_right_on_gpu(lambda x: SUMS[total](SPOILERS[spoiler](x)), [np.abs(normal(4, 6)) + 1])
+
+
 STAYING = {
     "dilated_conv1d": (
         lambda x: tf.nn.convolution(x, normal(3, 8, 8), padding="SAME", dilations=2),

@@ -14,12 +14,6 @@ using namespace nn;
 
 constexpr int64_t kGpuRank = 4;
 
-/// Whether the GPU may take the op that gives `x`. It reads a dynamic batch as 1.
-bool maySuitGpu(Value x) {
-  return hasRank(x) && rankOf(x) >= 1 && rankOf(x) <= kGpuRank && !isQuantized(x) &&
-         llvm::count(shapeOf(x), kDynamic) <= 1;
-}
-
 /// The GPU takes the first axis of a tensor for its batch, and confuses the two below rank 4.
 bool hasMisplacedBatch(Value x) { return maySuitGpu(x) && rankOf(x) < kGpuRank && dimOf(x, 0) > 1; }
 
@@ -277,6 +271,11 @@ Values avoidDense(Builder &b, MatmulOp op) {
 
 } // namespace
 
+bool maySuitGpu(Value x) {
+  return hasRank(x) && rankOf(x) >= 1 && rankOf(x) <= kGpuRank && !isQuantized(x) &&
+         llvm::count(shapeOf(x), kDynamic) <= 1;
+}
+
 Values liftRank(Builder &b, Operation *op, int64_t extra) {
   const int64_t rank = rankOf(op->getResult(0));
   Values operands(op->getOperands());
@@ -304,6 +303,7 @@ void addWorkarounds(Rules &rules) {
   rules.add<liftUpdate>();
   rules.add<searchBoolsAsIntegers>();
   addEmptyProducts(rules);
+  addSpareChannels(rules);
   rules.add<avoidDense>();
 }
 

@@ -8,6 +8,10 @@ namespace lathe::tfl {
 void addWorkarounds(nn::Rules &rules);
 /// The part of those that keeps XNNPACK from empty products.
 void addEmptyProducts(nn::Rules &rules);
+/// The part that keeps NaNs in the GPU's spare channels out of sums.
+void addSpareChannels(nn::Rules &rules);
+/// Whether the GPU may take the op that gives `x`. It reads a dynamic batch as 1.
+bool maySuitGpu(Value x);
 /// Rewrites the forms that the GPU would leave to the CPU, where it has another.
 void addGpuForms(nn::Rules &rules);
 /// Rewrites what Micro lacks into what it has.
