@@ -21,7 +21,8 @@ def judge(subject: Subject, mode: str, repairs: bool) -> None:
         task = f"{quality.perplexity:.1f}" if quality.perplexity else ""
         print(
             f"| {subject.folder.name} | `{mode}` | {verdict} | {own['sqnr_db']:.1f} "
-            f"| {own['cosine']:.4f} | {100 * own['top1_agreement']:.0f}% | {own['kl_divergence']:.3f} "
+            f"| {own['cosine']:.4f} | {100 * own['top1_agreement']:.0f}% "
+            f"| {own['kl_divergence']:.3f} "
             f"| {quality.agreement:.0f}% | {task} | {quality.size / 1e6:.1f} "
             f"| {quality.seconds:.0f} |",
             flush=True,
