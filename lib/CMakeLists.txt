@@ -13,7 +13,7 @@ target_precompile_headers(LatheKernels PRIVATE Kernels/Precompiled.h)
 file(GLOB vector_kernels Kernels/Vector/*.cpp Kernels/Microkernels/*.cpp)
 set_source_files_properties(${vector_kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-# Each family of `nn` ops has headers of its own, so that a change to one rebuilds only its users.
+# Each family of `nn` ops has headers of its own, so that a file parses only those that it uses.
 file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} Dialect/NN/IR/*Ops.td)
 foreach(family IN LISTS families)
   string(REPLACE ".td" "" stem ${family})
@@ -85,7 +85,8 @@ lathe_library(API USES Pipeline)
 target_include_directories(LatheAPI PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(LatheAPI PRIVATE LATHE_INTERNAL)
 
-foreach(library Interpreter Import Transforms Runtime Language Onnx TensorFlow Torch Target NNText
+target_precompile_headers(LatheInterpreter PRIVATE Precompiled.h)
+foreach(library Import Transforms Runtime Language Onnx TensorFlow Torch Target NNText
     LiteRT StableHLO Autodiff Data Quantize Verify Report Pipeline API)
-  target_precompile_headers(Lathe${library} REUSE_FROM LatheNN)
+  target_precompile_headers(Lathe${library} REUSE_FROM LatheInterpreter)
 endforeach()

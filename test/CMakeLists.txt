@@ -12,7 +12,7 @@ set_target_properties(lathe-api-tests PROPERTIES LINK_OPTIONS "" BUILD_RPATH_USE
 
 add_executable(lathe-faulty Pipeline/lathe-faulty.cpp)
 target_link_libraries(lathe-faulty PRIVATE LatheCommands)
-target_precompile_headers(lathe-faulty REUSE_FROM LatheNN)
+target_precompile_headers(lathe-faulty REUSE_FROM LatheInterpreter)
 
 # Only so that clang-tidy learns how to read it: a test builds it against the installed package.
 add_library(LatheConsumer OBJECT EXCLUDE_FROM_ALL API/consumer/main.cpp API/consumer/gradients.cpp)
@@ -21,7 +21,7 @@ target_link_libraries(LatheConsumer PRIVATE LatheShared)
 # Other presets only compile it, as it needs libFuzzer's coverage to be of use.
 add_library(LatheFuzz OBJECT Fuzz/lathe-fuzz.cpp)
 target_link_libraries(LatheFuzz PUBLIC LathePipeline)
-target_precompile_headers(LatheFuzz REUSE_FROM LatheNN)
+target_precompile_headers(LatheFuzz REUSE_FROM LatheInterpreter)
 if(LATHE_SANITIZE)
   add_executable(lathe-fuzz)
   target_link_libraries(lathe-fuzz PRIVATE LatheFuzz -fsanitize=fuzzer)

@@ -108,18 +108,40 @@ bool addsNothing(Operation *op, Value input) {
          broadcastsInto(sum.getRhs(), sum.getLhs());
 }
 
+/// Integer comparisons round both sides to 256ths, and fail on a scale of 1 or more.
+bool comparesBadly(Operation *op, ValueRange operands) {
+  auto test = dyn_cast<BinaryOp>(op);
+  if (!test || !isComparison(test.getKind()))
+    return false;
+  const float coarser = std::max(scaleOf(operands[0]), scaleOf(operands[1]));
+  return coarser < 1.0F / 256 || coarser >= 1;
+}
+
+/// The reference kernels of these are wrong on very coarse steps, such as 0 for the logistic of 0.
+/// Both are flat long before a finer scale ends.
+Value refinedForSigmoid(QuantizedBuilder &d, Operation *op, Value input) {
+  const Value y = op->getResult(0);
+  if ((!matchUnary(y, Unary::Logistic) && !matchUnary(y, Unary::Tanh)) || scaleOf(input) <= 2)
+    return input;
+  Quantization finer = quantizationOf(input.getType());
+  finer.scales = {0.25F};
+  finer.zeroPoints = {0};
+  return d.convert(input, finer);
+}
+
 Values buildRescaling(QuantizedBuilder &d, Operation *op, DType storage) {
   Values operands;
   for (mlir::OpOperand &operand : op->getOpOperands())
     operands.push_back(isFloat32(operand.get()) && !isOption(operand)
                            ? d.asIntegers(operand.get(), storage)
                            : d.made(operand.get()));
-  if (llvm::is_contained(operands, Value()))
+  if (llvm::is_contained(operands, Value()) || comparesBadly(op, operands))
     return {};
   if (!isFloat32(op->getResult(0)))
     return d.quantized(op, operands, std::nullopt);
   if (addsNothing(op, operands[0]))
     return operands[0];
+  operands[0] = refinedForSigmoid(d, op, operands[0]);
   if (const std::optional<Quantization> fixed = fixedResultOf(op, storage, d.target))
     return d.quantized(op, operands, fixed);
   const std::optional<Quantization> result = d.ranges.of(op->getResult(0), storage);

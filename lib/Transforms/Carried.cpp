@@ -1,6 +1,6 @@
 #include "Transforms/Carried.h"
 
-#include "Dialect/NN/IR/CoreOps.h"
+#include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/IR/Module.h"
 
 namespace lathe::nn {
@@ -19,6 +19,22 @@ Operation *withResults(Operation *op, mlir::TypeRange types) {
 
 MutableArrayRef<mlir::Region> yieldingRegions(Operation *op) {
   return op->getRegions().drop_front(isa<WhileOp>(op) ? 1 : 0);
+}
+
+Value yielded(mlir::Region &region, unsigned position) {
+  return region.front().back().getOperand(position);
+}
+
+bool isOutside(Value value, Operation *op) {
+  return !op->isAncestor(value.getParentRegion()->getParentOp());
+}
+
+std::optional<double> stepOf(WhileOp loop, unsigned position) {
+  BinaryOp next = matchBinary(yielded(loop.getBody(), position), Binary::Add);
+  if (!next || next.getLhs() != loop.getBody().getArgument(position) ||
+      specOf(next) != Spec{DType::I32, Shape()})
+    return std::nullopt;
+  return uniformValue(next.getRhs());
 }
 
 Operation *addCarried(Operation *op, Value initial, Type type) {

@@ -8,23 +8,6 @@
 namespace lathe::nn {
 namespace {
 
-Value yielded(mlir::Region &region, unsigned position) {
-  return region.front().back().getOperand(position);
-}
-
-bool isOutside(Value value, Operation *op) {
-  return !op->isAncestor(value.getParentRegion()->getParentOp());
-}
-
-/// What each iteration adds to a loop value, if that is a constant.
-std::optional<double> stepOf(WhileOp loop, unsigned position) {
-  BinaryOp next = matchBinary(yielded(loop.getBody(), position), Binary::Add);
-  if (!next || next.getLhs() != loop.getBody().getArgument(position) ||
-      specOf(next) != Spec{DType::I32, Shape()})
-    return std::nullopt;
-  return uniformValue(next.getRhs());
-}
-
 /// Leaves a loop value unused if it never changes, or if an earlier one counts alike.
 void mergeLoopValues(WhileOp loop) {
   mlir::Region &body = loop.getBody();

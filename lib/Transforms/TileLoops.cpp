@@ -8,6 +8,7 @@
 #include "Dialect/NN/IR/Ops.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Dialect/NN/IR/QuantizedOps.h"
+#include "Transforms/Carried.h"
 #include "Transforms/ControlFlow.h"
 #include "Transforms/LinearIndex.h"
 #include "mlir/IR/IRMapping.h"
@@ -52,10 +53,7 @@ public:
     if (!addBounds(loop.getCondition().front().back().getOperand(0)) ||
         !llvm::all_of(loop.getCondition().front().without_terminator(), llvm::IsaPred<BinaryOp>))
       return false;
-    const Value index = body.getArgument(*counter);
-    BinaryOp next = matchBinary(body.back().getOperand(*counter), Binary::Add);
-    if (!next || next.getLhs() != index || uniformValue(next.getRhs()) != 1 ||
-        specOf(next) != Spec{DType::I32, Shape()} || uniformValue(loop.getOperand(*counter)) != 0)
+    if (stepOf(loop, *counter) != 1 || uniformValue(loop.getOperand(*counter)) != 0)
       return false;
     for (const Value bound : bounds)
       last = static_cast<int64_t>(
@@ -64,7 +62,7 @@ public:
       return false;
     for (Operation &op : body.without_terminator())
       addAccess(&op);
-    return !reads.empty() || !lists.empty();
+    return !reads.empty() || !writes.empty();
   }
 
   Values build() {
@@ -86,7 +84,10 @@ private:
     Values sequences;
   };
 
-  bool isOutside(Value x) { return !loop->isAncestor(x.getParentRegion()->getParentOp()); }
+  /// Which of the loop's values a write updates.
+  static unsigned listOf(Operation *write) {
+    return cast<mlir::BlockArgument>(write->getOperand(0)).getArgNumber();
+  }
 
   /// Takes `counter < a && counter < b ...`
   bool addBounds(Value test) {
@@ -94,7 +95,7 @@ private:
       return addBounds(both.getLhs()) && addBounds(both.getRhs());
     BinaryOp less = matchBinary(test, Binary::Less);
     auto value = less ? dyn_cast<mlir::BlockArgument>(less.getLhs()) : nullptr;
-    if (!value || isOutside(value) || !isOutside(less.getRhs()) ||
+    if (!value || isOutside(value, loop) || !isOutside(less.getRhs(), loop) ||
         specOf(less.getRhs()) != Spec{DType::I32, Shape()} ||
         counter.value_or(value.getArgNumber()) != value.getArgNumber())
       return false;
@@ -146,7 +147,7 @@ private:
     Operation *meaning = isa<QuantizedOp>(op) ? twin.emplace(op).op : op;
     const Value rows = op->getOperand(0);
     auto list = dyn_cast<mlir::BlockArgument>(rows);
-    if (isOutside(rows)) {
+    if (isOutside(rows, loop)) {
       if (!isConstant(rows) && rankOf(rows) > 0 && readsRow(meaning) &&
           hasRowForEachIteration(rows))
         reads.push_back(op);
@@ -154,7 +155,6 @@ private:
                body.back().getOperand(list.getArgNumber()) == op->getResult(0) &&
                rankOf(rows) > 0 && writesRow(meaning) &&
                hasRowForEachIteration(loop.getOperand(list.getArgNumber()))) {
-      lists.push_back(list.getArgNumber());
       writes.push_back(op);
     }
   }
@@ -187,11 +187,11 @@ private:
         part.sequences.push_back(rowsOf(sequence, rows));
       Values next(values);
       next[*counter] = b.sub(values[*counter], first);
-      for (const unsigned list : lists)
+      for (const unsigned list : llvm::map_range(writes, listOf))
         next[list] = rowsOf(values[list], rows);
       next = nest(widths.drop_front(), part, next);
       next[*counter] = b.add(first, width);
-      for (const unsigned list : lists)
+      for (const unsigned list : llvm::map_range(writes, listOf))
         next[list] = writeRows(values[list], first, next[list]);
       return next;
     });
@@ -242,7 +242,6 @@ private:
   int64_t last = INT32_MAX - 2;
   llvm::DenseMap<Value, LinearIndex> indices;
   SmallVector<Operation *> reads, writes;
-  SmallVector<unsigned> lists;
 };
 
 } // namespace

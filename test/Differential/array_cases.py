@@ -65,7 +65,9 @@ def join_and_split(d):
         pair = tf.unstack(tf.stack([x, x[::-1]], axis), 2, axis)
         return tf.split(tf.concat([*pair, x], axis), 3, axis), tf.split(x, [1, -1], axis)
 
-    return rejoin, anything(d, shape)
+    # The stack takes an axis, and so do the parts of complex numbers. LiteRT loads eight at most.
+    x = anything(d, shape)
+    return rejoin, x.real if len(shape) == 7 else x
 
 
 @case

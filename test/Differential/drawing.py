@@ -94,4 +94,12 @@ def sparse_parts(x):
     return x.indices, x.values, x.dense_shape
 
 
+class FloatDraw(Draw):
+    """Takes float32 wherever that is a choice."""
+
+    def pick(self, options):
+        choice = super().pick(options)
+        return "float32" if isinstance(choice, str) and "float32" in options else choice
+
+
 raw = tf.raw_ops

@@ -141,3 +141,60 @@ def test_micro_reshapes_any_dtype(dtype):
     assert convert("graph.pb", *flags, "--target", "micro")["verified"]
     assert operators() == {"RESHAPE": 1}
     runtime.Interpreter.from_file("model.tflite", arena_size=1 << 16).invoke()
+
+
+@pytest.mark.parametrize("size", [0.002, 1, 300])
+def test_a_quantized_comparison_is_right_at_any_scale(size):
+    x = np.random.default_rng(0).uniform(0, size, (1, 200)).astype(np.float32)
+    runs = as_runs([x])
+    flags, wanted = freeze(lambda x: x > 0.4 * size, runs)
+    np.savez("samples.npz", x0=np.stack([x, x / 2]))
+    quantize = "--quantize", "int8", "--calibration", "samples.npz"
+    assert convert("graph.pb", *flags, *quantize, "--target", "micro")["verified"]
+    assert (run_micro(runs[0])["y0"] == wanted[0]["y0"]).mean() > 0.98
+
+
+@pytest.mark.parametrize(("mode", "size"), [("int8", 4000), ("int16x8", 200_000)])
+@pytest.mark.parametrize("function", [tf.sigmoid, tf.tanh])
+def test_a_sigmoid_takes_a_coarse_operand(function, mode, size):
+    runs = as_runs([np.float32([[-size, -size / 3, 0, size / 2, size]])])
+    flags, wanted = freeze(lambda x: (function(x), x + x), runs)
+    np.savez("samples.npz", x0=np.stack([runs[0]["x0"], runs[0]["x0"] / 2]))
+    quantize = "--quantize", mode, "--integer-only", "--calibration", "samples.npz"
+    assert convert("graph.pb", *flags, *quantize, "--target", "micro")["verified"]
+    assert_same([run_micro(runs[0])], wanted, rtol=0.02)
+
+
+def test_micro_rounds_an_infinity_to_its_own_end_of_the_range():
+    def pool(x):
+        padded = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], constant_values=-np.inf)
+        return tf.maximum(padded[:, 2:, 2:], 2 * x) @ normal(2, 2)
+
+    runs = as_runs([np.abs(normal(1, 4, 4, 2)) - 0.1])
+    flags, wanted = freeze(pool, runs)
+    np.savez("samples.npz", x0=np.stack([runs[0]["x0"], runs[0]["x0"] / 2]))
+    quantize = "--quantize", "int8", "--calibration", "samples.npz"
+    assert convert("graph.pb", *flags, *quantize, "--target", "micro")["verified"]
+    assert_same([run_micro(runs[0])], wanted, rtol=0.02)
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_micro_rescales_for_a_relu6_whose_operand_has_another_user(mode):
+    runs = as_runs([normal(1, 40) * 6])
+    flags, wanted = freeze(lambda x: (tf.nn.relu6(x), x + x), runs)
+    np.savez("samples.npz", x0=np.stack([runs[0]["x0"], runs[0]["x0"] / 2]))
+    quantize = "--quantize", mode, "--calibration", "samples.npz"
+    assert convert("graph.pb", *flags, *quantize, "--target", "micro")["verified"]
+    assert_same([run_micro(runs[0])], wanted, rtol=0.02)
+
+
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_micro_pads_blocks_with_zeros(is_quantized):
+    runs = as_runs([np.abs(normal(1, 4, 2, 3))])
+    flags, wanted = freeze(lambda x: tf.space_to_batch(x * x, [2, 2], [[1, 1], [2, 0]]), runs)
+    np.savez("samples.npz", x0=np.stack([runs[0]["x0"], runs[0]["x0"] / 2]))
+    quantize = ["--quantize", "int8", "--integer-only", "--calibration", "samples.npz"]
+    convert("graph.pb", *flags, *quantize * is_quantized, output="source.tflite")
+    assert convert("source.tflite", "--target", "micro")["verified"]
+    assert operators()["PAD"] == operators()["SPACE_TO_BATCH_ND"] == 1
+    assert_same([run_micro(runs[0])], wanted, rtol=0.02)

@@ -17,14 +17,14 @@ TRIALS = range(FIRST, FIRST + int(os.environ.get("LATHE_TRIALS", "2")))
 NO_KERNEL = (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, TypeError)
 
 
-def draw_what_tensorflow_runs(name, trial, run_count=2):
+def draw_what_tensorflow_runs(name, trial, run_count=2, draw=Draw, wrap=lambda function: function):
     """Writes graph.pb. TensorFlow lacks kernels for some dtypes and ranks, so it may retry."""
     for attempt in range(20):
         seed = [zlib.crc32(name.encode()), trial, attempt]
-        draws = [CASES[name](Draw(seed, run)) for run in range(run_count)]
+        draws = [CASES[name](draw(seed, run)) for run in range(run_count)]
         runs = as_runs(*(inputs for _, *inputs in draws))
         try:
-            flags, wanted = freeze(draws[0][0], runs)
+            flags, wanted = freeze(wrap(draws[0][0]), runs)
         except NO_KERNEL as error:
             refusal = error
             continue

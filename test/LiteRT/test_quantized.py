@@ -326,3 +326,13 @@ def test_scales_that_do_not_suit_the_shape_are_refused():
     g.op("DEQUANTIZE", [g.input((2, 3), "int8", [0.1] * 4, axis=1)], g.output((2, 3)))
     error = lathe("convert", g.save(), "-o", "model.tflite", status=1).stderr
     assert "'t0': it has 4 scales for axis 1 of [2,3]" in error
+
+
+@pytest.mark.parametrize("name", ["LESS", "GREATER_EQUAL", "EQUAL"])
+@pytest.mark.parametrize("width", [0.05, 3, 200])
+def test_comparisons_round_to_256ths(name, width):
+    g = Graph()
+    x = g.input((40, 50), **spanning("int8", width, 5))
+    y = g.input((40, 50), **spanning("int8", width * 0.9, -3))
+    g.op(name, [x, y], g.output((40, 50), "bool"))
+    assert check_graph(g) == {name: 1}

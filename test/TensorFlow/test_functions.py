@@ -61,6 +61,12 @@ def test_angle():
     check(tf.math.angle, np.complex64([1 + 2j, -3 + 0.5j, -1 - 1j, 2]))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_large_unsigned_integers_round_once(dtype):
+    x = np.uint64([1, 2**63 - 1, 2**63, 2**64 - 1, 2**63 + 2**10 + 1, 2**63 + 2**39 + 1])
+    check(lambda x: tf.cast(x, dtype), x, rtol=0, atol=0)
+
+
 def test_the_order_of_large_unsigned_integers():
     x, y = np.uint64([1, 2**63, 2**64 - 1, 5]), np.uint64([2**64 - 1, 3, 2**63 + 1, 5])
     check(lambda a, b: (tf.minimum(a, b), tf.maximum(a, b), a < b, a >= b), x, y)

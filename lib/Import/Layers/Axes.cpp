@@ -280,17 +280,19 @@ Value scan(Builder &b, Value x, const Scan &how, function_ref<Value(Value, Value
                                   how.isBackward ? by : zero, how.identity);
     return sliceAlong(b, padded, how.axis, how.isBackward ? by : zero, length);
   };
-  Value y = how.isExclusive ? shifted(x, b.index(1)) : x;
-  if (!isConstant(length))
-    return b.reshape(b.loop(
-                         {y, b.index(1)}, [&](ValueRange v) { return b.less(v[1], length); },
-                         [&](ValueRange v) -> Values {
-                           return {combine(v[0], shifted(v[0], v[1])), b.mul(v[1], 2)};
-                         })[0],
-                     b.shape(x));
-  for (int64_t distance = 1; distance < dimOf(x, how.axis); distance *= 2)
-    y = combine(y, shifted(y, b.index(distance)));
-  return y;
+  Value y = x;
+  if (isConstant(length))
+    for (int64_t distance = 1; distance < dimOf(x, how.axis); distance *= 2)
+      y = combine(y, shifted(y, b.index(distance)));
+  else
+    y = b.reshape(b.loop(
+                      {y, b.index(1)}, [&](ValueRange v) { return b.less(v[1], length); },
+                      [&](ValueRange v) -> Values {
+                        return {combine(v[0], shifted(v[0], v[1])), b.mul(v[1], 2)};
+                      })[0],
+                  b.shape(x));
+  // Last, so that an infinite identity meets no arithmetic, which some kernels clamp.
+  return how.isExclusive ? shifted(y, b.index(1)) : y;
 }
 
 } // namespace lathe::nn

@@ -70,23 +70,6 @@ Values dropBitcasts(Builder &, BitcastOp op) {
   return dtypeOf(op.getInput()) == op.getTo() ? op.getInput() : Values();
 }
 
-/// Compares or chooses among uint64 exactly: as int64 their order turns over where the signs
-/// differ.
-Values orderAsSigned(Builder &b, BinaryOp op) {
-  const Binary kind = op.getKind();
-  const bool chooses = kind == Binary::Max || kind == Binary::Min;
-  if (!chooses && !isOrdering(kind))
-    return {};
-  const Value x = b.cast(op.getLhs(), DType::I64);
-  const Value y = b.cast(op.getRhs(), DType::I64);
-  const Binary order = kind == Binary::Max   ? Binary::Greater
-                       : kind == Binary::Min ? Binary::Less
-                                             : kind;
-  const Value signsDiffer = b.binary(Binary::NotEqual, b.less(x, 0.0), b.less(y, 0.0));
-  const Value holds = b.binary(Binary::NotEqual, b.binary(order, x, y), signsDiffer);
-  return chooses ? b.cast(b.select(holds, x, y), DType::U64) : holds;
-}
-
 } // namespace
 
 std::optional<DType> dataDTypeOf(Operation *op) {
@@ -171,9 +154,6 @@ Values widenIntegers(Builder &b, Operation *op, DTypeSet allowed) {
 Values narrowIntegers(Builder &b, Operation *op, DTypeSet allowed) {
   const std::optional<DType> dtype = changeableDTypeOf(op);
   if (dtype == DType::U64) {
-    if (auto binary = dyn_cast<BinaryOp>(op))
-      if (Values exact = orderAsSigned(b, binary); !exact.empty())
-        return exact;
     warnOfLoss(op, DType::U64, DType::I64, "range");
     return computeIn(b, op, DType::I64);
   }

@@ -239,8 +239,15 @@ Values castUnsigned64(Builder &b, CastOp op) {
     if (!isFloat(op.getTo()))
       return b.cast(bits, op.getTo());
     const DType wide = op.getTo() == DType::F64 ? DType::F64 : DType::F32;
-    const Value number = b.cast(bits, wide);
-    return b.cast(b.select(b.less(bits, 0.0), b.add(number, 0x1p64), number), op.getTo());
+    // From 2^63 on, half is cast, with a last bit that keeps its rounding, and doubled in its
+    // exponent.
+    const Value half =
+        b.binary(Binary::Or, b.binary(Binary::ShiftRight, x, 1), b.binary(Binary::And, x, 1));
+    const bool isDouble = wide == DType::F64;
+    const Value halved =
+        bitcast(b, b.cast(bitcast(b, half, DType::I64), wide), isDouble ? DType::I64 : DType::I32);
+    const Value doubled = bitcast(b, b.add(halved, isDouble ? 0x1p52 : 0x1p23), wide);
+    return b.cast(b.select(b.less(bits, 0.0), doubled, b.cast(bits, wide)), op.getTo());
   }
   if (op.getTo() != DType::U64)
     return decline("it is no cast to uint64");

@@ -48,6 +48,11 @@ QuantizedKernel::Way QuantizedKernel::chooseWay() const {
     return Way::Moves;
   if (isContraction(op) && !takesQuantized(0) && takesQuantized(1))
     return Way::Hybrid;
+  if (auto test = dyn_cast<BinaryOp>(op);
+      test && isComparison(test.getKind()) && takesQuantized(0) && takesQuantized(1))
+    return views[0].dtype != DType::I16 && std::max(from(0).scale(), from(1).scale()) < 1
+               ? Way::Arithmetic
+               : Way::Floats;
   if (!takesQuantized(0) || !isQuantized(source->getResult(0)))
     return Way::Floats;
   auto orFloats = [](bool fits, Way way) { return fits ? way : Way::Floats; };
@@ -273,6 +278,12 @@ Tensor QuantizedKernel::arithmetic(Inputs in) const {
   const Binary kind = cast<BinaryOp>(op).getKind();
   if (kind == Binary::Prelu)
     return prelu(in);
+  if (isComparison(kind)) {
+    auto in256ths = [&](size_t i) {
+      return kernels::multiply(centred(in, i, 8), Multiplier(from(i).scale()));
+    };
+    return evaluate(op, {in256ths(0), in256ths(1)})[0];
+  }
   if (kind == Binary::Mul)
     return rescale(evaluate(op, {centred(in, 0), centred(in, 1)})[0], productMultiplier());
   // Both operands go to one scale, with bits to spare below it.

@@ -147,12 +147,12 @@ TargetRules rulesFor(Platform platform) {
   if (platform == Platform::Micro) {
     target.checkLegal = checkForMicro;
     addMicroForms(target.targetPatterns);
-    // Micro casts nothing to int64.
-    target.workarounds.addFor<narrowSmallNumbers, BinaryOp>();
+    addMicroWorkarounds(target.workarounds);
   } else {
     addWorkarounds(target.workarounds);
     target.targetPatterns.add<giveBoxesArea>();
   }
+  addInfinityWorkarounds(target.workarounds, platform);
   target.targetPatterns.add<transposeWeights>();
   target.targetPatterns.add<broadcastAtan2>();
   target.targetPatterns.add<addComputedBias<ConvOp>>();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Target/LiteRT/Platforms.h"
 #include "Transforms/Rules.h"
 
 namespace lathe::tfl {
@@ -10,12 +11,16 @@ void addWorkarounds(nn::Rules &rules);
 void addEmptyProducts(nn::Rules &rules);
 /// The part that keeps NaNs in the GPU's spare channels out of sums.
 void addSpareChannels(nn::Rules &rules);
+/// Rewrites the forms that a platform gets wrong on infinities.
+void addInfinityWorkarounds(nn::Rules &rules, Platform platform);
 /// Whether the GPU may take the op that gives `x`. It reads a dynamic batch as 1.
 bool maySuitGpu(Value x);
 /// Rewrites the forms that the GPU would leave to the CPU, where it has another.
 void addGpuForms(nn::Rules &rules);
 /// Rewrites what Micro lacks into what it has.
 void addMicroForms(nn::Rules &rules);
+/// Rewrites the forms that Micro takes, and gets wrong.
+void addMicroWorkarounds(nn::Rules &rules);
 
 constexpr size_t kMostMicroParts = 10;
 
