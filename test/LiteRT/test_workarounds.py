@@ -28,6 +28,14 @@ def upsample(x):
     return tf.nn.conv2d_transpose(x, normal(3, 3, 4, 2), [1, 14, 14, 4], 2, "SAME")
 
 
+def padded(x, value=0):
+    return tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], constant_values=value)
+
+
+def with_its_user(first, then):
+    return lambda x: (y := first(x), then(y))
+
+
 ON_GPU = {
     "flatten_then_dense": (lambda x: dense(tf.reshape(x, [1, -1])), normal(1, 4, 4, 8)),
     "computed_weights": (
@@ -59,6 +67,36 @@ ON_GPU = {
         normal(1, 4, 4, 3),
     ),
     "search_among_bools": (lambda x: tf.argmax(x > 0, 1, "int32"), normal(4, 8)),
+    "average_of_padding": (lambda x: tf.nn.avg_pool(padded(x), 3, 1, "VALID"), normal(1, 4, 4, 4)),
+    "average_along_padded_rows": (
+        lambda x: tf.nn.avg_pool1d(tf.pad(x, [[0, 0], [1, 1], [0, 0]]), 3, 1, "VALID"),
+        normal(1, 6, 4),
+    ),
+    "maximum_of_zeros": (lambda x: tf.nn.max_pool(padded(x), 2, 1, "VALID"), normal(1, 4, 4, 4)),
+    "maximum_of_nothing": (
+        lambda x: tf.nn.max_pool(padded(x, -np.inf), 3, 2, "VALID"),
+        normal(1, 4, 4, 4),
+    ),
+    "convolve_ones": (
+        lambda x: tf.nn.conv2d(padded(x, 1), normal(3, 3, 4, 4), 1, "VALID"),
+        normal(1, 4, 4, 4),
+    ),
+    "pad_with_infinity": (lambda x: tf.maximum(padded(x, -np.inf), -1), normal(1, 4, 4, 4)),
+    "input_as_output": (lambda x: (x, tf.tanh(x)), normal(2, 8)),
+    "output_twice": (lambda x: (tf.tanh(x), tf.tanh(x)), normal(2, 8)),
+    "features_then_dense": (with_its_user(lambda x: tf.tanh(x) * 3, dense), normal(1, 8)),
+    "logits_then_scale": (with_its_user(dense, lambda y: y * 3), normal(1, 8)),
+    "top_of_odd_rows": (lambda x: tuple(tf.math.top_k(x, 3)), normal(2, 7) - 5),
+    "one_from_each_row": (lambda x, i: tf.gather(x, i, batch_dims=1), normal(4, 8), IDS[0]),
+    "largest_of_negatives": (lambda x: tf.argmax(x, -1, "int32"), normal(1, 2, 2, 21) - 5),
+    "sum_along_negative_axis": (lambda x: tf.cumsum(x, -1), normal(3, 6)),
+    "computed_groups": (
+        lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"),
+        normal(1, 4, 4, 4),
+        normal(3, 3, 2, 4),
+    ),
+    "whole_powers": (lambda x: (x**3, x**-2, x**9, x**12), normal(1, 8) - 4),
+    "computed_powers": (tf.pow, normal(1, 4) - 4, np.float32([[2, 3, 0, -1]])),
     "list_in_a_loop": (fill_list, normal(1, 5, 8)),
 }
 

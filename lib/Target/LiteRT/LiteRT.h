@@ -30,6 +30,8 @@ void carryMetadata(ModuleOp edge, ModuleOp imported);
 
 /// Turns each composite that was read from a .tflite back into the operator that it was.
 void restoreWholeOps(ModuleOp module);
+/// Keeps the GPU from merging the ops of a legal module where that would change a result.
+void addGpuBarriers(ModuleOp module);
 /// Turns a module that is legal for a platform into the tfl dialect.
 void exportModule(ModuleOp module);
 /// Stores the weights of such a module as sparse blocks where that is smaller. Returns how many.

@@ -190,6 +190,9 @@ public:
                         keepUnknownOps(module, fallback);
                         nn::legalize(module, legalizerRules());
                       }});
+    if (all || platform != Platform::Micro)
+      passes.push_back({"nn-add-gpu-barriers",
+                        "Keep apart the ops that the GPU would merge wrongly", addGpuBarriers});
     passes.push_back({"nn-schedule", "Order ops for a low peak of memory", nn::schedule});
     passes.push_back({"nn-to-tfl", "Turn a legal module into the tfl dialect", exportModule});
     if (all || sparsifies)

@@ -69,19 +69,6 @@ Values pixelsUnder(Builder &b, Op op) {
                           Shape(op.getDilations()), op.getPadding()});
 }
 
-Values splitGroups(Builder &b, ConvOp op) {
-  const int64_t inputs = dimOf(op.getInput(), -1);
-  const int64_t perGroup = dimOf(op.getWeights(), -1);
-  if (!isStatic({inputs, perGroup}) || inputs == perGroup)
-    return decline("it has one group, or open sizes");
-  Values parts = b.makeSeveral<SplitOp>(inputs / perGroup, op.getInput(), Value(), -1);
-  const Values weights = b.makeSeveral<SplitOp>(parts.size(), op.getWeights(), Value(), 0);
-  for (auto [part, filter] : llvm::zip(parts, weights))
-    part =
-        b.make<ConvOp>(part, filter, Value(), op.getStrides(), op.getDilations(), op.getPadding());
-  return addEpilogue(b, Layer(op), b.concat(parts, -1));
-}
-
 Values convolveByMatmul(Builder &b, ConvOp op) {
   const Value weights = b.mergeAxes(op.getWeights(), {1, rankOf(op) - 1});
   return b.make<MatmulOp>(b.concat(pixelsUnder(b, op), -1), weights, op.getBias(), false, true,
@@ -121,6 +108,19 @@ Values spreadTaps(Builder &b, TransposeConvOp op) {
 }
 
 } // namespace
+
+Values splitGroups(Builder &b, ConvOp op) {
+  const int64_t inputs = dimOf(op.getInput(), -1);
+  const int64_t perGroup = dimOf(op.getWeights(), -1);
+  if (!isStatic({inputs, perGroup}) || inputs == perGroup)
+    return decline("it has one group, or open sizes");
+  Values parts = b.makeSeveral<SplitOp>(inputs / perGroup, op.getInput(), Value(), -1);
+  const Values weights = b.makeSeveral<SplitOp>(parts.size(), op.getWeights(), Value(), 0);
+  for (auto [part, filter] : llvm::zip(parts, weights))
+    part =
+        b.make<ConvOp>(part, filter, Value(), op.getStrides(), op.getDilations(), op.getPadding());
+  return addEpilogue(b, Layer(op), b.concat(parts, -1));
+}
 
 Values splitEpilogue(Builder &b, Operation *op) {
   if (const Layer layer(op); layer && layer.bias())

@@ -40,6 +40,8 @@ Values avoidEmptyTensors(Builder &b, Operation *op);
 
 // Decompositions that a target may also ask for by name.
 Values decomposeSoftmax(Builder &b, SoftmaxOp op);
+/// One convolution for each group.
+Values splitGroups(Builder &b, ConvOp op);
 /// From a division that rounds toward zero.
 Values divideDownward(Builder &b, BinaryOp op);
 /// Gives a dense layer its weights as [outputs, inputs], as integer kernels take them.

@@ -2,8 +2,10 @@
 #include "Target/LiteRT/Export/Workarounds.h"
 
 #include "Dialect/NN/Analysis/Match.h"
+#include "Dialect/NN/Analysis/Signs.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Dialect/NN/IR/QuantizedOps.h"
+#include "Kernels/UnaryKind.h"
 #include "Transforms/Legalize/Epilogue.h"
 #include "Transforms/Legalize/Strategies.h"
 
@@ -11,8 +13,6 @@ namespace lathe::tfl {
 namespace {
 
 using namespace nn;
-
-constexpr int64_t kGpuRank = 4;
 
 /// The GPU takes the first axis of a tensor for its batch, and confuses the two below rank 4.
 bool hasMisplacedBatch(Value x) { return maySuitGpu(x) && rankOf(x) < kGpuRank && dimOf(x, 0) > 1; }
@@ -78,6 +78,26 @@ Values avoidSteepLeak(Builder &b, BinaryOp op) {
                   b.mul(op.getLhs(), op.getRhs()));
 }
 
+/// The GPU gives NaN for any power of a negative number.
+Values raiseMagnitude(Builder &b, BinaryOp op) {
+  const Value x = op.getLhs();
+  const double known = uniformValue(op.getRhs()).value_or(0);
+  if (op.getKind() != Binary::Pow || dtypeOf(op) != DType::F32 || !maySuitGpu(op) ||
+      known != std::floor(known) ||
+      (isConstant(x)
+           ? llvm::none_of(constantValue(x).values<float>(), [](float v) { return v < 0; })
+           : isNeverNegative(x)))
+    return decline("it is no whole power of what may be negative");
+  const Value size = b.binary(Binary::Pow, b.unary(Unary::Abs, x), op.getRhs());
+  const Value parity = b.binary(Binary::FloorMod, op.getRhs(), 2.0);
+  if (uniformValue(parity) == 0)
+    return size;
+  const Value sign =
+      b.select(b.equal(parity, 1.0), b.scalar(DType::F32, -1),
+               b.select(b.equal(parity, 0.0), b.scalar(DType::F32, 1), std::nan("")));
+  return b.select(b.less(x, 0.0), b.mul(size, sign), size);
+}
+
 Values compareSmallNumbers(Builder &b, BinaryOp op) {
   return isComparison(op.getKind()) ? narrowSmallNumbers(b, op) : Values();
 }
@@ -94,12 +114,14 @@ Values liftVector(Builder &b, SoftmaxOp op) {
   return !op.getLog() && hasMisplacedBatch(op) && rankOf(op) == 1 ? liftRank(b, op, 1) : Values();
 }
 
-/// The GPU ignores both options.
+/// The GPU ignores both options, and misreads a negative axis.
 Values sumPlainly(Builder &b, CumulativeSumOp op) {
   const std::optional<Shape> given = constantInts(op.getAxis());
   if (!given || dtypeOf(op) != DType::F32 || !maySuitGpu(op))
     return decline("the GPU does not take it");
   const int64_t axis = resolveAxis((*given)[0], rankOf(op));
+  if (axis != (*given)[0])
+    return b.remake(op, {op.getInput(), b.index(axis)});
   if (!op.getExclusive() && !op.getBackward())
     return axis == 0 && hasMisplacedBatch(op) ? liftRank(b, op, 1) : Values();
   if (dimOf(op, axis) == kDynamic)
@@ -113,6 +135,18 @@ Values sumPlainly(Builder &b, CumulativeSumOp op) {
   return oriented(b.make<CumulativeSumOp>(x, op.getAxis(), false, false));
 }
 
+/// The GPU then writes nothing, unless it can make the pad a part of a max pool.
+bool padsWithInfinity(Operation *op, Dims amounts) {
+  auto pad = dyn_cast<PadOp>(op);
+  const double value = pad ? uniformValue(pad.getValue()).value_or(0) : 0;
+  if (std::isfinite(value))
+    return false;
+  auto pool = op->hasOneUse() ? dyn_cast<PoolOp>(*op->user_begin()) : nullptr;
+  return !pool || pool.getKind() != Reduction::Max || pool.getPadding() != Padding::Valid ||
+         value != -kInfinity ||
+         llvm::count(amounts.take_front(2), 0) + llvm::count(amounts.take_back(2), 0) != 4;
+}
+
 /// Where it has no right form, a fifth axis keeps the GPU away.
 Values liftPad(Builder &b, Operation *op) {
   const Value x = op->getOperand(0);
@@ -123,9 +157,20 @@ Values liftPad(Builder &b, Operation *op) {
   if (dtypeOf(x) != DType::F32)
     return isa<PadOp>(op) && dtypeOf(x) == DType::I32 ? liftRank(b, op, kGpuRank + 1 - rankOf(x))
                                                       : Values();
+  if (padsWithInfinity(op, *amounts))
+    return liftRank(b, op, kGpuRank + 1 - rankOf(x));
   const bool isWrong =
       rankOf(x) == 3 ? padsFirst || dimOf(x, 0) > 1 : padsFirst && dimOf(x, 0) <= 1;
   return isWrong ? liftRank(b, op, 1) : Values();
+}
+
+/// The GPU takes any gather by a vector, and ignores its batch axes.
+Values gatherByColumn(Builder &b, GatherOp op) {
+  if (op.getBatchRank() != 1 || !hasRank(op.getIndices()) || rankOf(op.getIndices()) != 1 ||
+      !maySuitGpu(op.getInput()))
+    return decline("it takes no single index for each row");
+  return b.squeeze(b.remake(op, {op.getInput(), b.expandDims(op.getIndices(), 1)})[0],
+                   resolveAxis(op.getAxis(), rankOf(op.getInput())));
 }
 
 /// The GPU reverses channels in groups of four.
@@ -176,6 +221,12 @@ Values repeatChannels(Builder &b, DepthwiseConvOp op) {
   Values operands(op->getOperands());
   operands[0] = b.gather(op.getInput(), b.ints(sources), -1);
   return b.remake(op, operands);
+}
+
+/// The GPU gets groups wrong if their filter is computed.
+Values splitComputedGroups(Builder &b, ConvOp op) {
+  return maySuitGpu(op) && !isConstant(constantBehind(op.getWeights())) ? splitGroups(b, op)
+                                                                        : Values();
 }
 
 bool updatesAlongBatch(UpdateSliceOp op) {
@@ -290,11 +341,14 @@ Values liftRank(Builder &b, Operation *op, int64_t extra) {
 void addWorkarounds(Rules &rules) {
   rules.add<averageByConvolving>();
   rules.add<avoidSteepLeak>();
+  rules.add<raiseMagnitude>();
   rules.add<compareSmallNumbers>();
   rules.add<alignWithConstant>();
   rules.add<reverseByGathering>();
   rules.add<cropTransposedConv>();
   rules.add<repeatChannels>();
+  rules.add<splitComputedGroups>();
+  rules.add<gatherByColumn>();
   rules.add<liftCondition>();
   rules.add<liftVector>();
   rules.add<sumPlainly>();

@@ -9,7 +9,7 @@ namespace lathe::tfl {
 void addWorkarounds(nn::Rules &rules);
 /// The part of those that keeps XNNPACK from empty products.
 void addEmptyProducts(nn::Rules &rules);
-/// The part that keeps NaNs in the GPU's spare channels out of sums.
+/// The part that keeps the GPU's spare channels out of sums and searches.
 void addSpareChannels(nn::Rules &rules);
 /// Rewrites the forms that a platform gets wrong on infinities.
 void addInfinityWorkarounds(nn::Rules &rules, Platform platform);
@@ -22,6 +22,7 @@ void addMicroForms(nn::Rules &rules);
 /// Rewrites the forms that Micro takes, and gets wrong.
 void addMicroWorkarounds(nn::Rules &rules);
 
+constexpr int64_t kGpuRank = 4;
 constexpr size_t kMostMicroParts = 10;
 
 /// The op on `extra` more leading axes of size 1, with reshapes around it. For a softmax, a pad,
