@@ -97,6 +97,7 @@ ON_GPU = {
     ),
     "whole_powers": (lambda x: (x**3, x**-2, x**9, x**12), normal(1, 8) - 4),
     "computed_powers": (tf.pow, normal(1, 4) - 4, np.float32([[2, 3, 0, -1]])),
+    "powers_of_small_bases": (lambda x: (2.0**x, 3.0**x), normal(1, 8)),
     "list_in_a_loop": (fill_list, normal(1, 5, 8)),
 }
 
@@ -134,6 +135,15 @@ def test_hybrid_layers_run_on_the_gpu(mode):
     steps[..., :2] = -128, 127
     stayed, _ = assert_right_on_gpu(lambda x: dense(x, 32), [steps], "--quantize", mode)
     assert stayed and not operators()["DEQUANTIZE"]
+
+
+def test_zeros_around_a_relu_need_no_barrier():
+    def stem(x):
+        y = tf.nn.relu(tf.nn.conv2d(x, normal(1, 1, 4, 4), 1, "SAME"))
+        return tf.nn.max_pool(padded(y), 3, 2, "VALID")
+
+    assert_right_on_gpu(stem, [normal(1, 4, 4, 4)])
+    assert operators() == {"CONV_2D": 1, "PAD": 1, "MAX_POOL_2D": 1}
 
 
 SPOILERS = {

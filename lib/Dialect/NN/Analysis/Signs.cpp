@@ -1,5 +1,6 @@
 #include "Dialect/NN/Analysis/Signs.h"
 
+#include "Dialect/NN/Analysis/Layer.h"
 #include "Dialect/NN/Analysis/Match.h"
 #include "Kernels/UnaryKind.h"
 
@@ -72,6 +73,9 @@ Sign signOf(Value x, int depth) {
     return Sign::Unknown;
   if (isConstant(x))
     return signOfConstant(x);
+  if (!isa<BinaryOp>(op) &&
+      llvm::is_contained({Activation::Relu, Activation::Relu6}, activationOf(op)))
+    return Sign::NotNegative;
   if (auto unary = dyn_cast<UnaryOp>(op))
     return signOfUnary(unary, depth - 1);
   if (auto binary = dyn_cast<BinaryOp>(op))

@@ -98,6 +98,14 @@ Values raiseMagnitude(Builder &b, BinaryOp op) {
   return b.select(b.less(x, 0.0), b.mul(size, sign), size);
 }
 
+/// The GPU takes a base of 2 or 3 for the exponent.
+Values squareBase(Builder &b, BinaryOp op) {
+  const double base = op.getKind() == Binary::Pow ? scalarValue(op.getLhs()).value_or(0) : 0;
+  if ((base != 2 && base != 3) || dtypeOf(op) != DType::F32 || !maySuitGpu(op))
+    return decline("it is no power of 2 or 3");
+  return b.binary(Binary::Pow, b.mul(op.getLhs(), op.getLhs()), b.mul(op.getRhs(), 0.5));
+}
+
 Values compareSmallNumbers(Builder &b, BinaryOp op) {
   return isComparison(op.getKind()) ? narrowSmallNumbers(b, op) : Values();
 }
@@ -342,6 +350,7 @@ void addWorkarounds(Rules &rules) {
   rules.add<averageByConvolving>();
   rules.add<avoidSteepLeak>();
   rules.add<raiseMagnitude>();
+  rules.add<squareBase>();
   rules.add<compareSmallNumbers>();
   rules.add<alignWithConstant>();
   rules.add<reverseByGathering>();
