@@ -98,6 +98,11 @@ ON_GPU = {
     "whole_powers": (lambda x: (x**3, x**-2, x**9, x**12), normal(1, 8) - 4),
     "computed_powers": (tf.pow, normal(1, 4) - 4, np.float32([[2, 3, 0, -1]])),
     "powers_of_small_bases": (lambda x: (2.0**x, 3.0**x), normal(1, 8)),
+    "sliding_window": (
+        lambda x: tf.nn.softmax(x + np.tril(np.full((8, 10), -np.inf, np.float32), -2)),
+        normal(1, 2, 8, 10),
+    ),
+    "gram_matrix": (lambda x: tf.matmul(x, x, False, True), normal(1, 6, 8)),
     "list_in_a_loop": (fill_list, normal(1, 5, 8)),
 }
 

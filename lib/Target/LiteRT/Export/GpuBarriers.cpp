@@ -1,5 +1,5 @@
-// The GPU merges some neighbouring ops that it must not. What keeps them apart computes nothing,
-// and any rewrite would drop it, so this comes after all of them.
+// Ops that change no result, but keep the GPU from a fault, such as merging neighbours that it must
+// not. Rewrites would drop them or stumble on them, so this comes after all of those.
 #include "Dialect/NN/Analysis/Match.h"
 #include "Dialect/NN/Analysis/Signs.h"
 #include "Dialect/NN/IR/Module.h"
@@ -7,6 +7,8 @@
 #include "Dialect/NN/IR/QuantizedOps.h"
 #include "Target/LiteRT/Export/Workarounds.h"
 #include "Target/LiteRT/LiteRT.h"
+
+#include <cfloat>
 
 namespace lathe::tfl {
 namespace {
@@ -79,14 +81,60 @@ bool isChangedByMerging(PadOp pad, Operation *layer) {
   return value != -kInfinity && !(value == 0 && isNeverNegative(pad.getInput()));
 }
 
+/// The GPU would drop a reshape here.
+void copyFirstOperand(Operation *op) {
+  mlir::OpBuilder ops(op);
+  const Value x = op->getOperand(0);
+  op->setOperand(0, Builder(ops, x.getLoc()).max(x, -kInfinity));
+}
+
+/// It aborts on a product of a tensor with itself.
+void separateFactors(MatmulOp op) {
+  if (op.getInput() == op.getWeights() && dtypeOf(op) == DType::F32 && maySuitGpu(op.getInput()))
+    copyFirstOperand(op);
+}
+
 void separateFromPad(Operation *layer) {
   const Value x = layer->getOperand(0);
   auto pad = dyn_cast_or_null<PadOp>(producerBehindReshapes(x));
-  if (!pad || dtypeOf(x) != DType::F32 || !maySuitGpu(pad) || !isChangedByMerging(pad, layer))
-    return;
-  mlir::OpBuilder ops(layer);
-  Builder b(ops, pad.getLoc());
-  layer->setOperand(0, b.binary(Binary::Max, x, -kInfinity));
+  if (pad && dtypeOf(x) == DType::F32 && maySuitGpu(pad) && isChangedByMerging(pad, layer))
+    copyFirstOperand(layer);
+}
+
+/// Whether a mask may hide positions with -inf, and is known to leave some in each row.
+bool hidesPartsOfRows(Value mask) {
+  if (auto guarded = mask.getDefiningOp<SelectOp>()) {
+    auto isSeen = dyn_cast_or_null<ReduceOp>(producerBehindReshapes(guarded.getCondition()));
+    return isSeen && isSeen.getKind() == Reduction::Any && uniformValue(guarded.getOnFalse()) == 0;
+  }
+  if (!isConstant(mask) || rankOf(mask) == 0)
+    return false;
+  const Tensor numbers = constantValue(mask);
+  int64_t most = 0;
+  for (int64_t first = 0; first < numbers.size(); first += numbers.dim(-1))
+    most = std::max<int64_t>(
+        most, llvm::count(numbers.values<float>().slice(first, numbers.dim(-1)), -kInfinity));
+  return most > 0 && most < numbers.dim(-1);
+}
+
+/// Its softmax gives NaN for a row that starts with four times -inf. The lowest float does as well.
+void makeMasksFinite(ModuleOp module) {
+  llvm::DenseMap<Value, Value> finite;
+  module.walk([&](SoftmaxOp softmax) {
+    auto sum = dyn_cast_or_null<BinaryOp>(producerBehindReshapes(softmax.getInput()));
+    if (!sum || sum.getKind() != Binary::Add || !sum->hasOneUse() || softmax.getLog() ||
+        dtypeOf(sum) != DType::F32 || !maySuitGpu(softmax))
+      return;
+    for (mlir::OpOperand &operand : sum->getOpOperands()) {
+      const Value mask = operand.get();
+      if (!finite.contains(mask) && hidesPartsOfRows(mask)) {
+        mlir::OpBuilder ops(module.getContext());
+        ops.setInsertionPointAfterValue(mask);
+        finite[mask] = Builder(ops, mask.getLoc()).max(mask, -FLT_MAX);
+      }
+      operand.set(finite.lookup_or(mask, mask));
+    }
+  });
 }
 
 } // namespace
@@ -96,6 +144,8 @@ void addGpuBarriers(ModuleOp module) {
     if (isLayer(op))
       separateFromPad(op);
   });
+  module.walk(separateFactors);
+  makeMasksFinite(module);
   for (const FuncOp function : signaturesOf(module))
     copyOutputs(function);
   eraseDeadOps(module);
