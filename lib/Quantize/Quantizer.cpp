@@ -118,6 +118,8 @@ StringRef explain(Outcome::Obstacle obstacle) {
     return "the target has no quantized form of it";
   case Outcome::Obstacle::NoRange:
     return "no calibration sample reached it, or its values reach 1e9";
+  case Outcome::Obstacle::ComparedRange:
+    return "integer comparisons need a calibrated range that is from 1 to 255 wide";
   case Outcome::Obstacle::NoWeights:
     return "its constant is neither a layer's weights nor a table";
   case Outcome::Obstacle::Cost:

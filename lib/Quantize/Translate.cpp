@@ -129,6 +129,8 @@ private:
     if (const Storage width = widthOf(op)) {
       made = buildInIntegers(d, op, *width);
       outcome = {width == DType::I8 ? Mode::Int8 : Mode::Int16x8, Obstacle::NoRange};
+      if (auto test = dyn_cast<BinaryOp>(op); test && isComparison(test.getKind()))
+        outcome.obstacle = Obstacle::ComparedRange;
       // Only now are the scales known, of which the delegate takes some ratios alone.
       if (!made.empty() && width == DType::I8 && plan.mindsDelegate() && isa<BinaryOp>(op) &&
           isa_and_nonnull<QuantizedOp>(made[0].getDefiningOp()) &&

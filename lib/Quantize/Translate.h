@@ -13,6 +13,7 @@ struct Outcome {
     FewWeights,
     NoForm,
     NoRange,
+    ComparedRange,
     NoWeights,
     Cost
   } obstacle = Obstacle::None;

@@ -152,6 +152,9 @@ def test_a_quantized_comparison_is_right_at_any_scale(size):
     quantize = "--quantize", "int8", "--calibration", "samples.npz"
     assert convert("graph.pb", *flags, *quantize, "--target", "micro")["verified"]
     assert (run_micro(runs[0])["y0"] == wanted[0]["y0"]).mean() > 0.98
+    if size == 300:
+        command = "convert", "graph.pb", *flags, *quantize, "--integer-only", "-o", "out"
+        assert "from 1 to 255 wide" in lathe(*command, status=1).stderr
 
 
 @pytest.mark.parametrize(("mode", "size"), [("int8", 4000), ("int16x8", 200_000)])
