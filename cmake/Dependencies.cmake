@@ -1,5 +1,7 @@
 # Static archives where there are any: each shared library adds to every start of `lathe`.
 set(CMAKE_FIND_LIBRARY_SUFFIXES .a .so)
+# Other packages ask for the flag, so a second configuration would add it and rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Protobuf REQUIRED)
