@@ -105,7 +105,15 @@ void writeZip(const AtomicFile &file, ArrayRef<ZipMember> members) {
   for (const ZipMember &member : members)
     written = written && writeMember(archive, member);
   written = archive && zipClose(archive, nullptr) == ZIP_OK && written;
-  LATHE_REQUIRE(written, "cannot write the archive: ", llvm::sys::StrError());
+  const std::string failure = "cannot write the archive: " + llvm::sys::StrError();
+  LATHE_REQUIRE(written, failure);
+  // minizip-ng does not tell when it fails to flush, so only reading shows that all is there.
+  try {
+    written = readZip(mapFile(file.draftPath())).size() == members.size();
+  } catch (const Error &) {
+    written = false;
+  }
+  LATHE_REQUIRE(written, failure);
 }
 
 } // namespace lathe
