@@ -24,7 +24,8 @@ TOOLS += [f"sysroot_{Platform.current()} =={GLIBC}", "ccache", "cmake", "ninja",
 #: For the tests, whose TensorFlow limits it.
 PYTHON = "python 3.11.*"
 LIBRARIES = ["bzip2", "cli11 2.3.*", "eigen 3.4.*", "flatbuffers", "graphicsmagick", "gtest"]
-LIBRARIES += ["libarchive", "libhwy", "libsndfile", "minizip 4.*", "snappy", "zlib", "zstd"]
+LIBRARIES += ["libarchive", "libhwy", "libpng", "libsndfile", "libtiff", "minizip 4.*", "snappy"]
+LIBRARIES += ["zlib", "zstd"]
 # Later builds of Lerc and Protobuf need a newer libstdc++ than systems with that glibc have.
 LIBRARIES += ["lerc ==4.0.0 *_0"]
 #: The rest serves these, though they ask for more: MLIR its shared library, Protobuf an old zlib.

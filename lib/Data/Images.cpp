@@ -16,10 +16,11 @@ namespace {
 constexpr float kWidening = 257;
 
 /// float32 [1, height, width, channels], from 0 to 255. Alpha is dropped, not blended.
-Tensor decode(StringRef bytes, int64_t channels) {
+Tensor decode(const std::string &path, int64_t channels) {
+  const Bytes file = mapFile(path);
   Tensor rgba;
   const char *problem = media().readImage(
-      bytes.data(), bytes.size(), &rgba,
+      path.c_str(), file.view.data(), file.view.size(), &rgba,
       [](void *out, int64_t height, int64_t width) -> uint16_t * {
         try {
           return (*static_cast<Tensor *>(out) = Tensor(DType::U16, {height, width, 4}))
@@ -105,7 +106,7 @@ Tensor readImage(const std::string &path, const Spec &input, const ImageOptions 
   if (channelsFirst)
     shape = permute(shape, {0, 2, 3, 1});
 
-  Tensor image = decode(mapFile(path).view, shape[3]);
+  Tensor image = decode(path, shape[3]);
   Shape size = options.size;
   for (int64_t axis = 1; size.size() < 2; ++axis)
     size.push_back(shape[axis] > 0 ? shape[axis] : image.dim(axis));

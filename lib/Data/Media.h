@@ -12,8 +12,9 @@ struct SoundFormat {
 };
 
 struct Media {
-  /// Upright RGBA. `allocate` takes the height and the width, and may give null.
-  const char *(*readImage)(const char *bytes, size_t size, void *context,
+  /// Upright RGBA from the file's `bytes`. `allocate` takes the height and the width, and may give
+  /// null.
+  const char *(*readImage)(const char *path, const char *bytes, size_t size, void *context,
                            uint16_t *(*allocate)(void *, int64_t, int64_t));
   /// Sets `format`, and reads `count` frames of numbers from -1 to 1. To read any, `format` must
   /// be known already.

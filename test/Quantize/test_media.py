@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image, PngImagePlugin
+import tifffile
+from PIL import Image, ImageOps, PngImagePlugin
 
 from harness import lathe
 from measuring import draws, subject, weights
@@ -71,7 +72,6 @@ IMAGES = {
     "turned.webp": lambda path: turned(path, lossless=True),
     "turned.tif": turned,
     "turned.png": turned,
-    "deep.png": lambda path: tf.io.write_file(path, tf.io.encode_png(np.uint16(PIXELS) * 257)),
     "odd [0] %d:name.png": saved(),
 }
 
@@ -83,11 +83,48 @@ def test_an_image_has_the_same_pixels_in_any_format(name):
     assert moments(name)[1] == pytest.approx(PIXELS.ravel(), abs=3 if "jpg" in name else 1e-3)
 
 
-def test_sixteen_bits_are_kept():
-    flat_model(1, 4, 4, 1)
-    depths = np.arange(16, dtype=np.uint16).reshape(4, 4) * 9
-    Image.fromarray(depths).save("depth.png")
-    assert moments("depth.png")[1] * 257 == pytest.approx(depths.ravel(), abs=0.01)
+DEEP = np.arange(20 * 35 * 3, dtype=np.uint16).reshape(20, 35, 3) * 9
+
+
+def deep_png(path, pixels):
+    tf.io.write_file(path, tf.io.encode_png(pixels))
+
+
+def deep_pnm(path, pixels):
+    kind = 5 if pixels.shape[2] == 1 else 6
+    header = f"P{kind}\n# 8 255\n35 20\n65535\n"
+    Path(path).write_bytes(header.encode() + pixels.astype(">u2").tobytes())
+
+
+def deep_tiff(**options):
+    return lambda path, pixels: tifffile.imwrite(path, pixels.squeeze(), **options)
+
+
+DEEP_IMAGES = {
+    "a.png": deep_png,
+    "a.pnm": deep_pnm,
+    "strips.tif": deep_tiff(rowsperstrip=3, byteorder=">"),
+    "tiles.tif": deep_tiff(tile=(16, 16), compression="zlib", bigtiff=True),
+}
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("name", DEEP_IMAGES)
+def test_sixteen_bits_are_kept(name, channels):
+    pixels = DEEP[..., :channels]
+    flat_model(1, *pixels.shape)
+    DEEP_IMAGES[name](name, pixels)
+    assert moments(name)[1] * 257 == pytest.approx(pixels.ravel(), abs=0.01)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_each_orientation_is_turned_upright(orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    Image.fromarray(DEEP[..., 0]).save("a.png", exif=exif)
+    upright = np.array(ImageOps.exif_transpose(Image.open("a.png")))
+    flat_model(1, *upright.shape, 1)
+    assert moments("a.png")[1] * 257 == pytest.approx(upright.ravel(), abs=0.01)
 
 
 @pytest.mark.parametrize("content", [b"push graphic-context\nviewbox 0 0 4 4\n", b"%!PS\n", b""])

@@ -1,6 +1,7 @@
 // liblathe-media.so: images and sound, each through its library. It is apart from the rest
 // because loading those takes longer than converting a small model.
 #include "Data/Media.h"
+#include "DeepPixels.h"
 
 #include <algorithm>
 #include <array>
@@ -70,8 +71,25 @@ OrientationType orientationOf(Image *image, std::string_view file) {
   return isValid ? static_cast<OrientationType>(tag->value[0] - '0') : image->orientation;
 }
 
-const char *readImage(const char *bytes, size_t size, void *context,
-                      uint16_t *(*allocate)(void *, int64_t, int64_t)) {
+bool isTransposed(OrientationType orientation) { return orientation >= LeftTopOrientation; }
+
+void copyUpright(lathe::Pixels &pixels, OrientationType orientation, uint16_t *upright) {
+  const auto isAnyOf = [&](auto... kinds) { return ((orientation == kinds) || ...); };
+  const bool flipsRows = isAnyOf(BottomRightOrientation, BottomLeftOrientation, RightTopOrientation,
+                                 RightBottomOrientation);
+  const bool flipsColumns = isAnyOf(TopRightOrientation, BottomRightOrientation,
+                                    RightBottomOrientation, LeftBottomOrientation);
+  for (size_t row = 0; row < pixels.height; ++row)
+    for (size_t column = 0; column < pixels.width; ++column) {
+      const size_t y = flipsRows ? pixels.height - 1 - row : row;
+      const size_t x = flipsColumns ? pixels.width - 1 - column : column;
+      const size_t place = isTransposed(orientation) ? x * pixels.height + y : y * pixels.width + x;
+      std::copy_n(pixels.at(row, column), 4, upright + 4 * place);
+    }
+}
+
+const char *readImage(const char *path, const char *bytes, size_t size, void *context,
+                      uint16_t *(*allocate)(void *, int64_t, int64_t)) try {
   static std::once_flag started;
   std::call_once(started, startMagick);
   Problem problem;
@@ -89,19 +107,24 @@ const char *readImage(const char *bytes, size_t size, void *context,
     return problem.text();
   if (stored->colorspace == CMYKColorspace)
     TransformColorspace(stored.get(), RGBColorspace);
-  const OwnedImage image(
-      AutoOrientImage(stored.get(), orientationOf(stored.get(), {bytes, size}), &problem),
-      DestroyImageList);
-  if (!image)
+  lathe::Pixels pixels{stored->rows, stored->columns,
+                       std::vector<uint16_t>(4 * stored->rows * stored->columns)};
+  if (!DispatchImage(stored.get(), 0, 0, pixels.width, pixels.height, "RGBA", ShortPixel,
+                     pixels.values.data(), &problem) ||
+      !lathe::readDeepPixels({bytes, size}, path, pixels))
     return problem.text();
-  uint16_t *pixels =
-      allocate(context, static_cast<int64_t>(image->rows), static_cast<int64_t>(image->columns));
-  if (!pixels)
+  const OrientationType orientation = orientationOf(stored.get(), {bytes, size});
+  auto height = static_cast<int64_t>(pixels.height);
+  auto width = static_cast<int64_t>(pixels.width);
+  if (isTransposed(orientation))
+    std::swap(height, width);
+  uint16_t *upright = allocate(context, height, width);
+  if (!upright)
     return "it is too large";
-  return DispatchImage(image.get(), 0, 0, image->columns, image->rows, "RGBA", ShortPixel, pixels,
-                       &problem)
-             ? nullptr
-             : problem.text();
+  copyUpright(pixels, orientation, upright);
+  return nullptr;
+} catch (const std::exception &) {
+  return "it is too large";
 }
 
 const char *readSound(const char *path, lathe::SoundFormat *format, int64_t first, int64_t count,
