@@ -10,6 +10,13 @@ if(NOT nanobind_ROOT AND NOT SKBUILD)
   message(STATUS "The Python package is left out, as there is no .venv with nanobind")
   return()
 endif()
+# The system's Python may lack its headers, or keep them where the toolchain's compiler does not
+# look. A wheel uses the stable ABI, so any will do.
+if(SKBUILD AND LATHE_TOOLCHAIN)
+  file(GLOB Python_INCLUDE_DIR ${LATHE_TOOLCHAIN}/include/python3.*)
+  set(Python_EXECUTABLE ${LATHE_TOOLCHAIN}/bin/python)
+  set(Python_ROOT_DIR ${LATHE_TOOLCHAIN})
+endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind REQUIRED CONFIG)
 

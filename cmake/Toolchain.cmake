@@ -1,7 +1,7 @@
 # Builds with what scripts/environments.py put into build/toolchain, and nothing of the system's.
 cmake_path(SET prefix NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../build/toolchain)
 set(LATHE_TOOLCHAIN ${prefix})
-set(CMAKE_PREFIX_PATH ${prefix})
+list(APPEND CMAKE_PREFIX_PATH ${prefix})
 set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
 
 # The system's libstdc++ is shared with the rest of the process. What an old one lacks is linked in.
