@@ -61,6 +61,14 @@ Shape pairPorts(ArrayRef<Port> wanted, ArrayRef<Port> offered, StringRef what) {
   return resolveAxes(places, count + 1) == iota(0, count) ? places : iota(0, count);
 }
 
+/// A file is often converted with a fixed size where its source has a dynamic one.
+void requireSizeToSuit(const Tensor &input, const Port &own, const Port &other) {
+  const Spec spec = specOf(other.type);
+  LATHE_REQUIRE(input.spec().compatible(spec) || !specOf(own.type).compatible(spec), "the input ",
+                quote(own.name), " is ", specOf(own.type), " in one model and ", spec,
+                " in the other; give --input-shape to compare them at one size");
+}
+
 class Verifier {
 public:
   Verifier(ModuleOp reference, ModuleOp candidate, const VerifyOptions &options)
@@ -313,8 +321,11 @@ private:
         FuncOp twin =
             bothHaveOne ? soleSignature(module) : signatureOf(module, trial.function.getName());
         Call &call = calls.emplace_back(Call{twin.getName().str()});
-        for (const int64_t place : pairPorts(inputsOf(twin), inputsOf(trial.function), "inputs"))
+        const std::vector<Port> ports = inputsOf(trial.function);
+        for (const int64_t place : pairPorts(inputsOf(twin), ports, "inputs")) {
+          requireSizeToSuit(trial.inputs[place], ports[place], inputsOf(twin)[call.inputs.size()]);
           call.inputs.push_back(trial.inputs[place]);
+        }
         checkArguments(twin, call.inputs);
         outputPlaces.push_back(pairPorts(outputsOf(trial.function), outputsOf(twin), "outputs"));
       }

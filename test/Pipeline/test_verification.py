@@ -60,6 +60,14 @@ def test_a_tie_excuses_no_other_fault():
     assert "the output 'y0' differs" in lathe("verify", "graph.pb", "other.pb", status=3).stderr
 
 
+def test_a_dynamic_model_is_held_against_a_fixed_one_at_its_size():
+    freeze(tf.tanh, [{"x": normal(2, 8)}, {"x": normal(3, 8)}])
+    fixed = ["--input-shape", "x=5,8"]
+    lathe("convert", "graph.pb", "-o", "fixed.tflite", *fixed)
+    assert "give --input-shape" in lathe("verify", "graph.pb", "fixed.tflite", status=3).stderr
+    lathe("verify", "graph.pb", "fixed.tflite", *fixed)
+
+
 def test_a_random_op_is_no_mismatch():
     def noisy(x):
         return x * tf.random.uniform([4, 5]) + tf.random.normal([4, 5])
