@@ -28,6 +28,10 @@ for model, data in [
     )
     assert report["verified"] and report["verified_with"] == "litert", report
 
+assert lathe("convert", "cnn.pt2", "-o", "cnn.jax")["verified"]
+assert lathe("convert", "cnn.jax", "-o", "cnn.tflite")["verified"]
+assert lathe("convert", "llama", "-o", "llama.litertlm", "--quantize", "dynamic")["verified"]
+
 report = lathe(
     "convert",
     "cnn.pt2",

@@ -1,10 +1,12 @@
-"""Writes a small model as .pt2 and as ONNX, with samples, into the folder that is given."""
+"""Writes a small .pt2, the same as ONNX, samples and a language model into the given folder."""
 
 import os
 import sys
 
 import numpy as np
 import torch
+
+from language_models import save_tokenizer, seeded
 
 
 class Net(torch.nn.Module):
@@ -24,3 +26,5 @@ program = torch.export.export(Net().eval(), (samples[0].clone(),))
 torch.export.save(program, "cnn.pt2")
 torch.onnx.export(program, f="cnn.onnx", verbose=False)
 np.savez("cnn.npz", image=samples.numpy())
+seeded(max_position_embeddings=512).save_pretrained("llama")
+save_tokenizer("llama")

@@ -20,7 +20,11 @@ public:
 
   const llvm::json::Value *find(StringRef key);
   /// Whether it is there, and null.
-  [[nodiscard]] bool isNull(StringRef key) const { return object.getNull(key).has_value(); }
+  [[nodiscard]] bool isNull(StringRef key) const {
+    // Not getNull: Clang and GCC, which builds conda-forge's LLVM, return its type differently.
+    const llvm::json::Value *value = object.get(key);
+    return value && value->kind() == llvm::json::Value::Null;
+  }
   int64_t count(StringRef key, std::optional<int64_t> usual = {});
   double number(StringRef key, std::optional<double> usual = {});
   bool flag(StringRef key, bool usual);
