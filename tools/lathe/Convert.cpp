@@ -33,8 +33,8 @@ void Verb::convertAndPrint(const ConvertOptions &job, bool printsJson,
     printWarnings(condense(report.warnings));
     if (!printsJson) {
       llvm::outs() << "wrote " << quote(job.output) << ": " << byteSize(report.outputBytes)
-                   << ", from a " << report.sourceFormat << " of " << byteSize(report.sourceBytes)
-                   << ", in " << brief(seconds) << " s\n"
+                   << ", from " << byteSize(report.sourceBytes) << " (" << report.sourceFormat
+                   << "), in " << brief(seconds) << " s\n"
                    << summarize(report.operators, 6) << "\n"
                    << (report.delegation ? summarize(*report.delegation) : "")
                    << summarize(report.requirements)
