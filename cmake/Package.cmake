@@ -16,10 +16,11 @@ set_target_properties(LatheShared PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_OPTIONS "-fuse-ld=lld;-Wl,--gc-sections,-z,nodelete,--version-script=${exports}")
 
-# Both load their modules by name.
-set_target_properties(lathe PROPERTIES
-  BUILD_RPATH "$ORIGIN/../lib" INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-set_target_properties(LatheShared PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")
+# Both load their modules by name. A path that CMake must rewrite on installing gets an empty
+# entry as padding, and the loader would then take libraries from the working folder.
+set_target_properties(lathe LatheShared PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+set_property(TARGET lathe PROPERTY INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}" "$ORIGIN/../lib")
+set_property(TARGET LatheShared PROPERTY INSTALL_RPATH "$ORIGIN")
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tensorlathe)
 if(SKBUILD)

@@ -1,4 +1,5 @@
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -33,3 +34,10 @@ def test_the_library_exports_only_the_api():
     names = call("nm", "-DC", "--defined-only", "-j", BIN.parent / "lib/liblathe.so").splitlines()
     assert "lathe_session_run" in names
     assert [name for name in names if not name.startswith(("lathe_", "lathe::v1::"))] == []
+
+
+def test_no_library_is_taken_from_the_working_folder():
+    for name in ("libhwy.so.1", "libm.so.6", "libsnappy.so.1"):
+        Path(name).write_text("a stranger's file")
+    call(BIN / "lathe", "--version")
+    call(BIN / "lathe-api-tests", "--gtest_list_tests")
