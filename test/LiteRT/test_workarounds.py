@@ -97,6 +97,8 @@ ON_GPU = {
     ),
     "whole_powers": (lambda x: (x**3, x**-2, x**9, x**12), normal(1, 8) - 4),
     "computed_powers": (tf.pow, normal(1, 4) - 4, np.float32([[2, 3, 0, -1]])),
+    "long_shifts": (tf.bitwise.right_shift, IDS * 999, np.int32([[-9, 2, 33, 1]])),
+    "constant_shifts": (lambda x: tf.bitwise.right_shift(x, [-9, 2, 33, 1]), IDS * 999),
     "powers_of_small_bases": (lambda x: (2.0**x, 3.0**x), normal(1, 8)),
     "sliding_window": (
         lambda x: tf.nn.softmax(x + np.tril(np.full((8, 10), -np.inf, np.float32), -2)),

@@ -2,7 +2,6 @@
 #include "Target/LiteRT/Export/Workarounds.h"
 
 #include "Dialect/NN/Analysis/Match.h"
-#include "Dialect/NN/Analysis/Signs.h"
 #include "Dialect/NN/IR/Quantization.h"
 #include "Dialect/NN/IR/QuantizedOps.h"
 #include "Kernels/UnaryKind.h"
@@ -67,43 +66,6 @@ Values alignWithConstant(Builder &b, BinaryOp op) {
     return decline("the ranks agree");
   lower = withRank(b, lower, rankOf(op));
   return b.remake(op, operands);
-}
-
-/// The GPU's LEAKY_RELU is a maximum.
-Values avoidSteepLeak(Builder &b, BinaryOp op) {
-  const double slope = op.getKind() == Binary::Prelu ? scalarValue(op.getRhs()).value_or(0) : 0;
-  if (slope >= 0 && slope <= 1)
-    return decline("the slope is from 0 to 1");
-  return b.binary(slope > 1 ? Binary::Min : Binary::Max, op.getLhs(),
-                  b.mul(op.getLhs(), op.getRhs()));
-}
-
-/// The GPU gives NaN for any power of a negative number.
-Values raiseMagnitude(Builder &b, BinaryOp op) {
-  const Value x = op.getLhs();
-  const double known = uniformValue(op.getRhs()).value_or(0);
-  if (op.getKind() != Binary::Pow || dtypeOf(op) != DType::F32 || !maySuitGpu(op) ||
-      known != std::floor(known) ||
-      (isConstant(x)
-           ? llvm::none_of(constantValue(x).values<float>(), [](float v) { return v < 0; })
-           : isNeverNegative(x)))
-    return decline("it is no whole power of what may be negative");
-  const Value size = b.binary(Binary::Pow, b.unary(Unary::Abs, x), op.getRhs());
-  const Value parity = b.binary(Binary::FloorMod, op.getRhs(), 2.0);
-  if (uniformValue(parity) == 0)
-    return size;
-  const Value sign =
-      b.select(b.equal(parity, 1.0), b.scalar(DType::F32, -1),
-               b.select(b.equal(parity, 0.0), b.scalar(DType::F32, 1), std::nan("")));
-  return b.select(b.less(x, 0.0), b.mul(size, sign), size);
-}
-
-/// The GPU takes a base of 2 or 3 for the exponent.
-Values squareBase(Builder &b, BinaryOp op) {
-  const double base = op.getKind() == Binary::Pow ? scalarValue(op.getLhs()).value_or(0) : 0;
-  if ((base != 2 && base != 3) || dtypeOf(op) != DType::F32 || !maySuitGpu(op))
-    return decline("it is no power of 2 or 3");
-  return b.binary(Binary::Pow, b.mul(op.getLhs(), op.getLhs()), b.mul(op.getRhs(), 0.5));
 }
 
 Values compareSmallNumbers(Builder &b, BinaryOp op) {
@@ -348,9 +310,7 @@ Values liftRank(Builder &b, Operation *op, int64_t extra) {
 
 void addWorkarounds(Rules &rules) {
   rules.add<averageByConvolving>();
-  rules.add<avoidSteepLeak>();
-  rules.add<raiseMagnitude>();
-  rules.add<squareBase>();
+  addArithmeticWorkarounds(rules);
   rules.add<compareSmallNumbers>();
   rules.add<alignWithConstant>();
   rules.add<reverseByGathering>();

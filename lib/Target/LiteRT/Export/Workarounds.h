@@ -7,7 +7,9 @@ namespace lathe::tfl {
 
 /// Rewrites the forms that LiteRT's kernels, XNNPACK or the GPU accelerator take, and get wrong.
 void addWorkarounds(nn::Rules &rules);
-/// The part of those that keeps XNNPACK from empty products.
+/// The part of those for powers, shifts and leaks on the GPU.
+void addArithmeticWorkarounds(nn::Rules &rules);
+/// The part that keeps XNNPACK from empty products.
 void addEmptyProducts(nn::Rules &rules);
 /// The part that keeps the GPU's spare channels out of sums and searches.
 void addSpareChannels(nn::Rules &rules);
