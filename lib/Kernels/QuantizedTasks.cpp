@@ -229,16 +229,10 @@ Task sumBytesTask(Dims shape, const Quantization &from, Multiplier by, const Qua
     const auto start = static_cast<uint32_t>(-length * (in->zero + flip));
     parallelFor(around.outer, grainFor(length * inner), [&](int64_t i, int64_t last) {
       const Scratch scratch((inner + vector::kMaxLanes) * sizeof(float));
-      uint32_t *__restrict const sums = scratch.as<uint32_t>();
       for (; i < last; ++i) {
-        const uint8_t *bytes = at.get<uint8_t>(0) + i * length * inner;
-        std::fill_n(sums, inner, start);
-        if (inner == 1)
-          *sums = std::accumulate(bytes, bytes + length, start,
-                                  [flip](uint32_t sum, uint8_t x) { return sum + (x ^ flip); });
-        for (int64_t row = 0; inner > 1 && row < length; ++row, bytes += inner)
-          for (int64_t c = 0; c < inner; ++c)
-            sums[c] += bytes[c] ^ flip;
+        std::fill_n(scratch.as<uint32_t>(), inner, start);
+        vector::addByteRows(at.get<uint8_t>(0) + i * length * inner, flip, length, inner,
+                            scratch.as<uint32_t>());
         vector::rescale({0, 1, 0, inner, scratch.as<float>(), 0}, *rescale, at.get(1) + i * inner,
                         0);
       }

@@ -187,8 +187,14 @@ Tensors topK(const Tensor &x, int64_t k) {
         return std::tuple(beyond, beyond ? 0 : line[at], -at);
       };
       std::iota(order.begin(), order.end(), 0);
-      std::partial_sort(order.begin(), order.begin() + k, order.end(),
-                        [&](int32_t a, int32_t b) { return rank(a) > rank(b); });
+      const auto isAhead = [&](int32_t a, int32_t b) {
+        return line[a] > line[b] || (!(line[a] < line[b]) && rank(a) > rank(b));
+      };
+      // A heap is fast only for a few out of many.
+      if (8 * k > around.length)
+        std::ranges::sort(order, isAhead);
+      else
+        std::ranges::partial_sort(order, order.begin() + k, isAhead);
       std::copy_n(order.begin(), k, positions.mutableData<int32_t>() + row * k);
     }
   });

@@ -60,6 +60,8 @@ public:
     bytes = _mm512_permutexvar_epi32(
         _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
         bytes ^ _mm512_set1_epi8(static_cast<char>(shift)));
+    if (stride == kLanes && count >= kLanes)
+      return _mm512_storeu_si512(out, bytes);
     const __mmask16 mask = count >= kLanes ? 0xffff : (1U << count) - 1;
     auto put = [&](int64_t row, __m128i part) HWY_ATTR {
       if (count >= kLanes)

@@ -44,7 +44,28 @@ void quantize(const float *in, const ByteCode &given, char *out, int64_t count) 
   });
 }
 
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+/// One instruction of VBMI searches half of the table.
+[[gnu::target("avx512bw,avx512vbmi")]] void lookUpByHalves(const uint8_t *table, const uint8_t *in,
+                                                           uint8_t *out, int64_t count) {
+  const __m512i a = _mm512_loadu_si512(table), b = _mm512_loadu_si512(table + 64);
+  const __m512i c = _mm512_loadu_si512(table + 128), d = _mm512_loadu_si512(table + 192);
+  for (int64_t i = 0; i < count; i += 64) {
+    const __mmask64 some = count - i >= 64 ? ~0ULL : (1ULL << (count - i)) - 1;
+    const __m512i x = _mm512_maskz_loadu_epi8(some, in + i);
+    _mm512_mask_storeu_epi8(out + i, some,
+                            _mm512_mask_blend_epi8(_mm512_movepi8_mask(x),
+                                                   _mm512_permutex2var_epi8(a, x, b),
+                                                   _mm512_permutex2var_epi8(c, x, d)));
+  }
+}
+#endif
+
 void lookUp(const uint8_t *table, const uint8_t *in, uint8_t *out, int64_t count) {
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+  if (__builtin_cpu_supports("avx512vbmi"))
+    return lookUpByHalves(table, in, out, count);
+#endif
   const hn::Repartition<uint8_t, Floats> tag;
   constexpr int64_t kBytes = 4 * kLanes;
   int64_t i = 0;
@@ -113,6 +134,17 @@ void multiplyBytes(const char *a, const ByteCode &ofA, const char *b, const Byte
         (static_cast<uint8_t>(a[i] ^ flipA) - zeroA) * (static_cast<uint8_t>(b[i] ^ flipB) - zeroB);
 }
 
+void addByteRows(const uint8_t *in, uint8_t flip, int64_t rows, int64_t columns,
+                 uint32_t *__restrict sums) {
+  if (columns == 1)
+    for (int64_t row = 0; row < rows; ++row)
+      *sums += in[row] ^ flip;
+  for (int64_t row = 0; columns > 1 && row < rows; ++row, in += columns)
+#pragma clang loop interleave_count(1)
+    for (int64_t c = 0; c < columns; ++c)
+      sums[c] += in[c] ^ flip;
+}
+
 /// Copies at least `Size` bytes in pieces of that size, of which the last may overlap.
 template <int Size>
 HWY_INLINE void copyFlipped(const char *from, char *to, int64_t length, uint8_t flip) {
@@ -175,6 +207,7 @@ HWY_EXPORT(quantize);
 HWY_EXPORT(lookUp);
 HWY_EXPORT(addBytes);
 HWY_EXPORT(multiplyBytes);
+HWY_EXPORT(addByteRows);
 HWY_EXPORT(gatherRows);
 HWY_EXPORT(expandWeights);
 
@@ -201,6 +234,10 @@ void addBytes(const ByteSum &sum, const char *a, const char *b, char *out, int64
 void multiplyBytes(const char *a, const ByteCode &ofA, const char *b, const ByteCode &ofB,
                    int32_t *out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(multiplyBytes)(a, ofA, b, ofB, out, count);
+}
+
+void addByteRows(const uint8_t *in, uint8_t flip, int64_t rows, int64_t columns, uint32_t *sums) {
+  HWY_DYNAMIC_DISPATCH(addByteRows)(in, flip, rows, columns, sums);
 }
 
 void gatherRows(const ByteRows &rows, int64_t first, int64_t count, uint8_t flip, char *out,

@@ -53,6 +53,9 @@ void addBytes(const ByteSum &sum, const char *a, const char *b, char *out, int64
 void multiplyBytes(const char *a, const ByteCode &ofA, const char *b, const ByteCode &ofB,
                    int32_t *out, int64_t count);
 
+/// Adds each row to `sums`, with the bits of `flip` flipped in each byte.
+void addByteRows(const uint8_t *in, uint8_t flip, int64_t rows, int64_t columns, uint32_t *sums);
+
 /// The left side of a product, which is laid out as a Gemm's.
 struct ByteRows {
   int64_t count;

@@ -108,7 +108,20 @@ template <typename Scale>
 void rescaleBy(const Block &given, const Rescale &by, char *out, int64_t outStride) {
   const Block block = given;
   const ByteStore bytes(by.code);
-  for (int64_t c = 0; c < block.columns; c += kLanes) {
+  int64_t c = 0;
+  // With 32 registers, the factors of four vectors fit, and each row takes one store.
+  for (; kLanes >= 16 && c + 4 * kLanes <= block.columns; c += 4 * kLanes) {
+    const int64_t column = block.column + c;
+    const std::array scales{Scale(by, column), Scale(by, column + kLanes),
+                            Scale(by, column + 2 * kLanes), Scale(by, column + 3 * kLanes)};
+    for (int64_t r = 0; r < block.rows; ++r) {
+      const float *in = block.words + r * block.stride + c;
+      auto part = [&](int64_t i)
+                      HWY_ATTR { return scales[i](hn::BitCast(kInts, load(in + i * kLanes))); };
+      bytes.four(part(0), part(1), part(2), part(3), out + r * outStride + c, kLanes, kLanes);
+    }
+  }
+  for (; c < block.columns; c += kLanes) {
     const Scale scale(by, block.column + c);
     const float *in = block.words + c;
     auto row = [&](int64_t r)
