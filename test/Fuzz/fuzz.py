@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 PARSERS = ["savedmodel", "bundle", "graphdef", "tflite", "stablehlo-text", "stablehlo-bytecode"]
-PARSERS += ["mlir-text", "onnx", "pt2", "archive", "npz", "recipe", "statistics"]
+PARSERS += ["mlir-text", "onnx", "pt2", "archive", "npz", "recipe", "statistics", "table"]
+PARSERS += ["op-library", "config", "safetensors", "litertlm"]
 # libFuzzer ends at a fault, so it runs in rounds, each on a part of the corpus.
 ROUND_SECONDS = 15
 ROUND_SEEDS = 30
@@ -85,13 +86,13 @@ def main():
         corpora = {parser: work / parser / "corpus" for parser in PARSERS}
         for folder in (fixtures, *corpora.values()):
             folder.mkdir(parents=True, exist_ok=True)
-        write_seeds(fixtures, corpora)
         subprocess.run(
             [root / "build/judges/bin/python", root / "test/Fuzz/torch_seeds.py"]
             + [fixtures, corpora["pt2"], corpora["onnx"]],
-            env={**os.environ, "PYTHONPATH": ""},
+            env={**os.environ, "PYTHONPATH": str(root / "test/Language")},
             check=True,
         )
+        write_seeds(fixtures, corpora)
         (work / "seeded").touch()
     binary = args.build.resolve() / "bin/lathe-fuzz"
     faults = [fuzz(binary, p, fixtures, work / p, args.seconds) for p in args.parsers]

@@ -36,6 +36,11 @@ constexpr auto kParsers = std::to_array<Parser>({
     {"npz", "input", "dense.pb"},
     {"recipe", "input", "dense.pb"},
     {"statistics", "input", "dense.pb"},
+    {"table", "input.csv", "dense.pb"},
+    {"op-library", "input", "custom.pbtxt"},
+    {"config", "llama/config.json", "llama"},
+    {"safetensors", "llama/model.safetensors", "llama"},
+    {"litertlm", "input", "input"},
 });
 
 const Parser *parser = nullptr;
@@ -69,15 +74,29 @@ void writeProgram(const std::string &path, std::string json) {
   file.commit();
 }
 
+/// The input is only the header, or nearly all mutations would fall among the weights.
+void addWeights(std::string &header) {
+  const Bytes weights = mapFile(cat(parser->name, ".rest"));
+  if (parser->name == "safetensors") {
+    const uint64_t size = header.size();
+    header.insert(0, reinterpret_cast<const char *>(&size), sizeof size);
+  }
+  header += weights.view;
+}
+
 ConvertOptions jobFor(const Parser &chosen) {
   ConvertOptions job{.model = std::string(chosen.model), .output = "output.tflite"};
+  // Running a language model takes far longer than reading it.
+  job.verify = chosen.name != "safetensors" && chosen.name != "litertlm";
   if (chosen.name == "npz")
     job.verification.data.paths = {chosen.file};
   if (chosen.name == "recipe") {
     job.quantization.recipeFile = chosen.file;
     job.quantization.calibration.paths = {"dense.npz"};
   }
-  if (chosen.name == "statistics") {
+  if (chosen.name == "op-library")
+    job.selection.opLibraries = {chosen.file};
+  if (chosen.name == "statistics" || chosen.name == "table") {
     job.quantization.mode = quant::Mode::Int8;
     job.quantization.calibration.paths = {chosen.file};
   }
@@ -144,6 +163,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::string input(data, data + size);
   if (parser->name == "bundle")
     mendChecksums(input);
+  if (parser->name == "safetensors" || parser->name == "litertlm")
+    addWeights(input);
   if (parser->name == "pt2")
     writeProgram(parser->file, input);
   else

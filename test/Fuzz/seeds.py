@@ -1,5 +1,6 @@
 """Writes small, valid files for each parser, and the models that the others are read with."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -37,6 +38,15 @@ GRAPHS = {
     "layers": (layers, IMAGE),
     "moves": (moves, X),
 }
+TABLES = {
+    "utf-8": "1,2,3,4\n0,-1,2.5,3e0\n5,6,7,8\n4,3,2,1\n",
+    "utf-16": 'Title;;\r\n;a;b;c;"d;"\r\n0;1,5;2;3;4\r\n1;2;1;3;0\r\n2;0;0;1;1\r\n3;1;1;0;0\r\n',
+}
+CUSTOM = """
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
+       attr { key: "shape" value { shape { dim { size: 2 } } } } }
+node { name: "y" op: "ScaledTanh" input: "x" attr { key: "scale" value { f: 2 } } }
+"""
 
 
 def write_seeds(fixtures: Path, corpora: dict[str, Path]):
@@ -75,3 +85,23 @@ def write_seeds(fixtures: Path, corpora: dict[str, Path]):
     shutil.copy(model / "variables/variables.index", corpora["bundle"])
     for form in ("zip", "tar", "gztar"):
         shutil.make_archive(str(corpora["archive"] / form), form, model)
+
+    for encoding, table in TABLES.items():
+        (corpora["table"] / f"{encoding}.csv").write_text(table, encoding)
+    (fixtures / "custom.pbtxt").write_text(CUSTOM)
+    library = re.search(r"```mlir\n(.*?)```", (ROOT / "docs/op-libraries.md").read_text(), re.S)
+    (corpora["op-library"] / "tanh.mlir").write_text(library[1])
+    write_language_seeds(fixtures, corpora)
+
+
+def write_language_seeds(fixtures, corpora):
+    def split(parser, content, size):
+        (corpora[parser] / "header").write_bytes(content[:size])
+        (fixtures / f"{parser}.rest").write_bytes(content[size:])
+
+    llama, bundle = fixtures / "llama", fixtures / "llama.litertlm"
+    shutil.copy(llama / "config.json", corpora["config"])
+    weights = (llama / "model.safetensors").read_bytes()
+    split("safetensors", weights[8:], int.from_bytes(weights[:8], "little"))
+    lathe("convert", llama, "-o", bundle, "--no-verify")
+    split("litertlm", bundle.read_bytes(), 512)

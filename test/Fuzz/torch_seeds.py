@@ -1,4 +1,4 @@
-"""Writes the seeds of the pt2 and ONNX parsers. It runs in the environment that has PyTorch."""
+"""Writes the seeds of pt2 and ONNX, and a language model, in the environment that has PyTorch."""
 
 import json
 import sys
@@ -9,6 +9,8 @@ import onnx
 import torch
 from torch import nn
 from torch.nn import functional as F
+
+from language_models import save_tokenizer, seeded
 
 
 def writes(m, x):
@@ -76,6 +78,9 @@ def write_seeds(fixtures, programs, graphs):
         (programs / f"{name}.json").write_text(json.dumps(graph, indent=0))
     for name, text in ONNX_GRAPHS.items():
         onnx.save(onnx.parser.parse_model(HEADER + text), graphs / f"{name}.onnx")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "max_position_embeddings": 4}
+    seeded(num_hidden_layers=1, **sizes).save_pretrained(fixtures / "llama")
+    save_tokenizer(fixtures / "llama")
 
 
 if __name__ == "__main__":
