@@ -1,6 +1,7 @@
 """What runs the written file, and what counts as proof."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -44,7 +45,8 @@ def alone(*flags):
     Path("bin").mkdir(exist_ok=True)
     shutil.copy(BIN / "lathe", "bin")
     command = ["bin/lathe", "convert", EXAMPLE, "-o", "model.tflite", "--json", *flags]
-    return subprocess.run(command, env={}, capture_output=True, text=True)
+    env = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+    return subprocess.run(command, env=env, capture_output=True, text=True)
 
 
 def test_without_the_library_the_interpreter_judges():
