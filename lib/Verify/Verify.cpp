@@ -321,9 +321,10 @@ private:
         FuncOp twin =
             bothHaveOne ? soleSignature(module) : signatureOf(module, trial.function.getName());
         Call &call = calls.emplace_back(Call{twin.getName().str()});
-        const std::vector<Port> ports = inputsOf(trial.function);
-        for (const int64_t place : pairPorts(inputsOf(twin), ports, "inputs")) {
-          requireSizeToSuit(trial.inputs[place], ports[place], inputsOf(twin)[call.inputs.size()]);
+        const std::vector<Port> own = inputsOf(trial.function);
+        const std::vector<Port> others = inputsOf(twin);
+        for (auto [other, place] : llvm::zip(others, pairPorts(others, own, "inputs"))) {
+          requireSizeToSuit(trial.inputs[place], own[place], other);
           call.inputs.push_back(trial.inputs[place]);
         }
         checkArguments(twin, call.inputs);
