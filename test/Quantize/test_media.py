@@ -72,6 +72,7 @@ IMAGES = {
     "turned.webp": lambda path: turned(path, lossless=True),
     "turned.tif": turned,
     "turned.png": turned,
+    "deep.png": lambda path: tf.io.write_file(path, tf.io.encode_png(np.uint16(PIXELS) * 257)),
     "odd [0] %d:name.png": saved(),
 }
 
